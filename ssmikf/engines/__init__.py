@@ -1,0 +1,1 @@
+"""A likelihood and a posterior at given hyperparameters."""

@@ -1,0 +1,118 @@
+"""What an engine offers. Everything is in standardized units.
+
+With Σ = Z K Z' + (noise covariance) in units of σ², and X the flat effects,
+
+    -2 llf = dof log(2π σ²) + residual / σ² + log|Σ| + log|X' Σ⁻¹ X|
+
+where residual is the generalized least-squares sum of squares. Profiling gives σ² = residual / dof.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kalman.compiled import Array
+from ..terms.problem import Problem
+
+Linear = Callable[[Array], Array]  # a linear map, applied to each column of an array
+
+
+class Evaluation(NamedTuple):
+    """The likelihood at one z. `curvature` approximates minus its Hessian, and `error` is Monte Carlo."""
+
+    llf: float
+    scale: float
+    gradient: Array | None = None
+    curvature: Array | None = None
+    error: float = 0.0
+
+
+class Posterior(ABC):
+    """The Gaussian posterior of θ given z and σ². It never changes."""
+
+    def __init__(self, z: Array, evaluation: Evaluation, mean: Array) -> None:
+        self.z, self.evaluation, self.mean = z, evaluation, mean
+
+    @abstractmethod
+    def variance_of(self, linear: Linear) -> Array:
+        """Return the variance of each entry of linear(θ)."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Return draws of θ, shape (len(θ), size)."""
+
+    def variance(self, taps: Array) -> Array:
+        """Return the variances of θ[taps]."""
+        return self.variance_of(lambda theta: theta[taps])
+
+    def cumulative_variance(self, taps: Array) -> Array:
+        """Return the variances of the running sums of one input's taps."""
+        return self.variance_of(lambda theta: np.cumsum(theta[taps], axis=0))
+
+    def total_variance(self, taps: Array) -> Array:
+        """Return the variance of the sum of θ[taps], shape (1,)."""
+        return self.variance_of(lambda theta: theta[taps].sum(axis=0, keepdims=True))
+
+
+class RootPosterior(Posterior):
+    """A posterior whose covariance is root root'."""
+
+    def __init__(self, z: Array, evaluation: Evaluation, mean: Array, root: Array) -> None:
+        super().__init__(z, evaluation, mean)
+        self.root = root
+
+    @classmethod
+    def from_covariance(cls, z: Array, evaluation: Evaluation, mean: Array, cov: Array) -> "RootPosterior":
+        """Factor a covariance that rounding may have left slightly indefinite."""
+        values, vectors = np.linalg.eigh(cov)
+        return cls(z, evaluation, mean, vectors * np.sqrt(np.maximum(values, 0)))
+
+    def variance_of(self, linear: Linear) -> Array:
+        total, done, width = 0.0, 0, 256
+        while done < self.root.shape[1]:
+            image = linear(self.root[:, done : done + width])
+            total = total + np.einsum("ij,ij->i", image, image)
+            done, width = done + width, max(1, 2**23 // max(len(image), len(self.root)))
+        return np.asarray(total)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return self.mean[:, None] + self.root @ rng.standard_normal((self.root.shape[1], size))
+
+
+class Engine(ABC):
+    """A way of solving a problem. `noise_variance` fixes σ²; None profiles it out."""
+
+    name: str
+
+    def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
+        self.problem, self.noise_variance = problem, noise_variance
+
+    @abstractmethod
+    def evaluate(self, z: Array) -> Evaluation:
+        """Return the likelihood and σ²."""
+
+    @abstractmethod
+    def posterior(self, z: Array) -> Posterior:
+        """Return the posterior of θ."""
+
+    def glance(self, z: Array) -> Evaluation:
+        """Return a likelihood that is good enough to compare starting points by."""
+        return self.evaluate(z)
+
+    def differentiate(self, z: Array) -> Evaluation:
+        """Return the likelihood with its gradient: here, by central differences."""
+        steps = 1e-5 * np.eye(len(z))
+        slopes = [(self.evaluate(z + step).llf - self.evaluate(z - step).llf) / 2e-5 for step in steps]
+        return self.evaluate(z)._replace(gradient=np.array(slopes))
+
+    def likelihood(self, residual: float, logdet: float) -> Evaluation:
+        """Put the likelihood together."""
+        dof = self.problem.design.dof
+        residual = max(float(residual), 1e-16 * dof)  # an exact fit is known only to rounding
+        scale = self.noise_variance or residual / dof
+        return Evaluation(
+            -0.5 * (dof * math.log(2 * math.pi * scale) + residual / scale + float(logdet)), scale
+        )

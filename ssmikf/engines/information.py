@@ -1,0 +1,163 @@
+"""The Kalman filter in information form: exact, for any input, up to some thousands of coefficients.
+
+With θ = L w for the chains' square root L, and G the whitened Z'Z, the posterior precision of w
+is M = I + L'GL; the flat effects have L = I and no I. Bordering M with y makes one Cholesky
+factorization yield both the determinant and the residual. With α = Z'Σ⁻¹ (y - Xβ) and
+W = G - GL M⁻¹ L'G,
+
+    2 d llf = α' dK α / σ² - trace(W dK)
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from ..kalman import covariance
+from ..kalman.chain import Chain
+from ..kalman.compiled import STEP, Array, compiled
+from ..kalman.factor import Factor
+from ..terms.design import slices
+from ..terms.problem import Problem
+from .base import Engine, Evaluation, Posterior, RootPosterior
+from .moments import Moments
+
+_EXACT, _ROUGH = 1e-22, 1e-3  # the prior signal energy, in noise variances, of a tail that is dropped
+
+
+class _System:
+    """M, factored. Where `negligible` is given, each block stops where its prior has died away."""
+
+    def __init__(self, problem: Problem, gram: Array, chains: list[Chain], negligible: float | None) -> None:
+        starts = [columns.start for columns in problem.design.columns]
+        self.factors = [Factor.of(chain) for chain in chains]
+        if negligible is not None:
+            energy = gram.diagonal()
+            for k, (chain, start) in enumerate(zip(chains, starts)):
+                alive = _alive(covariance.variances(chain), energy[start:].copy(), negligible)
+                self.factors[k] = self.factors[k]._replace(gains=self.factors[k].gains[:alive])
+        lengths = [len(factor.gains) for factor in self.factors]
+        self.blocks, self.random = slices(lengths), sum(lengths)
+        self.kept = None
+        if self.random < problem.effects.start:
+            pieces = [np.arange(start, start + length) for start, length in zip(starts, lengths)]
+            self.kept = np.concatenate([*pieces, np.arange(problem.effects.start, len(gram))])
+            gram = gram.take(self.kept, 0).take(self.kept, 1)
+        self.gram, self.pulled = gram, self._pull_back(gram.copy())
+        precision = self._pull_back(self.pulled.T.copy())
+        size = len(gram) - 1
+        precision.reshape(-1)[: self.random * (size + 2) : size + 2] += 1
+        # Doubling y'y keeps the last pivot positive when the fit is exact.
+        total = precision[size, size]
+        precision[size, size] *= 2
+        self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise np.linalg.LinAlgError(
+                "the prior is too wide for these inputs to be solved in double precision"
+            )
+        pivots = self.root.diagonal()
+        self.residual, self.logdet = pivots[size] ** 2 - total, 2 * np.log(pivots[:size]).sum()
+        # From here on the border is an identity, so that solves need no copy of the rest.
+        self.fitted = self.root[size].copy()
+        self.root[size], self.root[size, size], self.fitted[size] = 0.0, 1.0, 0.0
+
+    def _pull_back(self, rows: Array) -> Array:
+        for factor, block in zip(self.factors, self.blocks):
+            factor.pull_back(rows[block])
+        return rows
+
+    def moments(self) -> tuple[Array, Array]:
+        """Return the posterior mean of θ and a root of its covariance over σ²."""
+        inverse = np.triu(lapack.dtrtri(self.root, lower=True)[0][:-1, :-1].T)
+        for factor, block in zip(self.factors, self.blocks):
+            inverse[block] = factor.color(inverse[block])
+        return blas.dgemv(1.0, inverse.T, self.fitted[:-1], trans=True), inverse
+
+
+class Information(Engine):
+    """The default engine."""
+
+    name = "information"
+
+    def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
+        super().__init__(problem, noise_variance)
+        self.moments = Moments(problem.design, problem.noise)
+
+    def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
+        whitened = self.moments.whitened(z[self.problem.noise_index])
+        system = _System(self.problem, whitened.gram, chains, negligible)
+        return system, self.likelihood(system.residual, system.logdet + whitened.logdet)
+
+    def evaluate(self, z: Array) -> Evaluation:
+        return self._solve(z, self.problem.prior.chains(z), _EXACT)[1]
+
+    def glance(self, z: Array) -> Evaluation:
+        return self._solve(z, self.problem.prior.chains(z), _ROUGH)[1]
+
+    def posterior(self, z: Array) -> Posterior:
+        system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
+        mean, root = system.moments()
+        root *= evaluation.scale**0.5
+        return RootPosterior(z, evaluation, mean, root)
+
+    def differentiate(self, z: Array) -> Evaluation:
+        prior = self.problem.prior
+        stepped = {part: part.linearized(z) for part in prior.components}
+        chains = prior.combine({part: sized[0] for part, sized in stepped.items()})
+        system, evaluation = self._solve(z, [chain.real for chain in chains], _EXACT)
+        scale, size = evaluation.scale, len(system.gram) - 1
+
+        # `solved` is (L'G)' C⁻ᵀ for M = C C', so W = G - solved solved'.
+        system.pulled[size] = 0.0
+        solved = blas.dtrsm(
+            1.0, system.root, system.pulled.T, side=1, lower=True, trans_a=True, overwrite_b=True
+        )
+        alpha = system.gram[size] - blas.dgemv(1.0, solved, system.fitted)
+        gradient, moved = np.zeros(len(z)), np.zeros((size + 1, len(z)), order="F")
+        for block, where in zip(prior.blocks, system.blocks):
+            weights = blas.dsyrk(-1.0, solved[where], beta=1.0, c=system.gram[where, where].T).T
+            for source in block.sources:
+                part = source.component
+                for k, sized in enumerate(stepped[part]):
+                    trace, product = covariance.contract(
+                        source.chain(sized).head(len(weights)), weights, alpha[where]
+                    )
+                    if k == 0:
+                        gradient[part.index] -= trace.real
+                        moved[where, part.index] += product.real
+                    if part.shape:
+                        gradient[part.shape[k]] -= trace.imag / STEP
+                        moved[where, part.shape[k]] += product.imag / STEP
+        pull = alpha @ moved / scale
+        gradient = (gradient + pull) / 2
+
+        # The average of the observed and the expected information needs only the columns dK α.
+        half = blas.dgemm(1.0, solved, moved, trans_a=True)
+        curvature = (moved.T @ blas.dgemm(1.0, system.gram.T, moved) - half.T @ half) / (2 * scale)
+        if self.noise_variance is None:
+            curvature -= pull[:, None] * pull / (2 * self.problem.design.dof)
+        noise = self.problem.noise_index
+        if noise.stop > noise.start:
+            gradient[noise] = -self.moments.gradient(z[noise], self._second_moment(system, scale)) / 2
+            curvature[noise, noise] = np.diag(self.problem.design.dof / np.cosh(z[noise]) ** 2 + 1)
+        return evaluation._replace(gradient=gradient, curvature=curvature)
+
+    def _second_moment(self, system: _System, scale: float) -> Array:
+        """Return E[v v'] / σ² for v = (θ, -1)."""
+        mean, root = system.moments()
+        columns = np.zeros((len(root) + 1, len(root) + 1))
+        columns[:-1, :-1], columns[:, -1] = root, np.append(mean, -1.0) / scale**0.5
+        moment = blas.dgemm(1.0, columns.T, columns.T, trans_a=True).T
+        if system.kept is None:
+            return moment
+        out = np.zeros((self.problem.design.size + 1,) * 2)
+        out[np.ix_(system.kept, system.kept)] = moment
+        return out
+
+
+@compiled
+def _alive(variances: Array, energy: Array, negligible: float) -> int:
+    tail = 0.0
+    for t in range(len(variances) - 1, 0, -1):
+        tail += variances[t] * energy[t]
+        if tail > negligible:
+            return t + 1
+    return 1

@@ -1,0 +1,1 @@
+"""From engines to answers: optimization, selection, bands and checks."""

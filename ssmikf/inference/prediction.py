@@ -1,0 +1,150 @@
+"""Predictions for one record from a posterior that may have been fitted to another.
+
+A prediction is Z θ plus the noise filter's forecast from the earlier residuals. That is linear
+in θ, so its variance is the filter's own plus that of a linear function of the posterior.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..engines.base import Linear, Posterior
+from ..kalman.compiled import Array
+from ..kalman.factor import Factor
+from ..kalman.filter import predict
+from ..terms.problem import Problem
+from ..terms.rows import usable_rows
+
+_TRANSIENT_DRAWS = 256
+
+
+class Predictor:
+    """Predicts rows `low` to `high` - 1 of the only record of `problem`, in the user's units.
+
+    Parameters
+    ----------
+    fitted : Problem
+        What the posteriors were fitted to.
+    problem : Problem
+    continues : bool
+        Whether the record is the last of `fitted`, carried on. It then shares its transients.
+    low, high : int
+    cutoff : int
+        Outputs from this row on are not looked at.
+    """
+
+    def __init__(
+        self, fitted: Problem, problem: Problem, continues: bool, low: int, high: int, cutoff: int
+    ) -> None:
+        self.problem, self.low, self.high = problem, low, high
+        design, order = problem.design, problem.noise.order
+        known = _places(fitted, int(fitted.design.starts[-1]), continues)
+        places = _places(problem, 0, True)
+        self.copies = [(where, known[key]) for key, where in places.items() if key in known]
+        self.fresh = [k for k, key in enumerate(places) if key not in known]
+
+        # The filter can start at the last run of p observed rows, which fixes its state.
+        rows = design.rows[: design.rows.searchsorted(min(cutoff, high))] if order else design.rows[:0]
+        before = rows[: rows.searchsorted(low)]
+        runs = (
+            np.flatnonzero(before[order - 1 :] - before[: max(len(before) - order + 1, 0)] == order - 1)
+            if order
+            else []
+        )
+        self.first = int(before[runs[-1]] if len(runs) else before[0] if len(before) else low)
+        self.unseen = np.full(high - self.first, np.inf)
+        self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
+
+        offset = np.zeros((design.size, 1))
+        offset[problem.effects, 0] = problem.scaling.offset
+        record = problem.records[0]
+        blank = replace(record, output=np.zeros(len(record)))
+        predictable = np.zeros(len(record), bool)
+        predictable[usable_rows(blank, problem.spec, problem.pads[0])[0]] = True
+        self.offset = np.where(predictable[low:high], design.apply(offset, low, high)[:, 0], np.nan)
+
+    def mean(self, posterior: Posterior) -> Array:
+        """Return the predictions."""
+        signal = self._signal(self._adopt(posterior.mean[:, None]))
+        return self._to_user(signal + self._forecast(posterior.z, self._target() - signal)[0])[:, 0]
+
+    def moments(self, posterior: Posterior, noise: bool = True) -> tuple[Array, Array]:
+        """Return the predictions and their variances, with or without the noise's own."""
+
+        def effect(theta: Array) -> Array:
+            signal = self._signal(theta)
+            return (signal - self._forecast(posterior.z, signal)[0])[self.low - self.first :]
+
+        variance = posterior.variance_of(lambda theta: effect(self._adopt(theta)))
+        if self.fresh:
+            variance = variance + posterior.evaluation.scale * self._transient_variance(posterior.z, effect)
+        if noise:
+            own = self._forecast(posterior.z, self._target())[1][self.low - self.first :]
+            variance = variance + posterior.evaluation.scale * own
+        return self.mean(posterior), variance * self.problem.scaling.output**2 + 0 * self.offset
+
+    def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
+        """Draw θ, then noise that carries on from the residuals before the cutoff."""
+        sd, theta = posterior.evaluation.scale**0.5, self._adopt(posterior.draw(rng, size))
+        chains = self.problem.prior.chains(posterior.z) if self.fresh else []
+        for k in self.fresh:
+            white = rng.standard_normal((chains[k].length, size))
+            theta[self.problem.design.columns[k]] = sd * Factor.of(chains[k]).color(white)
+        chain = self.problem.noise.chain(posterior.z[self.problem.noise_index], len(self.unseen))
+        paths = self._signal(theta) + sd * Factor.of(chain).color(rng.standard_normal((chain.length, size)))
+        return self._to_user(paths + self._forecast(posterior.z, self._target() - paths)[0])
+
+    def _adopt(self, theta: Array) -> Array:
+        out = np.zeros((self.problem.design.size, theta.shape[1]))
+        for here, there in self.copies:
+            out[here] = theta[there]
+        return out
+
+    def _signal(self, theta: Array) -> Array:
+        return self.problem.design.apply(theta, self.first, self.high)
+
+    def _target(self) -> Array:
+        return self.problem.design.target.window(self.first, self.high)[:, None]
+
+    def _forecast(self, z: Array, residuals: Array) -> tuple[Array, Array]:
+        if self.problem.noise.order == 0:
+            return np.zeros(1), np.ones(len(residuals))
+        return predict(
+            self.problem.noise.chain(z[self.problem.noise_index], len(residuals)), self.unseen, residuals
+        )
+
+    def _to_user(self, values: Array) -> Array:
+        return values[self.low - self.first :] * self.problem.scaling.output + self.offset[:, None]
+
+    def _transient_variance(self, z: Array, effect: Linear) -> Array:
+        """Return what the transients that were never fitted add: exactly, or by draws if they are long."""
+        chains, total, rng = (
+            self.problem.prior.chains(z),
+            np.zeros(self.high - self.low),
+            np.random.default_rng(0),
+        )
+        for k in self.fresh:
+            length, factor = chains[k].length, Factor.of(chains[k])
+            exact, width = length <= 4 * _TRANSIENT_DRAWS, 2**22 // (len(self.unseen) + length) + 1
+            count = length if exact else _TRANSIENT_DRAWS
+            for done in range(0, count, width):
+                size = min(width, count - done)
+                white = (
+                    np.eye(length, size, -done) if exact else rng.standard_normal((length, size)) / count**0.5
+                )
+                theta = np.zeros((self.problem.design.size, size))
+                theta[self.problem.design.columns[k]] = factor.color(white)
+                total += (effect(theta) ** 2).sum(axis=1)
+        return total
+
+
+def _places(problem: Problem, origin: int, transients: bool) -> dict[object, slice]:
+    """Name each span so that the same coefficients have the same name in two problems."""
+    places: dict[object, slice] = {}
+    design = problem.design
+    for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
+        if block.input is not None:
+            places[block.input, span.lags] = where
+        elif transients:
+            places[span.track.start - origin, span.lags, *(s.component.index for s in block.sources)] = where
+    return places | {"effects": problem.effects}

@@ -1,0 +1,1 @@
+"""Gaussian Markov chains and the compiled recursions that run along them."""

@@ -1,0 +1,101 @@
+"""The Gaussian Markov chain that priors and noise models are reduced to.
+
+x[0] ~ N(0, initial)
+x[t+1] = transition[t] x[t] + N(0, noise[t])
+g[t] = output[t] . x[t],        t = 0 .. length - 1
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .compiled import Array
+
+RESTART = -1  # a gap after which the chain forgets its past
+
+
+class Chain(NamedTuple):
+    """A chain with ``p`` states and a scalar output.
+
+    The first axis of `transition`, `noise` and `output` runs along the chain. Where it is too
+    short its last entry repeats, so a time-invariant part is stored once.
+
+    Attributes
+    ----------
+    transition, noise : ndarray, shape (steps, p, p)
+    initial : ndarray, shape (p, p)
+    output : ndarray, shape (steps, p)
+    length : int
+    """
+
+    transition: Array
+    noise: Array
+    initial: Array
+    output: Array
+    length: int
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return self.initial.shape[0]
+
+    @property
+    def real(self) -> "Chain":
+        """The chain without its complex step."""
+        transition, noise, initial, output = (np.ascontiguousarray(part.real) for part in self[:4])
+        return Chain(transition, noise, initial, output, self.length)
+
+    def scaled(self, variance: complex) -> "Chain":
+        """Return the chain whose covariance is `variance` times this one's."""
+        return Chain(self.transition, self.noise, self.initial, self.output * variance**0.5, self.length)
+
+    def head(self, length: int) -> "Chain":
+        """Return the first `length` positions."""
+        return Chain(self.transition, self.noise, self.initial, self.output, length)
+
+
+def repeated(part: Array, steps: int) -> Array:
+    """Write out the first `steps` entries of one of a chain's arrays."""
+    return part[:steps] if len(part) >= steps else part[np.minimum(np.arange(steps), len(part) - 1)]
+
+
+def add(chains: Sequence[Chain]) -> Chain:
+    """Return the sum of independent chains of one length."""
+    if len(chains) == 1:
+        return chains[0]
+    edges = np.cumsum([0] + [chain.states for chain in chains])
+    dtype = np.result_type(*(chain.output for chain in chains))
+
+    def diagonal(parts: list[Array]) -> Array:
+        out = np.zeros((max(map(len, parts)), edges[-1], edges[-1]), dtype)
+        for part, low, high in zip(parts, edges, edges[1:]):
+            out[:, low:high, low:high] = part if len(part) == 1 else repeated(part, len(out))
+        return out
+
+    steps = max(len(chain.output) for chain in chains)
+    return Chain(
+        diagonal([chain.transition for chain in chains]),
+        diagonal([chain.noise for chain in chains]),
+        diagonal([chain.initial[None] for chain in chains])[0],
+        np.concatenate([repeated(chain.output, steps) for chain in chains], axis=1),
+        chains[0].length,
+    )
+
+
+def thin(chain: Chain, gaps: Array) -> Chain:
+    """Return a time-invariant chain as seen at positions `gaps` steps apart."""
+    if (gaps == 1).all():
+        return chain.head(len(gaps) + 1)
+    sizes, which = np.unique(gaps, return_inverse=True)
+    transition = np.tile(np.eye(chain.states, dtype=chain.transition.dtype), (len(sizes), 1, 1))
+    noise = np.zeros_like(transition)
+    leap, spread = chain.transition[0], chain.noise[0]
+    for bit in range(int(sizes[-1]).bit_length()):
+        use = (sizes >> bit) & 1 == 1
+        transition[use] = leap @ transition[use]
+        noise[use] = leap @ noise[use] @ leap.T + spread
+        leap, spread = leap @ leap, leap @ spread @ leap.T + spread
+    transition[sizes == RESTART] = 0
+    noise[sizes == RESTART] = chain.initial
+    return Chain(transition[which], noise[which], chain.initial, chain.output, len(gaps) + 1)

@@ -1,0 +1,26 @@
+"""How the recursions are compiled, and how they are differentiated."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The recursions are analytic, so Im f(x + i STEP) / STEP is f'(x) to rounding error.
+STEP = 1e-20
+
+
+def compiled(function: Function) -> Function:
+    """Compile with numba, cache on disk, and let sums be vectorized."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def nudged(point: Array, index: int) -> Array:
+    """Return `point` with a complex step in one coordinate."""
+    out = point.astype(complex)
+    out[index] += STEP * 1j
+    return out

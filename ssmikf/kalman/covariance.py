@@ -1,0 +1,123 @@
+"""Products with a chain's covariance matrix, which is never formed.
+
+    K[t, s] = output[t] . transition[t-1] ... transition[s] link[s],     t >= s
+    link[s] = cov(x[s], g[s])
+
+Everything here also takes a chain that carries a complex step.
+"""
+
+import numpy as np
+
+from .chain import Chain
+from .compiled import Array, compiled
+
+
+def variances(chain: Chain) -> Array:
+    """Return the diagonal of K."""
+    return _links(*chain)[1]
+
+
+def multiply(chain: Chain, columns: Array) -> Array:
+    """Return K times a real array of shape (length, k)."""
+    return _multiply(chain.transition, chain.output, _links(*chain)[0], np.ascontiguousarray(columns))
+
+
+def matrix(chain: Chain) -> Array:
+    """Return K itself."""
+    return multiply(chain, np.eye(chain.length))
+
+
+def contract(chain: Chain, weights: Array, vector: Array) -> tuple[complex, Array]:
+    """Return trace(K weights) and K vector, reading only the lower triangle of `weights`."""
+    links = _links(*chain)[0]
+    product = _multiply(chain.transition, chain.output, links, vector.reshape(-1, 1))
+    return _trace(chain.transition, chain.output, links, weights), product[:, 0]
+
+
+@compiled
+def _links(transition: Array, noise: Array, initial: Array, output: Array, n: int) -> tuple[Array, Array]:
+    p = len(initial)
+    links = np.empty((n, p), initial.dtype)
+    diagonal = np.empty(n, initial.dtype)
+    cov = initial.copy()
+    work = initial.copy()
+    zero = initial[0, 0] * 0
+    for t in range(n):
+        a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
+        total = zero
+        for i in range(p):
+            link = zero
+            for j in range(p):
+                link += cov[i, j] * output[c, j]
+                entry = zero
+                for k in range(p):
+                    entry += transition[a, i, k] * cov[k, j]
+                work[i, j] = entry
+            links[t, i] = link
+            total += link * output[c, i]
+        diagonal[t] = total
+        for i in range(p):
+            for j in range(p):
+                entry = noise[q, i, j]
+                for k in range(p):
+                    entry += work[i, k] * transition[a, j, k]
+                cov[i, j] = entry
+    return links, diagonal
+
+
+@compiled
+def _multiply(transition: Array, output: Array, links: Array, columns: Array) -> Array:
+    n, p = links.shape
+    width = columns.shape[1]
+    out = np.zeros((n, width), links.dtype)
+    state = np.zeros((2, p, width), links.dtype)
+    for t in range(n):  # the lower triangle, with the diagonal
+        a, c, new = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1), t & 1
+        for i in range(p):
+            for k in range(width):
+                entry = links[t, i] * columns[t, k]
+                for j in range(p):
+                    entry += transition[a, i, j] * state[1 - new, j, k]
+                state[new, i, k] = entry
+                out[t, k] += output[c, i] * entry
+    state = np.zeros((2, p, width), links.dtype)
+    for t in range(n - 2, -1, -1):
+        a, c, new = min(t, len(transition) - 1), min(t + 1, len(output) - 1), t & 1
+        for i in range(p):
+            for k in range(width):
+                entry = links[0, 0] * 0
+                for j in range(p):
+                    entry += transition[a, j, i] * (state[1 - new, j, k] + output[c, j] * columns[t + 1, k])
+                state[new, i, k] = entry
+                out[t, k] += links[t, i] * entry
+    return out
+
+
+@compiled
+def _trace(transition: Array, output: Array, links: Array, weights: Array) -> complex:
+    n, p = links.shape
+    # Column s of the state is link[s] carried to t. Real and imaginary parts are kept apart
+    # so that the loops over s vectorize; the product of two imaginary parts is negligible.
+    real, imag = np.zeros((2, p, n)), np.zeros((2, p, n))
+    total = 0j
+    for t in range(n):
+        a, c, new = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1), t & 1
+        row = weights[t]
+        for i in range(p):
+            x, dx = real[new, i], imag[new, i]
+            for s in range(t):
+                x[s] = dx[s] = 0.0
+            for j in range(p):
+                move, dmove = transition[a, i, j].real, transition[a, i, j].imag
+                if move != 0 or dmove != 0:
+                    old, dold = real[1 - new, j], imag[1 - new, j]
+                    for s in range(t):
+                        x[s] += move * old[s]
+                        dx[s] += move * dold[s] + dmove * old[s]
+            x[t], dx[t] = links[t, i].real, links[t, i].imag
+            value = slope = 0.0
+            for s in range(t):
+                value += row[s] * x[s]
+                slope += row[s] * dx[s]
+            total += output[c, i] * (2 * complex(value, slope) + row[t] * links[t, i])
+    return total

@@ -1,0 +1,151 @@
+"""The lower-triangular square root of a chain's covariance, K = L L'.
+
+    L[t, s] = output[t] . transition[t-1] ... transition[s] gain[s]
+
+The gains are those of a square-root Kalman filter that observes g without noise. It uses
+rotations alone, so singular chains need no jitter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .chain import Chain
+from .compiled import Array, compiled
+
+
+class Factor(NamedTuple):
+    """L in innovations form. `gains` has shape (length, p)."""
+
+    transition: Array
+    output: Array
+    gains: Array
+
+    @classmethod
+    def of(cls, chain: Chain) -> "Factor":
+        """Factor the covariance of a real chain."""
+        roots = _roots(chain.noise[: chain.length]), _roots(chain.initial[None])[0]
+        return cls(
+            chain.transition, chain.output, _gains(chain.transition, *roots, chain.output, chain.length)
+        )
+
+    def color(self, white: Array) -> Array:
+        """Return L times an array of shape (length, k); white noise gives draws of the chain."""
+        return _color(*self, np.ascontiguousarray(white))
+
+    def pull_back(self, rows: Array) -> None:
+        """Overwrite a C-contiguous array of shape (length, k) with L' times it."""
+        _pull_back(*self, rows)
+
+
+@compiled
+def _roots(covariances: Array) -> Array:
+    """Cholesky factors, pivoted so that semidefinite matrices are safe."""
+    steps, p, _ = covariances.shape
+    roots = np.zeros((steps, p, p))
+    left = np.empty((p, p))
+    for t in range(steps):
+        for i in range(p):
+            for j in range(p):
+                left[i, j] = covariances[t, i, j]
+        for column in range(p):
+            pivot, share = -1, 1e-15
+            for i in range(p):
+                if left[i, i] > share * covariances[t, i, i] > 0:
+                    pivot, share = i, left[i, i] / covariances[t, i, i]
+            if pivot < 0:
+                break
+            size = np.sqrt(left[pivot, pivot])
+            for i in range(p):
+                roots[t, i, column] = left[i, pivot] / size
+            for i in range(p):
+                for j in range(p):
+                    left[i, j] -= roots[t, i, column] * roots[t, j, column]
+    return roots
+
+
+@compiled
+def _gains(transition: Array, noise_root: Array, initial_root: Array, output: Array, n: int) -> Array:
+    p = len(initial_root)
+    gains = np.empty((n, p))
+    # Row 0 is g and rows 1..p are x, in terms of 2p independent shocks.
+    array = np.zeros((p + 1, 2 * p))
+    moved = np.empty((p, p))
+    for i in range(p):
+        for j in range(p):
+            array[i + 1, j] = initial_root[i, j]
+    for t in range(n):
+        a, q, c = min(t, len(transition) - 1), min(t, len(noise_root) - 1), min(t, len(output) - 1)
+        for j in range(2 * p):
+            entry = 0.0
+            for i in range(p):
+                entry += output[c, i] * array[i + 1, j]
+            array[0, j] = entry
+        for row in range(p + 1):
+            for j in range(row + 1, 2 * p):
+                size = np.sqrt(array[row, row] ** 2 + array[row, j] ** 2)
+                if array[row, j] != 0 and size > 1e-150:
+                    cos, sin = array[row, row] / size, array[row, j] / size
+                    for i in range(row, p + 1):
+                        first, second = array[i, row], array[i, j]
+                        array[i, row], array[i, j] = cos * first + sin * second, cos * second - sin * first
+        for i in range(p):
+            gains[t, i] = array[i + 1, 0]
+            for j in range(p):
+                entry = 0.0
+                for k in range(p):
+                    entry += transition[a, i, k] * array[k + 1, j + 1]
+                moved[i, j] = entry
+        for i in range(p):
+            for j in range(p):
+                array[i + 1, j] = moved[i, j]
+                array[i + 1, p + j] = noise_root[q, i, j]
+    return gains
+
+
+@compiled
+def _color(transition: Array, output: Array, gains: Array, white: Array) -> Array:
+    n, p = gains.shape
+    width = white.shape[1]
+    out = np.zeros((n, width))
+    state = np.zeros((2, p, width))
+    for t in range(n):
+        a, c = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1)
+        shock, row = white[t], out[t]
+        for i in range(p):
+            new, gain, weight = state[t & 1, i], gains[t, i], output[c, i]
+            for k in range(width):
+                new[k] = gain * shock[k]
+            for j in range(p):
+                move, old = transition[a, i, j], state[1 - (t & 1), j]
+                if move != 0:
+                    for k in range(width):
+                        new[k] += move * old[k]
+            for k in range(width):
+                row[k] += weight * new[k]
+    return out
+
+
+@compiled
+def _pull_back(transition: Array, output: Array, gains: Array, rows: Array) -> None:
+    n, p = gains.shape
+    width = rows.shape[1]
+    state = np.zeros((2, p, width))
+    for t in range(n - 1, -1, -1):
+        a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+        row = rows[t]
+        for i in range(p):
+            new, weight = state[t & 1, i], output[c, i]
+            for k in range(width):
+                new[k] = weight * row[k]
+            for j in range(p):
+                move, old = transition[a, j, i], state[1 - (t & 1), j]
+                if move != 0:
+                    for k in range(width):
+                        new[k] += move * old[k]
+        for k in range(width):
+            row[k] = 0.0
+        for i in range(p):
+            new, gain = state[t & 1, i], gains[t, i]
+            for k in range(width):
+                row[k] += gain * new[k]

@@ -1,0 +1,168 @@
+"""The SDE behind a kernel, and its exact discretization at lags t = 1, 2, ...
+
+    dx = A x dt + B(t) exp(-fade t) dW,    x(0) ~ N(0, O),    g = C x
+
+The chain's state is x exp(rate t). With rate = fade and a constant B it is time-invariant,
+and nothing in it underflows however long the window is.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kalman.chain import Chain
+from ..kalman.compiled import Array, compiled
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_NEGLIGIBLE = 1e-70  # an envelope below this is zero, which keeps subnormal numbers out
+
+
+class SDE(NamedTuple):
+    """A linear SDE with ``p`` states and ``m`` Wiener processes.
+
+    Attributes
+    ----------
+    A, O : array_like, shape (p, p)
+    B : array_like of shape (p, m), or a function from k times to shape (k, p, m)
+    C : array_like, shape (p,)
+    fade : float
+        The exponential decay of the diffusion, kept apart from `B`.
+    slowest : float, optional
+        The slowest decay rate of `A`, where that can be below `fade`.
+    """
+
+    A: ArrayLike
+    B: ArrayLike | Callable[[Array], Array]
+    C: ArrayLike
+    O: ArrayLike
+    fade: complex = 0.0
+    slowest: complex | None = None
+
+
+def discretize(sde: SDE, length: int) -> Chain:
+    """Return the chain of g(1), ..., g(length), with complex arrays."""
+    rate = sde.slowest if sde.slowest is not None and sde.slowest.real < sde.fade.real else sde.fade
+    drift = np.array(sde.A, complex)
+    drift.flat[:: len(drift) + 1] += rate
+    if callable(sde.B):
+        transition = _step(drift, np.zeros((len(drift), 1), complex))[0]
+        noise = _quadrature(drift, sde.B, sde.fade - rate, length)
+    else:
+        transition, spread = _step(drift, np.array(sde.B, complex))
+        noise = spread[None]
+        if rate != sde.fade:
+            # Over one step the diffusion fades by its own rate, so integrate in that frame.
+            own = drift + (sde.fade - rate) * np.eye(len(drift))
+            faded = envelope(np.ones(1, complex), complex(2 * (sde.fade - rate)), length)
+            noise = faded[:, :, None] * _step(own, np.array(sde.B, complex))[1]
+    initial = transition @ np.array(sde.O, complex) @ transition.T + noise[0]
+    output = envelope(np.array(sde.C, complex), complex(rate), length)
+    return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
+
+
+@compiled
+def envelope(output: Array, rate: complex, length: int) -> Array:
+    """Return output * exp(-rate t) for t = 1 .. length."""
+    out = np.zeros((length, len(output)), output.dtype)
+    ratio = level = np.exp(-rate)
+    for t in range(length):
+        if t % 256 == 0:  # stop rounding errors from piling up
+            level = np.exp(-rate * (t + 1))
+        if level.real < _NEGLIGIBLE:
+            break
+        for i in range(len(output)):
+            out[t, i] = output[i] * level
+        level *= ratio
+    return out
+
+
+def _quadrature(drift: Array, diffusion: Callable[[Array], Array], fade: complex, length: int) -> Array:
+    """Integrate the noise of every step by Gauss-Legendre panels short enough for the drift."""
+    panels = 1 + int((np.abs(drift).sum(axis=1).max() + abs(fade)) / 3)
+    nodes = ((np.arange(panels)[:, None] + (_NODES + 1) / 2) / panels).ravel()
+    carried = _flows(drift, 1 - nodes) * np.sqrt(np.tile(_WEIGHTS, panels) / (2 * panels))[:, None, None]
+    pieces = []
+    chunk = max(1, 2**18 // len(nodes))
+    for first in range(0, length, chunk):
+        times = (np.arange(first, min(first + chunk, length))[:, None] + nodes).ravel()
+        values = diffusion(times) * np.exp(-fade * times)[:, None, None] if fade else diffusion(times)
+        pieces.append(_accumulate(carried, np.ascontiguousarray(values, complex)))
+    return np.concatenate(pieces)
+
+
+@compiled
+def _accumulate(carried: Array, values: Array) -> Array:
+    nodes, p, _ = carried.shape
+    out = np.zeros((len(values) // nodes, p, p), np.complex128)
+    shock = np.empty(p, np.complex128)
+    for t in range(len(out)):
+        for node in range(nodes):
+            for source in range(values.shape[2]):
+                for i in range(p):
+                    entry = 0j
+                    for j in range(p):
+                        entry += carried[node, i, j] * values[t * nodes + node, j, source]
+                    shock[i] = entry
+                    for j in range(i + 1):
+                        out[t, i, j] += entry * shock[j]
+                        out[t, j, i] = out[t, i, j]
+    return out
+
+
+def _flows(drift: Array, times: Array) -> Array:
+    """Return exp(drift t) for each time."""
+    if len(drift) == 1:
+        return np.exp(drift * times[:, None, None])
+    silent = np.zeros((len(drift), 1), complex)
+    return np.array([_step(drift * time, silent)[0] for time in times])
+
+
+@compiled
+def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
+    """Return exp(A) and the integral of exp(At) B B' exp(A't) over one step.
+
+    Taylor series over a short time, then doubling. Unlike Van Loan's block exponential it
+    never forms exp(-A), so a fast decay costs no accuracy.
+    """
+    p = len(drift)
+    size = 0.0
+    for entry in drift.flat:
+        size += abs(entry.real)
+    doublings = 0
+    while size > 0.25 * 2.0**doublings:
+        doublings += 1
+    time = 0.5**doublings
+    power = np.zeros((p, p), np.complex128)
+    for i in range(p):
+        power[i, i] = 1
+    term = _product(diffusion, diffusion, True)
+    flow, noise = np.zeros((p, p), np.complex128), np.zeros((p, p), np.complex128)
+    weight = 1.0
+    for order in range(1, 15 + 2 * p):
+        moved = _product(drift, term, False)
+        for i in range(p):
+            for j in range(p):
+                flow[i, j] += weight * power[i, j]
+                noise[i, j] += weight * time / order * term[i, j]
+                term[i, j] = moved[i, j] + moved[j, i]
+        power = _product(drift, power, False)
+        weight *= time / order
+    for _ in range(doublings):
+        moved = _product(_product(flow, noise, False), flow, True)
+        for i in range(p):
+            for j in range(p):
+                noise[i, j] += moved[i, j]
+        flow = _product(flow, flow, False)
+    return flow, noise
+
+
+@compiled
+def _product(left: Array, right: Array, transpose: bool) -> Array:
+    out = np.zeros((len(left), len(left)), np.complex128)
+    for i in range(len(left)):
+        for j in range(len(left)):
+            for k in range(left.shape[1]):
+                out[i, j] += left[i, k] * (right[j, k] if transpose else right[k, j])
+    return out

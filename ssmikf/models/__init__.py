@@ -1,0 +1,1 @@
+"""The statsmodels face: models and their results."""

@@ -1,0 +1,229 @@
+"""An MLEModel whose likelihood comes from an engine and not from its own Kalman filter."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+from statsmodels.tsa.statespace.mlemodel import MLEModel
+from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
+
+from ..engines.base import Engine
+from ..inference.ascent import Summit
+from ..inference.search import Search
+from ..kalman.compiled import STEP, Array, nudged
+from ..terms.parameters import Space
+from .refusals import USE_STATESPACE, refusing
+
+
+@refusing(
+    USE_STATESPACE,
+    *("initial_variance", "initialization", "initialize_approximate_diffuse", "initialize_known"),
+    *("initialize_stationary", "loglikeobs", "observed_information_matrix", "opg_information_matrix"),
+    *("score_obs", "set_conserve_memory", "set_filter_method", "set_inversion_method", "set_smoother_output"),
+    *("set_stability_method", "simulation_smoother", "state_names", "tolerance"),
+)
+@refusing("call it on the results", "predict")
+class EngineModel(MLEModel):
+    """The parameters, likelihood and fitting that every model here shares."""
+
+    def __init__(self, endog: Array, name: str) -> None:
+        super().__init__(endog, k_states=1)
+        self.data.ynames = name
+
+    @property
+    def _engine(self) -> Engine:
+        raise NotImplementedError
+
+    def _results(self, z: Array, summit: Summit | None = None) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _space(self) -> Space:
+        return self._engine.problem.space
+
+    @classmethod
+    def from_formula(cls, *args: Any, **kwargs: Any) -> Any:
+        """Not available: pass the series themselves."""
+        raise NotImplementedError("from_formula is not available: pass the series themselves")
+
+    def initialize_statespace(self, **kwargs: Any) -> None:
+        """Forget `ssm`, which is built when it is asked for."""
+        self.__dict__.pop("ssm", None)
+
+    @cached_property
+    def ssm(self) -> SimulationSmoother:
+        """The noise model alone, with unit innovations, as `update` last set it."""
+        return SimulationSmoother(1, max(self._engine.problem.noise.order, 1))
+
+    @property
+    def loglikelihood_burn(self) -> int:
+        """Always 0: rows that cannot be used are left out instead."""
+        return 0
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names of the hyperparameters."""
+        return list(self._space.names)
+
+    @property
+    def start_params(self) -> Array:
+        """Middling hyperparameters. `fit` scans around them."""
+        return self._space.to_params(Search(self._engine, self._space.lower, self._space.upper).opening())
+
+    def transform_params(self, unconstrained: Any) -> Array:
+        """Return the parameters at a point of the search's coordinates."""
+        return self._space.to_params(1.0 * np.asarray(unconstrained))
+
+    def untransform_params(self, constrained: Any) -> Array:
+        """Invert `transform_params`."""
+        return self._space.from_params(1.0 * np.asarray(constrained))
+
+    def transform_jacobian(self, unconstrained: Any, approx_centered: bool = False) -> Array:
+        """Return the Jacobian of `transform_params`."""
+        z = np.asarray(unconstrained, float)
+        return np.column_stack([self._space.to_params(nudged(z, k)).imag / STEP for k in range(len(z))])
+
+    def handle_params(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
+        """Return the whole parameter vector. A Series or a dict is matched by name."""
+        names = [
+            name for name in self.param_names if includes_fixed or name not in (self._fixed_params or ())
+        ]
+        if hasattr(params, "keys") and all(isinstance(key, str) for key in params.keys()):  # noqa: SIM118
+            if missing := [name for name in names if name not in params]:
+                raise ValueError(f"no value is given for {missing}")
+            params = [params[name] for name in names]
+        if np.size(params) != len(names):
+            raise ValueError(f"expected {len(names)} parameters, {names}, but got {np.size(params)}")
+        return super().handle_params(np.array(params, float), transformed, includes_fixed)
+
+    def _coordinates(self, params: Any, transformed: bool, includes_fixed: bool) -> Array:
+        return self._space.from_params(self.handle_params(params, transformed, includes_fixed))
+
+    def _free(self, includes_fixed: bool = False) -> Array:
+        fixed = () if includes_fixed else self._fixed_params or ()
+        return np.array([k for k, name in enumerate(self._space.names) if name not in fixed], int)
+
+    def update(
+        self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any
+    ) -> Array:
+        """Put the noise parameters into `ssm`, and return the whole parameter vector."""
+        z, problem = self._coordinates(params, transformed, includes_fixed), self._engine.problem
+        chain = problem.noise.chain(z[problem.noise_index])
+        self["design"], self["transition"], self["state_cov"] = (
+            chain.output,
+            chain.transition[0],
+            chain.noise[0],
+        )
+        self["selection"] = np.eye(chain.states)
+        return self._space.to_params(z)
+
+    def loglike(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> float:
+        """Return the log density of the output, with the response and flat effects integrated out."""
+        z = self._coordinates(params, transformed, includes_fixed)
+        return self._engine.evaluate(z).llf + self._engine.problem.log_jacobian
+
+    def score(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
+        """Return the gradient of `loglike`."""
+        z = self._coordinates(params, transformed, includes_fixed)
+        gradient = self._engine.differentiate(z).gradient
+        if transformed:
+            gradient = np.linalg.solve(self.transform_jacobian(z).T, gradient)
+        return gradient[self._free(includes_fixed)]
+
+    def hessian(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
+        """Return the Hessian of `loglike` divided by `nobs`, as statsmodels' state-space models do."""
+        free = self._free(includes_fixed)
+        z = self._coordinates(params, transformed, includes_fixed)
+        point = self._space.to_params(z) if transformed else z
+        sizes = 1e-5 * np.where(self._space.log & transformed, point, 1.0)
+        rows = [
+            self.score(point + step, transformed, True) - self.score(point - step, transformed, True)
+            for step in np.diag(sizes)[free]
+        ]
+        matrix = np.array(rows)[:, free] / (2 * sizes[free, None])
+        return (matrix + matrix.T) / (2 * self.nobs)
+
+    def information(self, params: Any) -> Array:
+        """Return the observed information of the whole sample."""
+        return -self.nobs * self.hessian(params)
+
+    def _validate_can_fix_params(self, param_names: set[str]) -> None:
+        if unknown := param_names - set(self.param_names):
+            raise ValueError(f"cannot fix {unknown.pop()!r}: the parameters are {self.param_names}")
+        for where in self._space.polynomials:
+            together = self.param_names[where]
+            if 0 < len(param_names.intersection(together)) < len(together):
+                raise ValueError(f"fix all of {together} or none of them, so that the noise stays stationary")
+
+    def _bounds(self) -> tuple[Array, Array]:
+        lower, upper = self._space.lower.copy(), self._space.upper.copy()
+        if self._has_fixed_params:
+            free = self._free()
+            z = self._coordinates(self._space.to_params((lower + upper) / 2)[free], True, False)
+            fixed = np.setdiff1d(np.arange(len(z)), free)
+            lower[fixed] = upper[fixed] = z[fixed]
+        return lower, upper
+
+    def fit(
+        self,
+        start_params: Any = None,
+        transformed: bool = True,
+        includes_fixed: bool = False,
+        *,
+        maxiter: int = 200,
+        disp: Any = None,
+        callback: Callable[[Array], None] | None = None,
+        return_params: bool = False,
+    ) -> Any:
+        """Estimate the hyperparameters by maximizing the likelihood.
+
+        Parameters
+        ----------
+        start_params : array_like, optional
+            Climb from here. By default a scan chooses where to climb from.
+        transformed, includes_fixed : bool
+            What `start_params` holds, as in statsmodels.
+        maxiter : int
+            The most steps that one climb may take.
+        disp : optional
+            Accepted as in statsmodels. Nothing is printed.
+        callback : callable, optional
+            Called with the untransformed parameters after each step.
+        return_params : bool
+            Return only the parameters.
+
+        Returns
+        -------
+        results, or ndarray
+        """
+        search = Search(self._engine, *self._bounds())
+        if start_params is None:
+            summit = search.run(maxiter=maxiter, callback=callback)
+        else:
+            summit = search.climb(
+                self._coordinates(start_params, transformed, includes_fixed), 1e-6, maxiter, callback
+            )
+        if not summit.converged:
+            warnings.warn(
+                f"the likelihood was still rising after {maxiter} steps", ConvergenceWarning, stacklevel=2
+            )
+        return self._space.to_params(summit.z) if return_params else self._results(summit.z, summit)
+
+    def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:
+        """Return the results at given hyperparameters."""
+        return self._results(self._coordinates(params, transformed, includes_fixed))
+
+    def filter(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:
+        """Return the results at given hyperparameters; the same as `smooth`."""
+        return self.smooth(params, transformed, includes_fixed)
+
+    def simulate(self, params: Any, nsimulations: int, **kwargs: Any) -> Any:
+        """Simulate from the results at given hyperparameters."""
+        return self.smooth(params).simulate(nsimulations, **kwargs)
+
+    def impulse_responses(self, params: Any, steps: int = 1, **kwargs: Any) -> Any:
+        """Return the estimated response at given hyperparameters."""
+        return self.smooth(params).impulse_responses(steps, **kwargs)

@@ -1,0 +1,50 @@
+"""How far the engines differ on a fitted model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..engines.choose import ENGINES, MEMORY_LIMIT, make_engine, memory
+from ..terms.specification import choice
+from .results import EngineResults
+
+
+def cross_check(results: EngineResults, engines: Sequence[str] | None = None) -> pd.DataFrame:
+    """Solve a fitted model again with other engines, at the same hyperparameters.
+
+    Parameters
+    ----------
+    results : FIRResults
+    engines : sequence of str, optional
+        By default, every other engine that needs under 1 GB for the model.
+
+    Returns
+    -------
+    DataFrame
+        A row for each engine. ``llf`` is the difference in log-likelihood over its size (in
+        standardized units, and at least 1). ``estimate`` and ``sd`` are the largest differences
+        in the taps and their conditional sd, over the largest of them.
+    """
+    estimate = results._estimate
+    problem, own = estimate.problem, estimate.posterior
+    if engines is None:
+        engines = [
+            name for name in ENGINES if name != results.engine and memory(name, problem) < MEMORY_LIMIT / 8
+        ]
+        if not engines:
+            raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")
+    rows = {}
+    for name in engines:
+        other = make_engine(
+            choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance
+        ).posterior(own.z)
+        means, sds = [], []
+        for taps in map(problem.taps, problem.spec.lags):
+            means.append([own.mean[taps], other.mean[taps]])
+            sds.append(np.sqrt([own.variance(taps), other.variance(taps)]))
+        gap = abs(other.evaluation.llf - own.evaluation.llf) / max(abs(own.evaluation.llf), 1)
+        rows[name] = [gap, *(np.abs(a - b).max() / np.abs(a).max() for a, b in map(np.hstack, (means, sds)))]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["llf", "estimate", "sd"]).rename_axis(
+        "engine"
+    )

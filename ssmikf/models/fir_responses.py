@@ -1,0 +1,134 @@
+"""The responses of a fitted FIR model, as labelled Datasets."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import fft
+
+from ..inference.responses import Response, effects
+from ..kalman.compiled import Array
+from .bands import banded, quantile
+from .results import EngineResults
+
+
+class ResponseResults(EngineResults):
+    """The part of `FIRResults` that describes the estimated system."""
+
+    def _responses(self, conditional: bool) -> dict[str, Response]:
+        problem, mixture = self._estimate.problem, self._estimate.mixture(conditional)
+        return {name: Response(problem, mixture, name) for name in problem.spec.lags}
+
+    def _over_lags(
+        self, pick: Callable[[Response], tuple[Array, Array]], alpha: float, conditional: bool
+    ) -> xr.Dataset:
+        responses = self._responses(conditional)
+        low, high = (
+            min(r.lags.start for r in responses.values()),
+            max(r.lags.stop for r in responses.values()),
+        )
+        values = np.full((2, len(responses), high - low), np.nan)
+        for k, response in enumerate(responses.values()):
+            values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response)
+        return banded(values[0], values[1], {"input": list(responses), "lag": np.arange(low, high)}, alpha)
+
+    def get_impulse_response(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return the taps g(k) with pointwise bands.
+
+        Parameters
+        ----------
+        alpha : float
+            The bands cover 1 - `alpha`.
+        conditional : bool
+            Fix the hyperparameters at their estimates, which makes the bands too narrow. By
+            default their uncertainty is included.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower`` and ``upper`` over (``input``, ``lag``); NaN outside an
+            input's window. The taps are not divided by the sampling interval.
+        """
+        return self._over_lags(Response.impulse, alpha, conditional)
+
+    def get_step_response(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return the running sum of the taps. Arguments and form are those of `get_impulse_response`."""
+        return self._over_lags(Response.step, alpha, conditional)
+
+    def get_gain(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return the sum of the taps, over ``input``. Arguments are those of `get_impulse_response`."""
+        responses = self._responses(conditional)
+        estimate, sd = np.hstack([response.gain() for response in responses.values()])
+        return banded(estimate, sd, {"input": list(responses)}, alpha)
+
+    def get_frequency_response(
+        self, frequencies: Any = None, alpha: float = 0.05, conditional: bool = False
+    ) -> xr.Dataset:
+        """Return the magnitude and phase of the sum of g(k) exp(-2πi f k).
+
+        Parameters
+        ----------
+        frequencies : array_like, optional
+            In cycles per step. By default an even grid from 0 to 0.5.
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over (``input``, ``frequency``): the magnitude as ``estimate``, ``sd``, ``lower`` and
+            ``upper``; and ``phase``, ``phase_lower`` and ``phase_upper``, unwrapped, in radians.
+        """
+        responses = self._responses(conditional)
+        if frequencies is None:
+            grid: Any = 2 * fft.next_fast_len(max(256, *(len(r.lags) for r in responses.values())), real=True)
+            frequencies = fft.rfftfreq(grid)
+        else:
+            grid = frequencies = np.atleast_1d(np.asarray(frequencies, float))
+            if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
+                raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
+        value, along, across = map(
+            np.array, zip(*(response.frequency(grid) for response in responses.values()))
+        )
+        size, phase = np.abs(value), np.unwrap(np.angle(value))
+        out = banded(size, along, {"input": list(responses), "frequency": frequencies}, alpha)
+        # Where the band around the complex value takes in zero, the phase could be anything.
+        ratio = quantile(alpha) * across / np.maximum(size, 1e-300)
+        reach = np.where((ratio < 1) & (out.lower.values > 0), np.arcsin(np.minimum(ratio, 1)), np.pi)
+        phases = {"phase": phase, "phase_lower": phase - reach, "phase_upper": phase + reach}
+        return out.assign(lower=out.lower.clip(0), **{name: (out.sd.dims, v) for name, v in phases.items()})
+
+    def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return the coefficients of the trend and `exog`, over ``effect``.
+
+        Arguments are those of `get_impulse_response`.
+        """
+        problem = self._estimate.problem
+        estimate, sd = effects(problem, self._estimate.mixture(conditional))
+        return banded(estimate, sd, {"effect": list(problem.scaling.effects)}, alpha)
+
+    def impulse_responses(self, steps: int = 1, impulse: int | str = 0, *, cumulative: bool = False) -> Any:
+        """Return the estimated response to one input at lags 0 to `steps`.
+
+        Parameters
+        ----------
+        steps : int
+        impulse : int or str
+            The input's position or name.
+        cumulative : bool
+            Sum from lag 0 on.
+
+        Returns
+        -------
+        ndarray or Series
+        """
+        responses = self._responses(conditional=True)
+        names = list(responses)
+        if impulse not in names and impulse not in range(len(names)):
+            raise ValueError(f"impulse must be a position in, or one of, {names}, not {impulse!r}")
+        response = responses[impulse if isinstance(impulse, str) else names[impulse]]
+        values = response.estimate().window(0, steps + 1)
+        values = values.cumsum() if cumulative else values
+        return pd.Series(values, name=self.model.endog_names) if self._labelled else values

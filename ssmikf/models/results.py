@@ -1,0 +1,282 @@
+"""What all results share: parameters, their uncertainty, fit statistics and residual tests."""
+
+import copy
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.tsa.statespace.mlemodel import MLEResults
+
+from ..engines.base import Posterior
+from ..inference.ascent import Summit
+from ..inference.mixture import Mixture, around, hessian
+from ..inference.residuals import drawn_innovations, portmanteau
+from ..kalman.compiled import Array
+from .bands import quantile
+from .base import EngineModel
+from .refusals import USE_STATESPACE, refusing
+
+
+class Estimate:
+    """A posterior, and what is derived from it on first need. Results that keep a fit share one."""
+
+    def __init__(self, model: EngineModel, z: Array) -> None:
+        self.engine, self.z, self.free = model._engine, z, model._free()
+        self.problem = self.engine.problem
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior at the estimated hyperparameters."""
+        return self.engine.posterior(self.z)
+
+    @cached_property
+    def curvature(self) -> Array:
+        """Minus the Hessian in the free coordinates."""
+        return -hessian(self.engine, self.z, self.free)
+
+    @cached_property
+    def _wide(self) -> Mixture:
+        return around(self.engine, self.posterior, self.free, self.curvature)
+
+    def mixture(self, conditional: bool) -> Mixture:
+        """Return the posterior with the hyperparameters fixed, or averaged over."""
+        return Mixture([self.posterior], np.ones(1)) if conditional else self._wide
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The covariance of z. It is NaN for what is fixed, at a bound, or without effect on the likelihood."""
+        space, z = self.problem.space, self.z[self.free]
+        inside = (z > space.lower[self.free] + 1e-6) & (z < space.upper[self.free] - 1e-6)
+        inside &= self.curvature.diagonal() > 1e-3
+        while inside.any():
+            values, vectors = np.linalg.eigh(self.curvature[np.ix_(inside, inside)])
+            if values[0] > 1e-4:
+                break
+            inside[np.flatnonzero(inside)[np.abs(vectors[:, 0]).argmax()]] = False
+        out = np.full((len(self.z),) * 2, np.nan)
+        out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(
+            self.curvature[np.ix_(inside, inside)]
+        )
+        return out
+
+
+@refusing(USE_STATESPACE, "get_smoothed_decomposition", "llf_obs", "news", "states")
+@refusing(
+    "the likelihood does not split into independent rows; use cov_params(), from the Hessian",
+    *("cov_params_opg", "cov_params_robust", "cov_params_robust_approx", "cov_params_robust_oim"),
+)
+@refusing("it needs a formula", "t_test_pairwise", "wald_test_terms")
+@refusing("results here compute from their data on demand", "initialize", "remove_data")
+class EngineResults(MLEResults):
+    """Results of an `EngineModel`.
+
+    Attributes
+    ----------
+    engine : str
+        The engine that ran.
+    mle_retvals : dict
+        ``converged`` and ``iterations``, after `fit`.
+    """
+
+    cov_type = "approx"
+    cov_kwds = {"description": "Covariance matrix calculated by differences of the analytic gradient."}
+    nobs_diffuse = 0
+    _use_t = False
+
+    def __init__(self, model: Any, estimate: Estimate, summit: Summit | None, labelled: bool) -> None:
+        # MLEResults.__init__ would run the filter and copy all its output.
+        self.model, self.data, self.nobs = model, model.data, model.nobs
+        self._estimate, self._labelled, self._cache = estimate, labelled, dict[str, Any]()
+        self.engine, space = estimate.engine.name, estimate.problem.space
+        self._params = space.to_params(estimate.z)
+        self.data.param_names = space.names
+        self.fixed_params = [name for k, name in enumerate(space.names) if k not in estimate.free]
+        self.param_names = [f"{name} (fixed)" if name in self.fixed_params else name for name in space.names]
+        self.nobs_effective = model._problem.design.dof
+        self.df_model = len(estimate.free) + (estimate.engine.noise_variance is None)
+        self.df_resid = self.nobs_effective - self.df_model
+        self.mle_retvals = (
+            {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
+        )
+        self.mle_settings = {"optimizer": None if summit is None else "trust-region Newton"}
+
+    def _by_name(self, values: Array, columns: Any = None) -> Any:
+        if not self._labelled:
+            return values
+        names = self.data.param_names
+        return pd.Series(values, names) if values.ndim == 1 else pd.DataFrame(values, names, columns or names)
+
+    @property
+    def params(self) -> Any:
+        """The hyperparameters."""
+        return self._by_name(self._params.copy())
+
+    @property
+    def llf(self) -> float:
+        """The log density of the output, with the response and the flat effects integrated out."""
+        return self._estimate.posterior.evaluation.llf + self._estimate.problem.log_jacobian
+
+    @property
+    def llf_se(self) -> float:
+        """The Monte Carlo error of `llf`; 0 for exact engines."""
+        return self._estimate.posterior.evaluation.error
+
+    @property
+    def scale(self) -> float:
+        """The variance of the noise's innovations."""
+        return self._estimate.posterior.evaluation.scale * self._estimate.problem.scaling.output**2
+
+    @property
+    def loglikelihood_burn(self) -> int:
+        """Always 0: rows that cannot be used are left out instead."""
+        return 0
+
+    def info_criteria(self, criteria: str, method: str = "standard") -> float:
+        """Return "aic", "bic" or "hqic"."""
+        if method != "standard" or criteria not in ("aic", "bic", "hqic"):
+            raise ValueError("criteria must be 'aic', 'bic' or 'hqic', and method 'standard'")
+        return getattr(self, criteria)
+
+    @cached_property
+    def cov_params_default(self) -> Array:
+        """The inverse of minus the Hessian, as an array."""
+        covariance, jacobian = self._estimate.covariance, self.model.transform_jacobian(self._estimate.z)
+        return jacobian @ np.nan_to_num(covariance) @ jacobian.T + 0 * covariance
+
+    @property
+    def cov_params_approx(self) -> Any:
+        """The inverse of the observed information. NaN marks a parameter that is fixed, at a bound or idle."""
+        return self._by_name(self.cov_params_default)
+
+    cov_params_oim = normalized_cov_params = cov_params_approx
+
+    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the covariance of the hyperparameters, or of contrasts as in statsmodels."""
+        return (
+            MLEResults.cov_params(self._plain, *args, **kwargs) if args or kwargs else self.cov_params_approx
+        )
+
+    @cached_property
+    def _plain(self) -> "EngineResults":
+        """A twin that gives arrays, as statsmodels' tests expect, and whose NaNs do not spread."""
+        twin = copy.copy(self)
+        twin._labelled, twin.cov_params_default = False, np.nan_to_num(self.cov_params_default)
+        return twin
+
+    def t_test(self, *args: Any, **kwargs: Any) -> Any:
+        """Test linear restrictions on the hyperparameters one by one."""
+        return MLEResults.t_test(self._plain, *args, **kwargs)
+
+    def wald_test(self, *args: Any, **kwargs: Any) -> Any:
+        """Test linear restrictions on the hyperparameters together."""
+        return MLEResults.wald_test(self._plain, *args, **kwargs)
+
+    @property
+    def bse(self) -> Any:
+        """Standard errors of the hyperparameters."""
+        return self._by_name(np.sqrt(self.cov_params_default.diagonal()))
+
+    @property
+    def zvalues(self) -> Any:
+        """The hyperparameters over their standard errors."""
+        return self.params / self.bse
+
+    tvalues = zvalues
+
+    @property
+    def pvalues(self) -> Any:
+        """Two-sided normal p-values of `zvalues`."""
+        return self._by_name(2 * stats.norm.sf(np.abs(self.zvalues)))
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Return Wald intervals, taken on the log scale for hyperparameters that must be positive.
+
+        Parameters
+        ----------
+        alpha : float
+
+        Returns
+        -------
+        ndarray or DataFrame, shape (k_params, 2)
+        """
+        params, log = self._params[:, None], self._estimate.problem.space.log
+        reach = quantile(alpha) * np.outer(self.bse, [-1, 1])
+        limits = params + reach
+        limits[log] = params[log] * np.exp(reach[log] / params[log])
+        return self._by_name(limits, [0, 1])
+
+    @property
+    def sse(self) -> float:
+        """The sum of squared residuals."""
+        return float(np.nansum(self.resid**2))
+
+    @property
+    def mse(self) -> float:
+        """The mean squared residual."""
+        return float(np.nanmean(self.resid**2))
+
+    @property
+    def mae(self) -> float:
+        """The mean absolute residual."""
+        return float(np.nanmean(np.abs(self.resid)))
+
+    @cached_property
+    def _errors(self) -> Array:
+        return drawn_innovations(self._estimate.problem, self._estimate.posterior)
+
+    @property
+    def standardized_forecasts_error(self) -> Array:
+        """What the residual tests use, shape (1, nobs): innovations at a seeded posterior draw."""
+        out = np.full((1, self.nobs), np.nan)
+        out[0, self.model._rows] = self._errors
+        return out
+
+    @cached_property
+    def _testable(self) -> Any:
+        """What statsmodels' residual tests and plots read, with the rows that were not used taken out."""
+        errors = SimpleNamespace(standardized_forecasts_error=self._errors[None])
+        model = SimpleNamespace(k_endog=1, endog_names=self.model.endog_names)
+        sizes = {"nobs": len(self._errors), "nobs_effective": len(self._errors), "nobs_diffuse": 0}
+        return SimpleNamespace(
+            filter_results=errors, model=model, data=None, loglikelihood_burn=0, **vars(errors), **sizes
+        )
+
+    def test_normality(self, method: str | None = None) -> Array:
+        """Return the Jarque-Bera statistic, its p-value, the skew and the kurtosis, shape (1, 4)."""
+        return MLEResults.test_normality(self._testable, method)
+
+    def test_heteroskedasticity(self, method: str | None = None, *args: Any, **kwargs: Any) -> Array:
+        """Return the variance ratio of the last third to the first, and its p-value, shape (1, 2)."""
+        return MLEResults.test_heteroskedasticity(self._testable, method, *args, **kwargs)
+
+    def test_serial_correlation(
+        self, method: str | None = None, df_adjust: bool = False, lags: Any = None
+    ) -> Array:
+        """Test the innovations for serial correlation.
+
+        Parameters
+        ----------
+        method : {"ljungbox", "boxpierce", None}
+        df_adjust : bool
+            Take the number of noise parameters from the degrees of freedom.
+        lags : int or array_like, optional
+            The largest lag, or the lags. By default up to 10.
+
+        Returns
+        -------
+        ndarray, shape (1, 2, lags)
+            Statistics and p-values.
+        """
+        if method not in (None, "ljungbox", "boxpierce"):
+            raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
+        lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
+        lags = np.arange(1, lags + 1) if np.isscalar(lags) else np.asarray(lags)
+        fitted = len(self._estimate.problem.noise.parameters) if df_adjust else 0
+        return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
+
+    def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw statsmodels' four residual plots; the arguments are its own."""
+        return MLEResults.plot_diagnostics(self._testable, *args, **kwargs)

@@ -1,0 +1,102 @@
+"""The summary tables."""
+
+import html
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
+
+from ..terms.problem import Problem
+
+
+class _TextSummary(Summary):
+    """A summary in which column names stay text when it is shown as a page."""
+
+    def as_html(self) -> str:
+        return f"<pre>{html.escape(self.as_text())}</pre>"
+
+
+def equation(problem: Problem) -> list[str]:
+    """Return the model's equation, a line for each term."""
+    spec, name = problem.spec, problem.records[0].name
+    terms = [
+        f"sum of g(k) {source}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.kernels[source]!r}"
+        for source, lags in spec.lags.items()
+    ]
+    effects = [{"const": "const", "trend": "trend t"}.get(k, f"b {k}(t)") for k in problem.scaling.effects]
+    terms.append(" + ".join([*effects, f"{spec.noise} noise"]))
+    return [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
+
+
+def summarize(results: Any, alpha: float, title: str) -> Summary:
+    """Build the summary of FIR results."""
+    problem, model = results.model._problem, results.model
+    first, last = model._record.labels(model._rows[[0, -1]] + model._origin).astype(str)
+    left = {
+        "Dep. Variable": model.endog_names,
+        "Sample": first,
+        "": f"- {last}",
+        "Rows used": len(results._errors),
+        "Engine": results.engine,
+    }
+    right = {
+        "Log Likelihood": f"{results.llf:.3f}",
+        "AIC": f"{results.aic:.3f}",
+        "BIC": f"{results.bic:.3f}",
+        "Noise sd": f"{results.scale**0.5:.4g}",
+        "Past input": _past(problem),
+    }
+    summary = _TextSummary()
+    summary.tables.append(_pairs(left, right, title))
+
+    estimates = [*_rows(results.get_gain(alpha), "gain of "), *_rows(results.get_effects(alpha), "")]
+    hypers = np.column_stack([results.params, results.bse, results.conf_int(alpha)])
+    for rows in estimates, list(zip(results.param_names, hypers)):
+        cells = [[f"{value:.4g}" for value in values] for _, values in rows]
+        headers = ["coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
+    if len(results._errors) >= 10:
+        summary.tables.append(_tests(results))
+    notes = [f"{count:,} rows are left out for {reason}." for reason, count in problem.left_out.items()]
+    if results.llf_se:
+        notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
+    summary.add_extra_txt([*equation(problem), *notes])
+    return summary
+
+
+def _past(problem: Problem) -> str:
+    if problem.spec.initial != "auto":
+        return {"nw": "rows left out", "pw": "zero", "est": "own transient"}[problem.spec.initial]
+    if any(block.input is None for block in problem.prior.blocks):
+        return "tied transient"
+    return "given" if all(pad is None for pad in problem.pads[-1].values()) else "at rest"
+
+
+def _rows(data: xr.Dataset, prefix: str) -> list[tuple[str, Any]]:
+    return [(f"{prefix}{name}", values) for name, values in data.to_pandas().iterrows()]
+
+
+def _pairs(left: dict[str, Any], right: dict[str, Any], title: str | None = None) -> SimpleTable:
+    def half(pairs: dict[str, Any], indent: str, title: str | None) -> SimpleTable:
+        stubs = [f"{indent}{name}:" if name else "" for name in pairs]
+        return SimpleTable([[str(value)] for value in pairs.values()], None, stubs, title, txt_fmt=fmt_2cols)
+
+    table = half(left, "", title)
+    table.extend_right(half(right, "  ", None))
+    return table
+
+
+def _tests(results: Any) -> SimpleTable:
+    serial = results.test_serial_correlation()[0]
+    normality, variance = results.test_normality()[0], results.test_heteroskedasticity()[0]
+    left = {
+        f"Ljung-Box (L{serial.shape[1]})": serial[0, -1],
+        "Prob(Q)": serial[1, -1],
+        "Variance ratio (H)": variance[0],
+        "Prob(H)": variance[1],
+    }
+    right = dict(zip(["Jarque-Bera (JB)", "Prob(JB)", "Skew", "Kurtosis"], normality))
+    return _pairs(*({name: f"{value:.2f}" for name, value in half.items()} for half in (left, right)))

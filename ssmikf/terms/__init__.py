@@ -1,0 +1,1 @@
+"""What is observed: lagged inputs, transients, regressors and noise, in standardized units."""

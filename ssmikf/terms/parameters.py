@@ -1,0 +1,69 @@
+"""The hyperparameter vector, and the coordinates z in which it is searched."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kalman.compiled import Array
+
+
+class Parameter(NamedTuple):
+    """A name, and bounds on z. The parameter is exp(z) if `log`, else z."""
+
+    name: str
+    lower: float
+    upper: float
+    log: bool = False
+
+
+def levinson(partial: Array) -> tuple[Array, Array]:
+    """Return the coefficients and autocovariances of the AR process with these partial autocorrelations.
+
+    The innovations have unit variance.
+    """
+    coefficients: list = []
+    correlations, left = [1.0], 1.0
+    for value in partial.tolist():
+        correlations.append(value * left + sum(a * r for a, r in zip(coefficients, correlations[::-1])))
+        coefficients = [a - value * b for a, b in zip(coefficients, coefficients[::-1])] + [value]
+        left *= 1 - value * value
+    return np.array(coefficients, partial.dtype), np.array(correlations, partial.dtype) / left
+
+
+def partial_autocorrelations(coefficients: Array) -> Array:
+    """Invert `levinson`."""
+    partial = np.empty_like(coefficients)
+    for order in range(len(coefficients) - 1, -1, -1):
+        partial[order] = value = coefficients[order]
+        if not abs(value.real) < 1:
+            raise ValueError("the noise parameters must describe a stationary process")
+        coefficients = (coefficients[:order] + value * coefficients[:order][::-1]) / (1 - value**2)
+    return partial
+
+
+class Space:
+    """All parameters. In each of the `polynomials`, tanh(z) are partial autocorrelations."""
+
+    def __init__(self, parameters: list[Parameter], polynomials: list[slice]) -> None:
+        self.names = [parameter.name for parameter in parameters]
+        self.lower = np.array([parameter.lower for parameter in parameters])
+        self.upper = np.array([parameter.upper for parameter in parameters])
+        self.log = np.array([parameter.log for parameter in parameters], bool)
+        self.polynomials = [where for where in polynomials if where.stop > where.start]
+
+    def to_params(self, z: Array) -> Array:
+        """Return the parameters at `z`."""
+        params = np.exp(z, where=self.log, out=z.copy())
+        for where in self.polynomials:
+            params[where] = levinson(np.tanh(z[where]))[0]
+        return params
+
+    def from_params(self, params: Array) -> Array:
+        """Return the z of some parameters."""
+        for name, value, log in zip(self.names, params, self.log):
+            if not np.isfinite(value) or (log and value.real <= 0):
+                raise ValueError(f"{name} must be {'positive and ' if log else ''}finite, not {value}")
+        z = np.log(params, where=self.log, out=params.copy())
+        for where in self.polynomials:
+            z[where] = np.arctanh(partial_autocorrelations(params[where]))
+        return z

@@ -1,0 +1,120 @@
+"""The prior on θ: which kernel, at which hyperparameters, stands behind each span.
+
+A kernel's size is `snr`: the sum of its prior variances times the input's variance, over the
+variance of the noise's innovations. That has no units and hardly moves when the decay does.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kalman import covariance
+from ..kalman.chain import Chain, add
+from ..kalman.compiled import Array, nudged
+from ..kernels.base import Hyper, Kernel
+from .parameters import Parameter
+
+
+class Sized(NamedTuple):
+    """A component's chain, and the mean of t weighted by its prior variance."""
+
+    chain: Chain
+    mean_lag: complex
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """One kernel over `length` lags. z[index] is its log snr, and its shape parameters follow."""
+
+    label: str
+    kernel: Kernel
+    length: int
+    index: int
+
+    @cached_property
+    def hypers(self) -> list[Hyper]:
+        """The shape parameters that are estimated."""
+        return [hyper for hyper in self.kernel.hypers(self.length) if hyper.name not in self.kernel.values]
+
+    @property
+    def shape(self) -> range:
+        """Where they lie in z."""
+        return range(self.index + 1, self.index + 1 + len(self.hypers))
+
+    def parameters(self, rows: int) -> list[Parameter]:
+        """Return the entries of z, for a record of so many rows."""
+        # Past the upper bound on snr, rounding in Z'Z would rival the residual.
+        bounds = 1e-6 / (rows * self.length), min(1e11, 1e14 / rows)
+        hypers = [Hyper("snr", *bounds, ()), *self.hypers]
+        return [
+            Parameter(
+                f"{self.label}.{name}", *(map(math.log, (low, high)) if low > 0 else (low, high)), low > 0
+            )
+            for name, low, high, _ in hypers
+        ]
+
+    def values(self, z: Array) -> dict[str, Any]:
+        """Return all of the kernel's hyperparameters by name."""
+        free = {
+            h.name: (np.exp(z[k]) if h.lower > 0 else z[k]).item() for h, k in zip(self.hypers, self.shape)
+        }
+        return self.kernel.values | free
+
+    def sized(self, z: Array) -> Sized:
+        """Return the chain at `z`, in complex arrays."""
+        chain = self.kernel.build(self.length, **self.values(z))
+        variances = covariance.variances(chain)
+        total = variances.sum().item()
+        if not 0 < total.real < math.inf:
+            raise np.linalg.LinAlgError(
+                f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
+            )
+        mean_lag = np.dot(variances, np.arange(1.0, self.length + 1)).item() / total
+        return Sized(chain.scaled(np.exp(z[self.index]) / total), mean_lag)
+
+    def linearized(self, z: Array) -> list[Sized]:
+        """Return the chain with a complex step in each shape parameter, or once if there is none."""
+        return [self.sized(nudged(z, index)) for index in self.shape] or [self.sized(z)]
+
+
+class Source(NamedTuple):
+    """A component's part in a block.
+
+    A transient is the response to unknown past input of variance `tied`. Its prior is the
+    response's own, times `tied` and the mean lag: for TC, K var(u) / (1 - λ).
+    """
+
+    component: Component
+    tied: float | None = None
+
+    def chain(self, sized: Sized) -> Chain:
+        """Return the chain that the component lends to the block."""
+        return sized.chain if self.tied is None else sized.chain.scaled(self.tied * sized.mean_lag)
+
+
+class Block(NamedTuple):
+    """The prior of one span. `input` is None for a transient."""
+
+    input: str | None
+    sources: list[Source]
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Independent blocks, in the order of the design's spans."""
+
+    components: list[Component]
+    blocks: list[Block]
+
+    def chains(self, z: Array) -> list[Chain]:
+        """Return each block's real chain."""
+        return [chain.real for chain in self.combine({part: part.sized(z) for part in self.components})]
+
+    def combine(self, sized: dict[Component, Sized]) -> list[Chain]:
+        """Return each block's chain from those of the components."""
+        return [
+            add([source.chain(sized[source.component]) for source in block.sources]) for block in self.blocks
+        ]

@@ -1,0 +1,147 @@
+"""Standardized units, so that no result depends on the user's, and the checks that go with them."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.record import Record, Track
+from ..kalman.compiled import Array
+from .specification import TRENDS, Specification
+
+
+class Unit(NamedTuple):
+    """A series is stored as (value - centre) / scale."""
+
+    centre: float
+    scale: float
+
+    @classmethod
+    def of(cls, values: Array, centre: float) -> "Unit":
+        """Return the unit in which `values` have a mean square of one about `centre`."""
+        deviations = values - centre
+        peak = np.abs(deviations).max()
+        if peak == 0:
+            return cls(centre, 0.0)
+        deviations /= peak
+        return cls(centre, float(peak * np.sqrt(np.dot(deviations, deviations) / len(values))))
+
+    def standardize(self, values: Array) -> Array:
+        """Return `values` in this unit."""
+        return (values - self.centre) / self.scale
+
+
+def regressors(record: Record, trend: str, low: int, high: int) -> dict[str, Array]:
+    """Return the columns with flat priors in the user's units. As in statsmodels, time counts from 1."""
+    columns = {
+        name: np.ones(high - low) if name == "const" else record.epoch + np.arange(low + 1, high + 1)
+        for name in TRENDS[trend]
+    }
+    if clash := set(columns) & set(record.exog):
+        raise ValueError(f"exog has a column {clash.pop()!r}, which trend={trend!r} supplies already")
+    return columns | {name: track.window(low, high, np.nan) for name, track in record.exog.items()}
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Units fixed by the records that a model was first given.
+
+    Attributes
+    ----------
+    inputs, effects : dict of Unit
+    means, variances : dict of float
+        Of each input: the mean in the user's units and the variance in standardized ones.
+    offset : ndarray
+        Least-squares effects, taken out of y beforehand so that a large level costs no digits.
+    output : float
+        The standardized output is (y - effects . offset) / output.
+    """
+
+    inputs: dict[str, Unit]
+    means: dict[str, float]
+    variances: dict[str, float]
+    effects: dict[str, Unit]
+    offset: Array
+    output: float
+
+    @classmethod
+    def measure(
+        cls, records: list[Record], spec: Specification, rows: list[Array], pads: dict[str, float | None]
+    ) -> "Scaling":
+        """Choose units, and refuse what no amount of such data could identify."""
+        centred = "const" in TRENDS[spec.trend]
+        inputs, means, variances = {}, {}, {}
+        for name in spec.lags:
+            values = _join([_used(record.inputs[name], spec.lags[name], len(record)) for record in records])
+            means[name], pad = float(values.mean()), pads[name]
+            if values.min() == values.max() and pad in (None, values[0]):
+                raise ValueError(
+                    f"input {name!r} is constant, so it says nothing about a response; "
+                    "if it stepped from zero at the first row, pass initial='pw'"
+                )
+            rests = pad is not None and (spec.initial == "auto" or values.min() == values.max())
+            inputs[name] = unit = Unit.of(values, (pad if rests else means[name]) if centred else 0.0)
+            variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
+        _warn_of_twins(records, spec)
+
+        y = _join([record.output[used] for record, used in zip(records, rows)])
+        tables = [regressors(record, spec.trend, 0, len(record)) for record in records]
+        effects, basis = {}, np.empty((len(tables[0]), len(y)))
+        for k, name in enumerate(tables[0]):
+            if centred and k == 0:
+                effects[name], basis[k] = Unit(0.0, 1.0), 1.0
+                continue
+            column = _join([table[name][used] for table, used in zip(tables, rows)])
+            effects[name] = Unit.of(column, float(column.mean()) if centred else 0.0)
+            if effects[name].scale <= 1e-14 * np.abs(column).max():
+                raise ValueError(f"exog column {name!r} is constant; the trend argument supplies a constant")
+            basis[k] = effects[name].standardize(column)
+        offset = _least_squares(basis, y, list(effects))
+        output = Unit.of(y - offset @ basis, 0.0).scale
+        if output <= 1e-14 * np.abs(y).max():
+            raise ValueError(f"output {records[0].name!r} is constant, apart from any trend and exog")
+        return cls(inputs, means, variances, effects, offset, output)
+
+
+def _join(pieces: list[Array]) -> Array:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _used(track: Track, lags: range, length: int) -> Array:
+    """Return the known values that the window reaches."""
+    values = track.window(max(track.start, min(-lags[-1], 0)), min(track.stop, length - min(lags[0], 0)))
+    missing = np.isnan(values)
+    return values[~missing] if missing.any() else values
+
+
+def _least_squares(basis: Array, y: Array, names: list[str]) -> Array:
+    if len(basis) <= 1:
+        return basis @ y / len(y)
+    triangle = np.linalg.qr(np.vstack([basis, y]).T, mode="r")
+    redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
+    if redundant.any():
+        k = int(redundant.argmax())
+        raise ValueError(f"exog column {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
+    return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
+
+
+def _warn_of_twins(records: list[Record], spec: Specification) -> None:
+    names = list(spec.lags)
+    if len(names) < 2:
+        return
+    table = np.hstack([[r.inputs[name].window(0, len(r), np.nan) for name in names] for r in records])
+    table = table[:, ~np.isnan(table).any(axis=0)]
+    if table.shape[1] < 3:
+        return
+    with np.errstate(all="ignore"):  # a stepped input can be constant over these rows
+        correlation = np.corrcoef(table)
+    for (i, one), (j, other) in itertools.combinations(enumerate(names), 2):
+        a, b = spec.lags[one], spec.lags[other]
+        if abs(correlation[i, j]) > 1 - 1e-8 and max(a.start, b.start) < min(a.stop, b.stop):
+            warnings.warn(
+                f"inputs {one!r} and {other!r} are identical but for scale, so the data fix only their "
+                "combined response; the prior splits it between them",
+                stacklevel=2,
+            )
