@@ -1,8 +1,17 @@
 """Impulse responses and distributed lags with state-space priors."""
 
-from . import kernels
-from .models.cross_check import cross_check
-from .models.fir import FIR
-from .models.fir_results import FIRResults
+import gc
+
+# Importing statsmodels and numba makes little garbage, and looking for it slows start-up.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    from . import kernels
+    from .models.cross_check import cross_check
+    from .models.fir import FIR
+    from .models.fir_results import FIRResults
+finally:
+    if _collecting:
+        gc.enable()
 
 __all__ = ["FIR", "FIRResults", "cross_check", "kernels"]

@@ -12,11 +12,11 @@ from ..kalman.compiled import Array
 
 
 class Column(NamedTuple):
-    """A series. `index` is None where its rows had no labels, and `named` False where it had no name."""
+    """A series. `labels` is None where its rows had no labels, and `named` False where it had no name."""
 
     name: str
     values: Array
-    index: pd.Index | None
+    labels: pd.Index | None
     named: bool
 
 

@@ -117,12 +117,12 @@ def align(endog: Any, inputs: Any, exog: Any = None, like: Record | None = None)
             raise ValueError(f"column {column.name!r} is empty: every value is missing")
     columns = _share_labels(columns)
     timeline, given = None, None
-    if columns[0].index is None:
+    if columns[0].labels is None:
         tracks = [Track(column.values) for column in columns]
     else:
         finest = max(columns[1 : 1 + len(drivers)], key=lambda column: len(column.values))
-        timeline = Timeline.infer(finest.index, finest.name)
-        given = np.sort(timeline.locate(columns[0].index, output.name))
+        timeline = Timeline.infer(finest.labels, finest.name)
+        given = np.sort(timeline.locate(columns[0].labels, output.name))
         timeline, given = timeline.shifted(given[0]), given - given[0]
         tracks = [_place(column, timeline) for column in columns]
     named = [(column.name, track.trimmed()) for column, track in zip(columns[1:], tracks[1:])]
@@ -154,8 +154,8 @@ def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = N
     def place(column: Column, positions: Array | None = None) -> Track:
         if column.values.ndim == 0:
             return Track(np.full(steps, column.values), end)
-        if column.index is not None and (record.timeline or column.index.dtype.kind in "iu"):
-            return _place(column._replace(index=as_stamps(column.index, column.name)), record.timeline)
+        if column.labels is not None and (record.timeline or column.labels.dtype.kind in "iu"):
+            return _place(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
         if positions is not None and len(positions) == len(column.values):
             return _scatter(column, positions)
         if len(column.values) > steps and len(column.values) >= end + steps:
@@ -166,10 +166,10 @@ def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = N
     if endog is not None:
         new = _one_output(endog)
         new = new._replace(values=np.atleast_1d(new.values))
-        if new.index is None or record.timeline is None:
+        if new.labels is None or record.timeline is None:
             positions = end + np.arange(len(new.values))
         else:
-            positions = record.timeline.locate(as_stamps(new.index, new.name), new.name)
+            positions = record.timeline.locate(as_stamps(new.labels, new.name), new.name)
         if positions.min() < end:
             stamps = record.labels(np.array([positions.min(), end - 1]))
             raise ValueError(f"new data start at {stamps[0]}, but the model's already run to {stamps[1]}")
@@ -208,20 +208,20 @@ def _columns(data: Any, stem: str, known: dict[str, Track] | None, what: str) ->
 
 def _share_labels(columns: list[Column]) -> list[Column]:
     """Give series without labels those of the first series that has some."""
-    donor = next((column for column in columns if column.index is not None), columns[0])
+    donor = next((column for column in columns if column.labels is not None), columns[0])
     for column in columns:
-        if column.index is None and len(column.values) != len(donor.values):
+        if column.labels is None and len(column.values) != len(donor.values):
             raise ValueError(
                 f"{column.name!r} has {len(column.values)} rows and {donor.name!r} has {len(donor.values)}; "
                 "series of different lengths need labels to be aligned by"
             )
-    if donor.index is None:
+    if donor.labels is None:
         return columns
-    return [c._replace(index=as_stamps(donor.index if c.index is None else c.index, c.name)) for c in columns]
+    return [c._replace(labels=as_stamps(donor.labels if c.labels is None else c.labels, c.name)) for c in columns]
 
 
 def _place(column: Column, timeline: Timeline | None) -> Track:
-    positions = np.asarray(column.index) if timeline is None else timeline.locate(column.index, column.name)
+    positions = np.asarray(column.labels) if timeline is None else timeline.locate(column.labels, column.name)
     return _scatter(column, positions)
 
 
@@ -230,11 +230,9 @@ def _scatter(column: Column, positions: Array) -> Track:
         return Track(column.values, int(positions[0]))
     start = int(positions.min())
     crowded = np.flatnonzero(np.bincount(positions - start) > 1)
-    if len(crowded) and column.index is not None:
-        first, second = column.index[positions == crowded[0] + start][:2]
-        raise ValueError(
-            f"{column.name!r} has two stamps within one step of the inputs: {first} and {second}"
-        )
+    if len(crowded) and column.labels is not None:
+        first, second = column.labels[positions == crowded[0] + start][:2]
+        raise ValueError(f"{column.name!r} has two stamps within one step of the inputs: {first} and {second}")
     values = np.full(int(positions.max()) + 1 - start, np.nan)
     values[positions - start] = column.values
     return Track(values, start)

@@ -88,9 +88,7 @@ class Timeline:
         """Return where another grid's position 0 lies on this one, which must have the same step."""
         first, last = self._exact(other.labels(np.array([0, 20])), "the new data")
         if abs((last - first) / 20 - 1) > 0.1:
-            raise ValueError(
-                f"one step of the new data is {(last - first) / 20:.3g} of the model's; resample them"
-            )
+            raise ValueError(f"one step of the new data is {(last - first) / 20:.3g} of the model's; resample them")
         return float(first)
 
     def _exact(self, index: pd.Index, name: str) -> Array:
@@ -150,14 +148,12 @@ class Timeline:
             else:
                 months = day.astype("M8[M]") + whole
                 days = (months + 1).astype("M8[D]") - 1
-                offsets = (
-                    days if self.clock == "month-end" else months + np.timedelta64(start.day - 1, "D")
-                ) - day
+                offsets = (days if self.clock == "month-end" else months + np.timedelta64(start.day - 1, "D")) - day
             index = (start + pd.to_timedelta(offsets)).tz_localize(
                 anchor.tz, ambiguous=np.ones(len(whole), bool), nonexistent="shift_forward"
             )
         if index.dtype.kind in "mM" and len(self.readings) == 1:
-            index = index.as_unit(anchor.unit)
+            index = type(index)(index.as_unit(anchor.unit), freq="infer")
         return index.rename(anchor.name)
 
     def _read(self, index: pd.Index, name: str) -> Array:
@@ -165,8 +161,7 @@ class Timeline:
         anchor = self.anchor
         if _kind(index) != _kind(anchor):
             raise ValueError(
-                f"{name!r} is labelled by {_kind(index)} ({index[0]}), but the inputs by "
-                f"{_kind(anchor)} ({anchor[0]})"
+                f"{name!r} is labelled by {_kind(index)} ({index[0]}), but the inputs by {_kind(anchor)} ({anchor[0]})"
             )
         if self.clock == "number":
             wide = float if "f" in (index.dtype.kind, anchor.dtype.kind) else np.int64
@@ -178,12 +173,10 @@ class Timeline:
         if self.clock in ("elapsed", "wall"):
             return np.asarray((index - anchor[0]) / pd.Timedelta(1, "ns"), float)
         # A stamp between two points of a calendar clock reads as a fraction.
-        hours = np.asarray(
-            (index - index.normalize() - (anchor - anchor.normalize())[0]) / pd.Timedelta(days=1)
-        )
+        hours = np.asarray((index - index.normalize() - (anchor - anchor.normalize())[0]) / pd.Timedelta(days=1))
         if self.clock == "business":
             days = np.busday_count(anchor.to_numpy("M8[D]"), index.to_numpy("M8[D]"))
-            return days + np.where(index.dayofweek > 4, -0.5, hours)
+            return days + np.where(index.day_of_week > 4, -0.5, hours)
         months = (index.year - anchor.year[0]) * 12 + index.month - anchor.month[0]
         due = index.days_in_month if self.clock == "month-end" else anchor.day[0]
         return np.asarray(months + np.clip((index.day - due + hours) / 31, -0.5, 0.5), float)
@@ -210,7 +203,7 @@ def _choose_clock(index: pd.Index) -> str:
         return "month"
     if (gaps % 1 != 0).any():
         return "elapsed"
-    return "business" if gaps.min() == 1 and gaps.sum() > 7 and (wall.dayofweek < 5).all() else "wall"
+    return "business" if gaps.min() == 1 and gaps.sum() > 7 and (wall.day_of_week < 5).all() else "wall"
 
 
 def _extend(x: Array, known_x: Array, known_y: Array, slope: float) -> Array:

@@ -25,9 +25,21 @@ class Evaluation(NamedTuple):
 
     llf: float
     scale: float
-    gradient: Array | None = None
+    gradient: Array = np.empty(0)
     curvature: Array | None = None
     error: float = 0.0
+
+
+class Glance(NamedTuple):
+    """A rough likelihood, for comparing starting points.
+
+    For each block, `pulls` may hold roughly how many of its coefficients the data determine, and the
+    squared length of its posterior mean in prior standard deviations. At the best size the two agree.
+    """
+
+    llf: float
+    scale: float
+    pulls: list[tuple[float, float]] | None = None
 
 
 class Posterior(ABC):
@@ -98,9 +110,9 @@ class Engine(ABC):
     def posterior(self, z: Array) -> Posterior:
         """Return the posterior of θ."""
 
-    def glance(self, z: Array) -> Evaluation:
-        """Return a likelihood that is good enough to compare starting points by."""
-        return self.evaluate(z)
+    def glance(self, z: Array) -> Glance:
+        """Return a rough likelihood."""
+        return Glance(*self.evaluate(z)[:2])
 
     def differentiate(self, z: Array) -> Evaluation:
         """Return the likelihood with its gradient: here, by central differences."""
@@ -113,6 +125,4 @@ class Engine(ABC):
         dof = self.problem.design.dof
         residual = max(float(residual), 1e-16 * dof)  # an exact fit is known only to rounding
         scale = self.noise_variance or residual / dof
-        return Evaluation(
-            -0.5 * (dof * math.log(2 * math.pi * scale) + residual / scale + float(logdet)), scale
-        )
+        return Evaluation(-0.5 * (dof * math.log(2 * math.pi * scale) + residual / scale + float(logdet)), scale)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import linalg
-from statsmodels.tsa.arima_process import arma_acovf
 
 from ..kalman.compiled import Array
 from ..terms.design import gather
@@ -37,6 +36,8 @@ class Dense(Engine):
         return linalg.block_diag(*blocks)
 
     def _noise(self, z: Array) -> Array:
+        from statsmodels.tsa.arima_process import arma_acovf  # slow to import
+
         design = self.problem.design
         record = design.starts.searchsorted(design.rows, "right")
         distance = np.abs(design.rows[:, None] - design.rows)

@@ -17,10 +17,10 @@ from ..kalman.compiled import STEP, Array, compiled
 from ..kalman.factor import Factor
 from ..terms.design import slices
 from ..terms.problem import Problem
-from .base import Engine, Evaluation, Posterior, RootPosterior
+from .base import Engine, Evaluation, Glance, Posterior, RootPosterior
 from .moments import Moments
 
-_EXACT, _ROUGH = 1e-22, 1e-3  # the prior signal energy, in noise variances, of a tail that is dropped
+_EXACT, _ROUGH = 1e-22, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
 
 
 class _System:
@@ -28,36 +28,26 @@ class _System:
 
     def __init__(self, problem: Problem, gram: Array, chains: list[Chain], negligible: float | None) -> None:
         starts = [columns.start for columns in problem.design.columns]
-        self.factors = [Factor.of(chain) for chain in chains]
+        lengths, energy = [chain.length for chain in chains], gram.diagonal().copy()
         if negligible is not None:
-            energy = gram.diagonal()
-            for k, (chain, start) in enumerate(zip(chains, starts)):
-                alive = _alive(covariance.variances(chain), energy[start:].copy(), negligible)
-                self.factors[k] = self.factors[k]._replace(gains=self.factors[k].gains[:alive])
-        lengths = [len(factor.gains) for factor in self.factors]
+            lengths = [_alive(covariance.variances(c), energy, start, negligible) for c, start in zip(chains, starts)]
+        self.factors = [Factor.of(chain.head(length)) for chain, length in zip(chains, lengths)]
         self.blocks, self.random = slices(lengths), sum(lengths)
         self.kept = None
         if self.random < problem.effects.start:
             pieces = [np.arange(start, start + length) for start, length in zip(starts, lengths)]
             self.kept = np.concatenate([*pieces, np.arange(problem.effects.start, len(gram))])
             gram = gram.take(self.kept, 0).take(self.kept, 1)
-        self.gram, self.pulled = gram, self._pull_back(gram.copy())
-        precision = self._pull_back(self.pulled.T.copy())
-        size = len(gram) - 1
-        precision.reshape(-1)[: self.random * (size + 2) : size + 2] += 1
-        # Doubling y'y keeps the last pivot positive when the fit is exact.
-        total = precision[size, size]
-        precision[size, size] *= 2
-        self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
+        precision = self._pull_back(gram.copy())
+        self.gram, self.pushed = gram, precision.T.copy()  # G and GL
+        precision[:] = self.pushed
+        self._pull_back(precision)
+        total = _add_prior(precision, self.random)
+        self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
         if failed:
-            raise np.linalg.LinAlgError(
-                "the prior is too wide for these inputs to be solved in double precision"
-            )
-        pivots = self.root.diagonal()
-        self.residual, self.logdet = pivots[size] ** 2 - total, 2 * np.log(pivots[:size]).sum()
-        # From here on the border is an identity, so that solves need no copy of the rest.
-        self.fitted = self.root[size].copy()
-        self.root[size], self.root[size, size], self.fitted[size] = 0.0, 1.0, 0.0
+            raise np.linalg.LinAlgError("the prior is too wide for these inputs to be solved in double precision")
+        self.fitted, last, self.logdet = _detach_border(self.root.T)
+        self.residual = last - total
 
     def _pull_back(self, rows: Array) -> Array:
         for factor, block in zip(self.factors, self.blocks):
@@ -66,7 +56,7 @@ class _System:
 
     def moments(self) -> tuple[Array, Array]:
         """Return the posterior mean of θ and a root of its covariance over σ²."""
-        inverse = np.triu(lapack.dtrtri(self.root, lower=True)[0][:-1, :-1].T)
+        inverse = lapack.dtrtri(self.root, lower=True)[0].T[:-1, :-1].copy()
         for factor, block in zip(self.factors, self.blocks):
             inverse[block] = factor.color(inverse[block])
         return blas.dgemv(1.0, inverse.T, self.fitted[:-1], trans=True), inverse
@@ -89,8 +79,10 @@ class Information(Engine):
     def evaluate(self, z: Array) -> Evaluation:
         return self._solve(z, self.problem.prior.chains(z), _EXACT)[1]
 
-    def glance(self, z: Array) -> Evaluation:
-        return self._solve(z, self.problem.prior.chains(z), _ROUGH)[1]
+    def glance(self, z: Array) -> Glance:
+        system, (llf, scale, *_) = self._solve(z, self.problem.prior.chains(z), _ROUGH)
+        white = blas.dtrsv(system.root, system.fitted, lower=True, trans=True)
+        return Glance(llf, scale, [_pull(system.root.T, white, scale, k.start, k.stop) for k in system.blocks])
 
     def posterior(self, z: Array) -> Posterior:
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
@@ -105,21 +97,17 @@ class Information(Engine):
         system, evaluation = self._solve(z, [chain.real for chain in chains], _EXACT)
         scale, size = evaluation.scale, len(system.gram) - 1
 
-        # `solved` is (L'G)' C⁻ᵀ for M = C C', so W = G - solved solved'.
-        system.pulled[size] = 0.0
-        solved = blas.dtrsm(
-            1.0, system.root, system.pulled.T, side=1, lower=True, trans_a=True, overwrite_b=True
-        )
-        alpha = system.gram[size] - blas.dgemv(1.0, solved, system.fitted)
+        # Each row of `solved` is C⁻¹ times that of GL, for M = C C'. So W = G - solved solved'.
+        solved = blas.dtrsm(1.0, system.root, system.pushed.T, lower=True, overwrite_b=True).T
+        solved[:, size] = 0.0
+        alpha = system.gram[size] - blas.dgemv(1.0, solved.T, system.fitted, trans=True)
         gradient, moved = np.zeros(len(z)), np.zeros((size + 1, len(z)), order="F")
         for block, where in zip(prior.blocks, system.blocks):
-            weights = blas.dsyrk(-1.0, solved[where], beta=1.0, c=system.gram[where, where].T).T
             for source in block.sources:
                 part = source.component
                 for k, sized in enumerate(stepped[part]):
-                    trace, product = covariance.contract(
-                        source.chain(sized).head(len(weights)), weights, alpha[where]
-                    )
+                    chain = source.chain(sized).head(where.stop - where.start)
+                    trace, product = covariance.contract(chain, system.gram, solved, alpha, where.start)
                     if k == 0:
                         gradient[part.index] -= trace.real
                         moved[where, part.index] += product.real
@@ -130,8 +118,8 @@ class Information(Engine):
         gradient = (gradient + pull) / 2
 
         # The average of the observed and the expected information needs only the columns dK α.
-        half = blas.dgemm(1.0, solved, moved, trans_a=True)
-        curvature = (moved.T @ blas.dgemm(1.0, system.gram.T, moved) - half.T @ half) / (2 * scale)
+        half = blas.dgemm(1.0, solved.T, moved)
+        curvature = (moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)) / (2 * scale)
         if self.noise_variance is None:
             curvature -= pull[:, None] * pull / (2 * self.problem.design.dof)
         noise = self.problem.noise_index
@@ -154,10 +142,39 @@ class Information(Engine):
 
 
 @compiled
-def _alive(variances: Array, energy: Array, negligible: float) -> int:
+def _alive(variances: Array, energy: Array, start: int, negligible: float) -> int:
     tail = 0.0
     for t in range(len(variances) - 1, 0, -1):
-        tail += variances[t] * energy[t]
+        tail += variances[t] * energy[start + t]
         if tail > negligible:
             return t + 1
     return 1
+
+
+@compiled
+def _add_prior(precision: Array, random: int) -> float:
+    """Add I, and return y'y. That is doubled, to keep the last pivot positive when the fit is exact."""
+    for i in range(random):
+        precision[i, i] += 1
+    precision[-1, -1] *= 2
+    return precision[-1, -1] / 2
+
+
+@compiled
+def _detach_border(upper: Array) -> tuple[Array, float, float]:
+    """Return the border, its squared pivot and log|M|. An identity is left, so that solves need no copy."""
+    border, last, logdet = np.zeros(len(upper)), upper[-1, -1] ** 2, 0.0
+    for i in range(len(upper) - 1):
+        border[i], upper[i, -1] = upper[i, -1], 0.0
+        logdet += 2 * np.log(upper[i, i])
+    upper[-1, -1] = 1.0
+    return border, last, logdet
+
+
+@compiled
+def _pull(root: Array, white: Array, scale: float, low: int, high: int) -> tuple[float, float]:
+    determined = length = 0.0
+    for i in range(low, high):
+        determined += 1 - 1 / root[i, i] ** 2
+        length += white[i] ** 2 / scale
+    return determined, length

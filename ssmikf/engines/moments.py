@@ -22,7 +22,7 @@ class Whitened(NamedTuple):
 
     gram: Array
     logdet: float
-    rows: Array | None
+    rows: Array
 
 
 def square(rows: Array) -> Array:
@@ -42,9 +42,7 @@ class Moments:
             regular[order:] = rows[order:] - rows[:-order] == order
         wide = [Span(span.track, range(span.first, span.last + order + 1)) for span in spans]
         places = slices([len(span.lags) for span in wide])
-        self.base = np.concatenate(
-            [np.arange(k.start, k.stop - order)[:: s.lags.step] for k, s in zip(places, spans)]
-        )
+        self.base = np.concatenate([np.arange(k.start, k.stop - order)[:: s.lags.step] for k, s in zip(places, spans)])
         self.lagged = _gram_of_rows(wide, rows[regular] if order else rows)
         self._last: tuple[bytes, Whitened] | None = None
         if order:
@@ -58,8 +56,8 @@ class Moments:
         last = self._last
         if last is None or last[0] != z.tobytes():
             products = _filtered(self.lagged, self.base, self.noise.polynomial(z))
-            rows, logdet = self._irregular(z) if len(z) else (None, 0.0)
-            if rows is not None:
+            rows, logdet = self._irregular(z) if len(z) else (products[:0], 0.0)
+            if len(rows):
                 products += square(rows)
             last = self._last = z.tobytes(), Whitened(products, logdet, rows)
         return last[1]
@@ -71,9 +69,7 @@ class Moments:
         slopes = np.empty(len(z))
         for k in range(len(z)):
             polynomial, (rows, logdet) = self.noise.polynomial(nudged(z, k)), self._irregular(nudged(z, k))
-            slopes[k] = (
-                (polynomial @ pairs @ polynomial + logdet).imag + np.einsum("ij,ij", pulled, rows.imag)
-            ) / STEP
+            slopes[k] = ((polynomial @ pairs @ polynomial + logdet).imag + np.einsum("ij,ij", pulled, rows.imag)) / STEP
         return slopes
 
     def _irregular(self, z: Array) -> tuple[Array, float]:

@@ -34,7 +34,7 @@ class AlongTime(MLEModel):
         Multiply the states by these to get taps in the user's units.
     """
 
-    def __init__(self, problem: Problem, start: Array | None = None) -> None:
+    def __init__(self, problem: Problem, start: Any = None) -> None:
         design, self.problem, self._start = problem.design, problem, start
         if len(design.starts) > 1:
             raise NotImplementedError("the statsmodels form holds one record")
@@ -60,11 +60,7 @@ class AlongTime(MLEModel):
         design, names = self.problem.design, []
         for k, (block, span) in enumerate(zip(self.problem.prior.blocks, design.spans)):
             names += [f"{block.input or f'transient{k}'}.L{lag}" for lag in span.lags]
-        return [
-            *names,
-            *self.problem.scaling.effects,
-            *(f"noise.L{k}" for k in range(self.k_states - design.size)),
-        ]
+        return [*names, *self.problem.scaling.effects, *(f"noise.L{k}" for k in range(self.k_states - design.size))]
 
     @property
     def start_params(self) -> Array:

@@ -8,17 +8,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..engines.base import Evaluation
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, compiled
+
+TOLERANCE = 3e-3  # in llf; the last step, taken unseen, gains nearly all of it
 
 
 class Summit(NamedTuple):
-    """Where an ascent ended."""
+    """Where an ascent ended, and the likelihood expected there."""
 
     z: Array
-    evaluation: Evaluation
+    llf: float
     steps: int
     converged: bool
 
@@ -28,7 +29,7 @@ def ascend(
     start: Array,
     lower: Array,
     upper: Array,
-    tolerance: float = 1e-6,
+    tolerance: float = TOLERANCE,
     maxiter: int = 200,
     callback: Callable[[Array], None] | None = None,
 ) -> Summit:
@@ -37,60 +38,77 @@ def ascend(
     here, radius = differentiate(z), 2.0
     secants: list[tuple[Array, Array]] = []
     for steps in range(maxiter):
-        gradient = here.gradient
-        curvature = _corrected(here.curvature, secants, len(z))
-        step = _step(gradient, curvature, np.maximum(lower - z, -radius), np.minimum(upper - z, radius))
-        promised = step @ (gradient - curvature @ step / 2)
-        if promised < tolerance:
-            return Summit(z, here, steps, True)
-        trial = np.minimum(np.maximum(z + step, lower), upper)
+        # Without the engine's curvature, a small promise may only mean a poor guess at it.
+        guess, memory, enough = here.curvature, 1, tolerance
+        if guess is None:
+            guess, memory, enough = 5.0 * np.eye(len(z)), 30, tolerance / 1000
+        curvature = guess.copy()
+        for secant in secants:
+            _correct(curvature, *secant)
+        trial, promised, stride = _propose(z, here.gradient, curvature, lower, upper, radius)
+        if promised < enough and stride < 0.15:
+            return Summit(trial, here.llf + promised, steps, True)
+        if promised < enough / 30:
+            return Summit(z, here.llf, steps, True)
         try:
             there = differentiate(trial)
         except np.linalg.LinAlgError:
-            radius = np.abs(step).max() / 4
+            radius = stride / 4
             continue
         gained = there.llf - here.llf
-        memory = 1 if here.curvature is not None else 30
-        secants = [*secants, (step, gradient - there.gradient)][-memory:]
+        secants = [*secants, (trial - z, here.gradient - there.gradient)][-memory:]
         if gained < 0.1 * promised:
-            radius = np.abs(step).max() / 3
+            radius = stride / 3
         elif gained > 0.6 * promised:
-            radius = min(max(radius, 2 * np.abs(step).max()), 8.0)
+            radius = min(max(radius, 2 * stride), 8.0)
         if gained > 0:
             z, here = trial, there
             if callback:
                 callback(z)
-    return Summit(z, here, maxiter, False)
+    return Summit(z, here.llf, maxiter, False)
 
 
-def _corrected(guess: Array | None, secants: list[tuple[Array, Array]], size: int) -> Array:
-    """Apply damped BFGS updates, which keep the matrix positive definite."""
-    curvature = 5.0 * np.eye(size) if guess is None else guess + np.diag(1e-9 * guess.diagonal() + 1e-10)
-    for step, change in secants:
-        pushed = curvature @ step
-        expected, seen = step @ pushed, step @ change
-        if not expected > 0:
-            continue
-        if seen < 0.2 * expected:
-            change = pushed + 0.8 * expected / (expected - seen) * (change - pushed)
-            seen = 0.2 * expected
-        curvature = curvature + change[:, None] * (change / seen) - pushed[:, None] * (pushed / expected)
-    return curvature
+@compiled
+def _correct(curvature: Array, step: Array, change: Array) -> None:
+    """Apply Powell's damped BFGS update, which keeps the matrix positive definite."""
+    size = len(step)
+    pushed, expected, seen = np.zeros(size), 0.0, 0.0
+    for i in range(size):
+        for j in range(size):
+            pushed[i] += curvature[i, j] * step[j]
+        expected += step[i] * pushed[i]
+        seen += step[i] * change[i]
+    if expected > 0:
+        trust = 1.0 if seen >= 0.2 * expected else 0.8 * expected / (expected - seen)
+        for i in range(size):
+            for j in range(size):
+                blend = (pushed[i] + trust * (change[i] - pushed[i])) * (pushed[j] + trust * (change[j] - pushed[j]))
+                curvature[i, j] += blend / max(seen, 0.2 * expected) - pushed[i] * pushed[j] / expected
 
 
-def _step(gradient: Array, curvature: Array, low: Array, high: Array) -> Array:
-    """Maximize the quadratic model in a box: go towards its peak, holding each coordinate that hits a wall."""
-    step = np.zeros(len(gradient))
-    free = np.flatnonzero(np.where(gradient > 0, high > 0, low < 0))
-    while len(free):
-        slope, block = (gradient - curvature @ step)[free], curvature[free][:, free]
-        _, move, failed = lapack.dposv(block, slope)
-        if failed:
-            move = slope / (np.abs(block).sum(axis=1) + 1e-10)
-        room = np.abs(np.where(move > 0, high[free], low[free]) - step[free]) / (np.abs(move) + 1e-300)
-        wall = room.argmin()
-        step[free] += min(room[wall], 1.0) * move
-        if room[wall] >= 1:
+@compiled
+def _propose(
+    z: Array, gradient: Array, curvature: Array, lower: Array, upper: Array, radius: float
+) -> tuple[Array, float, float]:
+    """Maximize the quadratic model within the bounds and the radius, a coordinate at a time.
+
+    Returns the point, the gain it promises, and the largest move.
+    """
+    trial, slope, promised = np.empty(len(z)), np.empty(len(z)), 0.0
+    for i in range(len(z)):
+        trial[i], slope[i] = z[i], gradient[i]
+    for _ in range(5000):
+        before = promised
+        for i in range(len(z)):
+            bend = max(curvature[i, i], 0.0) + 1e-10
+            goal = min(max(trial[i] + slope[i] / bend, lower[i], z[i] - radius), upper[i], z[i] + radius)
+            move, trial[i] = goal - trial[i], goal
+            promised += move * (slope[i] - bend * move / 2)
+            for j in range(len(z)):
+                slope[j] -= curvature[i, j] * move
+        if promised - before <= 1e-12 * promised:
             break
-        free = np.delete(free, wall)
-    return step
+    stride = 0.0
+    for i in range(len(z)):
+        stride = max(stride, abs(trial[i] - z[i]))
+    return trial, promised, stride

@@ -18,9 +18,7 @@ _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the d
 def hessian(engine: Engine, z: Array, free: Array) -> Array:
     """Return the Hessian of llf in the coordinates `free`, by differences of the gradient."""
     steps = 1e-4 * np.eye(len(z))[free]
-    rows = [
-        engine.differentiate(z + step).gradient - engine.differentiate(z - step).gradient for step in steps
-    ]
+    rows = [engine.differentiate(z + step).gradient - engine.differentiate(z - step).gradient for step in steps]
     matrix = np.reshape(rows, (len(free), len(z)))[:, free] / 2e-4
     return (matrix + matrix.T) / 2
 
@@ -39,10 +37,7 @@ class Mixture(NamedTuple):
         within, between = central, 0.0
         for member, weight in zip(self.members[1:], self.weights[1:]):
             mean, variance = moments(member)
-            within, between = (
-                within + weight * (variance - central),
-                between + weight * (mean - estimate) ** 2,
-            )
+            within, between = (within + weight * (variance - central), between + weight * (mean - estimate) ** 2)
         return estimate, np.sqrt(inflation * np.maximum(within, central) + between)
 
 
@@ -57,9 +52,7 @@ def around(engine: Engine, centre: Posterior, free: Array, curvature: Array) -> 
         for sign in (-1, 1):
             for share in (1.0, 0.4):
                 z = centre.z.copy()
-                z[free] = np.clip(
-                    z[free] + sign * share * reach * vector, space.lower[free], space.upper[free]
-                )
+                z[free] = np.clip(z[free] + sign * share * reach * vector, space.lower[free], space.upper[free])
                 try:
                     member = engine.posterior(z)
                 except np.linalg.LinAlgError:

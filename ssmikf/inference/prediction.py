@@ -33,9 +33,7 @@ class Predictor:
         Outputs from this row on are not looked at.
     """
 
-    def __init__(
-        self, fitted: Problem, problem: Problem, continues: bool, low: int, high: int, cutoff: int
-    ) -> None:
+    def __init__(self, fitted: Problem, problem: Problem, continues: bool, low: int, high: int, cutoff: int) -> None:
         self.problem, self.low, self.high = problem, low, high
         design, order = problem.design, problem.noise.order
         known = _places(fitted, int(fitted.design.starts[-1]), continues)
@@ -46,11 +44,8 @@ class Predictor:
         # The filter can start at the last run of p observed rows, which fixes its state.
         rows = design.rows[: design.rows.searchsorted(min(cutoff, high))] if order else design.rows[:0]
         before = rows[: rows.searchsorted(low)]
-        runs = (
-            np.flatnonzero(before[order - 1 :] - before[: max(len(before) - order + 1, 0)] == order - 1)
-            if order
-            else []
-        )
+        lead = max(order - 1, 0)
+        runs = np.flatnonzero(before[lead:] - before[: max(len(before) - lead, 0)] == lead)
         self.first = int(before[runs[-1]] if len(runs) else before[0] if len(before) else low)
         self.unseen = np.full(high - self.first, np.inf)
         self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
@@ -109,29 +104,21 @@ class Predictor:
     def _forecast(self, z: Array, residuals: Array) -> tuple[Array, Array]:
         if self.problem.noise.order == 0:
             return np.zeros(1), np.ones(len(residuals))
-        return predict(
-            self.problem.noise.chain(z[self.problem.noise_index], len(residuals)), self.unseen, residuals
-        )
+        return predict(self.problem.noise.chain(z[self.problem.noise_index], len(residuals)), self.unseen, residuals)
 
     def _to_user(self, values: Array) -> Array:
         return values[self.low - self.first :] * self.problem.scaling.output + self.offset[:, None]
 
     def _transient_variance(self, z: Array, effect: Linear) -> Array:
         """Return what the transients that were never fitted add: exactly, or by draws if they are long."""
-        chains, total, rng = (
-            self.problem.prior.chains(z),
-            np.zeros(self.high - self.low),
-            np.random.default_rng(0),
-        )
+        chains, total, rng = (self.problem.prior.chains(z), np.zeros(self.high - self.low), np.random.default_rng(0))
         for k in self.fresh:
             length, factor = chains[k].length, Factor.of(chains[k])
             exact, width = length <= 4 * _TRANSIENT_DRAWS, 2**22 // (len(self.unseen) + length) + 1
             count = length if exact else _TRANSIENT_DRAWS
             for done in range(0, count, width):
                 size = min(width, count - done)
-                white = (
-                    np.eye(length, size, -done) if exact else rng.standard_normal((length, size)) / count**0.5
-                )
+                white = np.eye(length, size, -done) if exact else rng.standard_normal((length, size)) / count**0.5
                 theta = np.zeros((self.problem.design.size, size))
                 theta[self.problem.design.columns[k]] = factor.color(white)
                 total += (effect(theta) ** 2).sum(axis=1)

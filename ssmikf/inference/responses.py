@@ -29,9 +29,7 @@ class Response:
 
     def step(self) -> tuple[Array, Array]:
         """Return the running sums of the taps and their sd."""
-        return self._spread(
-            lambda member: (member.mean[self.taps].cumsum(), member.cumulative_variance(self.taps))
-        )
+        return self._spread(lambda member: (member.mean[self.taps].cumsum(), member.cumulative_variance(self.taps)))
 
     def gain(self) -> tuple[Array, Array]:
         """Return the sum of the taps and its sd, each of shape (1,)."""
@@ -65,10 +63,7 @@ class Response:
 
         def transform(taps: Array) -> Array:
             pieces = ((self.lags[k], taps[k : k + width]) for k in range(0, len(taps), width))
-            terms = (
-                np.exp(-2j * np.pi * frequencies * lag)[:, None] * (table[:, : len(g)] @ g)
-                for lag, g in pieces
-            )
+            terms = (np.exp(-2j * np.pi * frequencies * lag)[:, None] * (table[:, : len(g)] @ g) for lag, g in pieces)
             return np.asarray(sum(terms))
 
         return transform

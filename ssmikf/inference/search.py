@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from ..engines.base import Engine, Evaluation
+from ..engines.base import Engine, Glance
 from ..kalman.compiled import Array
 from ..terms.prior import Component
 from .ascent import Summit, ascend
@@ -14,92 +14,133 @@ from .ascent import Summit, ascend
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
 
 
-def shapes(part: Component) -> tuple[Array, tuple[int, ...]]:
-    """Return a component's grid of shape parameters, one point a row, and the grid's shape."""
-    axes = [[math.log(value) for value in h.grid] if h.lower > 0 else h.grid for h in part.hypers]
-    return np.array(list(itertools.product(*axes))), tuple(map(len, axes))
+def axes(part: Component) -> list[list[float]]:
+    """Return the values of z that the scan tries for each of a component's shape parameters."""
+    return [[math.log(value) for value in h.grid] if h.lower > 0 else list(h.grid) for h in part.hypers]
 
 
 class Search:
     """A search within bounds. Equal bounds fix a parameter."""
 
-    def __init__(self, engine: Engine, lower: Array, upper: Array) -> None:
+    def __init__(
+        self, engine: Engine, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
+    ) -> None:
         self.engine, self.lower, self.upper = engine, lower, upper
-        self.parts = engine.problem.prior.components
-        self.evaluations = 0
+        self.parts, self.maxiter, self.callback = engine.problem.prior.components, maxiter, callback
+        blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
+        self.blocks = {source.component: k for k, block in blocks for source in block.sources}
 
-    def glance(self, z: Array) -> Evaluation:
+    def glance(self, z: Array) -> Glance:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
         np.minimum(np.maximum(z, self.lower, out=z), self.upper, out=z)
-        self.evaluations += 1
         try:
             return self.engine.glance(z)
         except np.linalg.LinAlgError:
-            return Evaluation(-math.inf, 1.0)
+            return Glance(-math.inf, 1.0)
 
     def opening(self) -> Array:
         """Return a point with middling shapes, and sizes that match the share of y they explain."""
         z = np.zeros(len(self.lower))
-        for part in self.parts:
-            siblings = [
-                other for other in self.parts if other.label.split(".")[0] == part.label.split(".")[0]
-            ]
-            place = (siblings.index(part) + 1) / (len(siblings) + 1)
-            grid, counts = shapes(part)
-            point = [int(count * (place if axis == 0 else 0.5)) for axis, count in enumerate(counts)]
-            z[part.shape.start : part.shape.stop] = grid[np.ravel_multi_index(point, counts) if counts else 0]
+        for block in self.engine.problem.prior.blocks[::-1]:
+            for rank, (part, _) in enumerate(block.sources, 1):
+                for k, axis in zip(part.shape, axes(part)):  # the terms of a sum start apart
+                    z[k] = axis[int(len(axis) * (rank / (len(block.sources) + 1) if k == part.shape[0] else 0.5))]
         sizes = [part.index for part in self.parts]
         z[sizes] = math.log(10 / len(sizes))
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
         z[sizes] = math.log(max(1 / self.glance(z).scale - 1, 0.05) / len(sizes))
-        return np.clip(z, self.lower, self.upper)
+        return np.minimum(np.maximum(z, self.lower), self.upper)
 
-    def peaks(self, z: Array, part: Component) -> Iterator[tuple[float, Array]]:
-        """Scan one component's shape, and yield the local maxima from the highest down."""
-        grid, counts = shapes(part)
-        points = np.tile(z, (len(grid), 1))
-        points[:, part.shape.start : part.shape.stop] = grid
-        heights = np.array([self.glance(point).llf for point in points])
-        cells = np.indices(counts).reshape(len(counts), len(grid)).T
-        for k in np.argsort(-heights, kind="stable"):
-            if heights[k] >= heights[np.abs(cells - cells[k]).sum(axis=1) <= 1].max():
-                yield heights[k], points[k]
+    def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
+        """Scan one component's shape, and return the local maxima from the highest down."""
+        grid, glances, points = axes(part), {}, {}
+        for cell in itertools.product(*(range(len(axis)) for axis in grid)):
+            points[cell] = z.copy()
+            points[cell][part.shape.start : part.shape.stop] = [axis[k] for axis, k in zip(grid, cell)]
+            glances[cell] = self.glance(points[cell])
+        heights = {cell: glance.llf for cell, glance in glances.items()}
+        best = max(heights, key=heights.__getitem__)
+        for cell, glance in glances.items():
+            if math.dist(cell, best) > 1:  # the climb from the best will see to its neighbours
+                glances[cell], points[cell] = self._resized(points[cell], glance, part, max(heights.values()))
+                heights[cell] = glances[cell].llf
 
-    def climb(self, z: Array, tolerance: float, maxiter: int, callback: Callable | None = None) -> Summit:
+        def beside(cell: tuple[int, ...], axis: int) -> list[float]:
+            return [heights.get((*cell[:axis], cell[axis] + k, *cell[axis + 1 :]), -math.inf) for k in (-1, 1)]
+
+        found = []
+        for cell, height in heights.items():
+            sides = [beside(cell, axis) for axis in range(len(grid))]
+            if all(height >= max(pair) for pair in sides):
+                for k, axis, place, (left, right) in zip(part.shape, grid, cell, sides):
+                    if -math.inf < left + right < 2 * height:  # move to the top of a parabola
+                        shift = (right - left) / (2 * height - left - right) / 2
+                        points[cell][k] += shift * (axis[place + 1] - axis[place - 1]) / 2
+                points[cell][part.index] += 1.3 * self._pull(glances[cell], part)[0]
+                found.append((height, points[cell]))
+        return sorted(found, key=lambda peak: -peak[0])
+
+    def _resized(self, z: Array, glance: Glance, part: Component, top: float) -> tuple[Glance, Array]:
+        """Move a scanned point towards its own best size, while that could bring it level with the `top`.
+
+        A slow decay with a large size is often a separate peak, which one size for all shapes would miss.
+        """
+        for _ in range(6):
+            move, gain = self._pull(glance, part)
+            if gain < 0.5 or glance.llf + (8 if move > 0 else 1.5) * gain < top - _RIVAL:
+                break
+            trial = z.copy()
+            trial[part.index] += 1.5 * move if move > 0 else move
+            seen = self.glance(trial)
+            if seen.llf <= glance.llf:
+                break
+            z, glance = trial, seen
+        return glance, z
+
+    def _pull(self, glance: Glance, part: Component) -> tuple[float, float]:
+        """Return MacKay's update of a component's log size, and the llf that it should gain."""
+        determined, length = glance.pulls[self.blocks[part]] if glance.pulls else (0.0, 0.0)
+        if min(determined, length) < 1e-3:
+            return 0.0, 0.0
+        move = math.log(length / determined)
+        return move, (length - determined * (1 + move)) / 2
+
+    def climb(self, z: Array) -> Summit:
         """Ascend from `z`."""
-        summit = ascend(self.engine.differentiate, z, self.lower, self.upper, tolerance, maxiter, callback)
-        self.evaluations += summit.steps + 1
-        return summit
+        return ascend(
+            self.engine.differentiate, z, self.lower, self.upper, maxiter=self.maxiter, callback=self.callback
+        )
 
-    def run(self, tolerance: float = 1e-6, maxiter: int = 200, callback: Callable | None = None) -> Summit:
+    def run(self) -> Summit:
         """Return the highest summit found."""
         z, starts = self.opening(), []
         for part in self.parts:
-            peaks = list(self.peaks(z, part))
+            peaks = self.peaks(z, part)
             z = peaks[0][1]
             starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
-        best = max((self.climb(z, tolerance, maxiter, callback) for z in starts), key=_height)
-        if len(z) <= 2:
-            return best
-        # With more parameters the first scan saw each shape with the others far from their best.
-        for part in self.parts:
-            best = self._revisit(best, part, tolerance, maxiter, callback)
+        best = max(map(self.climb, starts), key=_height)
+        if len(z) > 2:  # the first scan saw each shape with the other parameters far from their best
+            for part in self.parts:
+                best = self._revisit(best, part)
         return best
 
-    def _revisit(
-        self, best: Summit, part: Component, tolerance: float, maxiter: int, callback: Callable | None
-    ) -> Summit:
-        z, where = best.z.copy(), slice(part.shape.start, part.shape.stop)
+    def _revisit(self, best: Summit, part: Component) -> Summit:
+        z = best.z.copy()
         faint = math.log(10 / self.engine.problem.design.dof)
         vanished = z[part.index] < faint - 3
-        z[part.index] = max(z[part.index], faint)
-        spacing = np.array([np.ptp(axis) / max(len(set(axis)) - 1, 1) for axis in shapes(part)[0].T])
-        for height, point in itertools.islice(self.peaks(z, part), 2):
-            elsewhere = (np.abs(point[where] - best.z[where]) > 1.01 * spacing).any()
-            if height > _height(best) or (elsewhere and not vanished and height > _height(best) - _RIVAL):
-                best = max(best, self.climb(point, tolerance, maxiter, callback), key=_height)
+        peaks = []
+        for size in (faint, 2.0) if vanished else (max(z[part.index], faint),):
+            z[part.index] = size
+            peaks += self.peaks(z, part)[:2]
+        for height, point in peaks:
+            elsewhere = any(
+                abs(point[k] - min(max(best.z[k], axis[0]), axis[-1])) > (axis[-1] - axis[0]) / max(len(axis) - 1, 1)
+                for k, axis in zip(part.shape, axes(part))
+            )
+            if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
+                best = max(best, self.climb(point), key=_height)
         return best
 
 
 def _height(summit: Summit) -> float:
-    return summit.evaluation.llf
+    return summit.llf

@@ -43,8 +43,8 @@ class Chain(NamedTuple):
     @property
     def real(self) -> "Chain":
         """The chain without its complex step."""
-        transition, noise, initial, output = (np.ascontiguousarray(part.real) for part in self[:4])
-        return Chain(transition, noise, initial, output, self.length)
+        transition, noise, initial, output, length = self
+        return Chain(transition.real.copy(), noise.real.copy(), initial.real.copy(), output.real.copy(), length)
 
     def scaled(self, variance: complex) -> "Chain":
         """Return the chain whose covariance is `variance` times this one's."""

@@ -15,8 +15,8 @@ STEP = 1e-20
 
 def compiled(function: Function) -> Function:
     """Compile with numba, cache on disk, and let sums be vectorized."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return cast(Function, numba.njit(**options)(function))
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    return cast(Function, jit(function))
 
 
 def nudged(point: Array, index: int) -> Array:

@@ -27,11 +27,11 @@ def matrix(chain: Chain) -> Array:
     return multiply(chain, np.eye(chain.length))
 
 
-def contract(chain: Chain, weights: Array, vector: Array) -> tuple[complex, Array]:
-    """Return trace(K weights) and K vector, reading only the lower triangle of `weights`."""
+def contract(chain: Chain, gram: Array, root: Array, vector: Array, start: int) -> tuple[complex, Array]:
+    """Return trace(K (gram - root root')) and K vector, for the rows and columns from `start` on."""
     links = _links(*chain)[0]
-    product = _multiply(chain.transition, chain.output, links, vector.reshape(-1, 1))
-    return _trace(chain.transition, chain.output, links, weights), product[:, 0]
+    product = _multiply(chain.transition, chain.output, links, vector[start : start + chain.length, None])
+    return _trace(chain.transition, chain.output, links, gram, root, start), product[:, 0]
 
 
 @compiled
@@ -94,30 +94,44 @@ def _multiply(transition: Array, output: Array, links: Array, columns: Array) ->
 
 
 @compiled
-def _trace(transition: Array, output: Array, links: Array, weights: Array) -> complex:
+def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Array, start: int) -> complex:
     n, p = links.shape
-    # Column s of the state is link[s] carried to t. Real and imaginary parts are kept apart
-    # so that the loops over s vectorize; the product of two imaginary parts is negligible.
-    real, imag = np.zeros((2, p, n)), np.zeros((2, p, n))
+    width = root.shape[1]
+    # The first `width` columns of the state sum link[s] root[s], carried to t; column width + s is
+    # link[s] alone. Real and imaginary parts are kept apart so that the loops vectorize.
+    real, imag = np.zeros((2, p, width + n)), np.zeros((2, p, width + n))
     total = 0j
     for t in range(n):
-        a, c, new = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1), t & 1
-        row = weights[t]
+        a, c, new = min(t, len(transition) - 1), min(t, len(output) - 1), t & 1
+        plus, minus = gram[start + t, start:], root[start + t]
+        diagonal = plus[t]
+        for k in range(width):
+            diagonal -= minus[k] * minus[k]
         for i in range(p):
-            x, dx = real[new, i], imag[new, i]
+            x, dx, link = real[new, i], imag[new, i], links[t, i]
+            late, dlate = x[width:], dx[width:]
+            value = slope = 0.0
+            for k in range(width):
+                value -= minus[k] * x[k]
+                slope -= minus[k] * dx[k]
+                x[k] += link.real * minus[k]
+                dx[k] += link.imag * minus[k]
             for s in range(t):
-                x[s] = dx[s] = 0.0
+                value += plus[s] * late[s]
+                slope += plus[s] * dlate[s]
+            late[t], dlate[t] = link.real, link.imag
+            total += output[c, i] * (2 * complex(value, slope) + diagonal * link)
+        for i in range(p):
+            x, dx, fresh = real[1 - new, i], imag[1 - new, i], True
             for j in range(p):
                 move, dmove = transition[a, i, j].real, transition[a, i, j].imag
-                if move != 0 or dmove != 0:
-                    old, dold = real[1 - new, j], imag[1 - new, j]
-                    for s in range(t):
-                        x[s] += move * old[s]
-                        dx[s] += move * dold[s] + dmove * old[s]
-            x[t], dx[t] = links[t, i].real, links[t, i].imag
-            value = slope = 0.0
-            for s in range(t):
-                value += row[s] * x[s]
-                slope += row[s] * dx[s]
-            total += output[c, i] * (2 * complex(value, slope) + row[t] * links[t, i])
+                old, dold = real[new, j], imag[new, j]
+                if fresh:
+                    for k in range(width + t + 1):
+                        x[k], dx[k] = move * old[k], move * dold[k] + dmove * old[k]
+                elif move != 0 or dmove != 0:
+                    for k in range(width + t + 1):
+                        x[k] += move * old[k]
+                        dx[k] += move * dold[k] + dmove * old[k]
+                fresh = False
     return total

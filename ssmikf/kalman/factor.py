@@ -24,10 +24,7 @@ class Factor(NamedTuple):
     @classmethod
     def of(cls, chain: Chain) -> "Factor":
         """Factor the covariance of a real chain."""
-        roots = _roots(chain.noise[: chain.length]), _roots(chain.initial[None])[0]
-        return cls(
-            chain.transition, chain.output, _gains(chain.transition, *roots, chain.output, chain.length)
-        )
+        return cls(chain.transition, chain.output, _gains(*chain))
 
     def color(self, white: Array) -> Array:
         """Return L times an array of shape (length, k); white noise gives draws of the chain."""
@@ -65,8 +62,9 @@ def _roots(covariances: Array) -> Array:
 
 
 @compiled
-def _gains(transition: Array, noise_root: Array, initial_root: Array, output: Array, n: int) -> Array:
-    p = len(initial_root)
+def _gains(transition: Array, noise: Array, initial: Array, output: Array, n: int) -> Array:
+    p = len(initial)
+    noise_root, initial_root = _roots(noise[:n]), _roots(initial.reshape(1, p, p))[0]
     gains = np.empty((n, p))
     # Row 0 is g and rows 1..p are x, in terms of 2p independent shocks.
     array = np.zeros((p + 1, 2 * p))

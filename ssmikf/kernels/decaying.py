@@ -64,7 +64,9 @@ class SSMiS2(SDEKernel):
     name = "ssmis2"
 
     def hypers(self, length: int) -> list[Hyper]:
-        return [decay_rate("beta", length, 2)]
+        # The diffusion fades like 1 / t by itself, so far slower rates than the window's matter.
+        beta = decay_rate("beta", length, 2)
+        return [beta._replace(grid=[beta.grid[0] / 10, *beta.grid])]
 
     def sde(self, beta: complex) -> SDE:
         return SDE([[-beta]], lambda t: 1 / (t[:, None, None] + 1), [1], [[0]], beta)

@@ -7,10 +7,9 @@ and nothing in it underflows however long the window is.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array, compiled
@@ -33,10 +32,10 @@ class SDE(NamedTuple):
         The slowest decay rate of `A`, where that can be below `fade`.
     """
 
-    A: ArrayLike
-    B: ArrayLike | Callable[[Array], Array]
-    C: ArrayLike
-    O: ArrayLike
+    A: Any
+    B: Any
+    C: Any
+    O: Any
     fade: complex = 0.0
     slowest: complex | None = None
 
@@ -45,7 +44,8 @@ def discretize(sde: SDE, length: int) -> Chain:
     """Return the chain of g(1), ..., g(length), with complex arrays."""
     rate = sde.slowest if sde.slowest is not None and sde.slowest.real < sde.fade.real else sde.fade
     drift = np.array(sde.A, complex)
-    drift.flat[:: len(drift) + 1] += rate
+    for i in range(len(drift)):
+        drift[i, i] += rate
     if callable(sde.B):
         transition = _step(drift, np.zeros((len(drift), 1), complex))[0]
         noise = _quadrature(drift, sde.B, sde.fade - rate, length)
@@ -57,7 +57,7 @@ def discretize(sde: SDE, length: int) -> Chain:
             own = drift + (sde.fade - rate) * np.eye(len(drift))
             faded = envelope(np.ones(1, complex), complex(2 * (sde.fade - rate)), length)
             noise = faded[:, :, None] * _step(own, np.array(sde.B, complex))[1]
-    initial = transition @ np.array(sde.O, complex) @ transition.T + noise[0]
+    initial = transition.dot(sde.O).dot(transition.T) + noise[0]
     output = envelope(np.array(sde.C, complex), complex(rate), length)
     return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
 
@@ -129,7 +129,7 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
     p = len(drift)
     size = 0.0
     for entry in drift.flat:
-        size += abs(entry.real)
+        size += abs(entry)
     doublings = 0
     while size > 0.25 * 2.0**doublings:
         doublings += 1
@@ -147,6 +147,8 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
                 flow[i, j] += weight * power[i, j]
                 noise[i, j] += weight * time / order * term[i, j]
                 term[i, j] = moved[i, j] + moved[j, i]
+        if size == 0:
+            break
         power = _product(drift, power, False)
         weight *= time / order
     for _ in range(doublings):

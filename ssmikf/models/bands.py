@@ -1,11 +1,15 @@
 """The Dataset form that every estimate with a band is returned in."""
 
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from scipy import special
 
 from ..kalman.compiled import Array
+
+_NAMES = ("estimate", "sd", "lower", "upper")
 
 
 def quantile(alpha: float) -> float:
@@ -17,6 +21,20 @@ def quantile(alpha: float) -> float:
 
 def banded(estimate: Array, sd: Array, coords: dict[str, Any], alpha: float) -> xr.Dataset:
     """Return `estimate`, `sd`, `lower` and `upper` over `coords`."""
-    reach, dims = quantile(alpha) * sd, tuple(coords)
-    values = {"estimate": estimate, "sd": sd, "lower": estimate - reach, "upper": estimate + reach}
-    return xr.Dataset({name: (dims, value) for name, value in values.items()}, coords, {"alpha": alpha})
+    reach = quantile(alpha) * sd
+    small = all(isinstance(labels, tuple | range) and len(labels) < 10_000 for labels in coords.values())
+    out = (_cached_frame if small else _frame)(*coords.items())
+    out = out.copy(data=dict(zip(_NAMES, (estimate, sd, estimate - reach, estimate + reach))))
+    out.attrs = {"alpha": alpha}
+    return out
+
+
+def _frame(*coords: tuple[str, Any]) -> xr.Dataset:
+    axes = {dim: np.arange(v.start, v.stop) if isinstance(v, range) else v for dim, v in coords}
+    axes = {dim: list(v) if isinstance(v, tuple) else v for dim, v in axes.items()}
+    blank = np.broadcast_to(np.nan, [len(labels) for labels in axes.values()])
+    return xr.Dataset(dict.fromkeys(_NAMES, (tuple(axes), blank)), axes)
+
+
+# Making a Dataset's indexes takes as long as a tenth of a small fit.
+_cached_frame = lru_cache(maxsize=32)(_frame)

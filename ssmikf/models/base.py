@@ -88,9 +88,7 @@ class EngineModel(MLEModel):
 
     def handle_params(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
         """Return the whole parameter vector. A Series or a dict is matched by name."""
-        names = [
-            name for name in self.param_names if includes_fixed or name not in (self._fixed_params or ())
-        ]
+        names = [name for name in self.param_names if includes_fixed or name not in (self._fixed_params or ())]
         if hasattr(params, "keys") and all(isinstance(key, str) for key in params.keys()):  # noqa: SIM118
             if missing := [name for name in names if name not in params]:
                 raise ValueError(f"no value is given for {missing}")
@@ -106,17 +104,11 @@ class EngineModel(MLEModel):
         fixed = () if includes_fixed else self._fixed_params or ()
         return np.array([k for k, name in enumerate(self._space.names) if name not in fixed], int)
 
-    def update(
-        self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any
-    ) -> Array:
+    def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
         """Put the noise parameters into `ssm`, and return the whole parameter vector."""
         z, problem = self._coordinates(params, transformed, includes_fixed), self._engine.problem
         chain = problem.noise.chain(z[problem.noise_index])
-        self["design"], self["transition"], self["state_cov"] = (
-            chain.output,
-            chain.transition[0],
-            chain.noise[0],
-        )
+        self["design"], self["transition"], self["state_cov"] = (chain.output, chain.transition[0], chain.noise[0])
         self["selection"] = np.eye(chain.states)
         return self._space.to_params(z)
 
@@ -199,17 +191,13 @@ class EngineModel(MLEModel):
         -------
         results, or ndarray
         """
-        search = Search(self._engine, *self._bounds())
+        search = Search(self._engine, *self._bounds(), maxiter, callback)
         if start_params is None:
-            summit = search.run(maxiter=maxiter, callback=callback)
+            summit = search.run()
         else:
-            summit = search.climb(
-                self._coordinates(start_params, transformed, includes_fixed), 1e-6, maxiter, callback
-            )
+            summit = search.climb(self._coordinates(start_params, transformed, includes_fixed))
         if not summit.converged:
-            warnings.warn(
-                f"the likelihood was still rising after {maxiter} steps", ConvergenceWarning, stacklevel=2
-            )
+            warnings.warn(f"the likelihood was still rising after {maxiter} steps", ConvergenceWarning, stacklevel=2)
         return self._space.to_params(summit.z) if return_params else self._results(summit.z, summit)
 
     def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:

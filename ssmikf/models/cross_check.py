@@ -29,22 +29,18 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
     estimate = results._estimate
     problem, own = estimate.problem, estimate.posterior
     if engines is None:
-        engines = [
-            name for name in ENGINES if name != results.engine and memory(name, problem) < MEMORY_LIMIT / 8
-        ]
+        engines = [name for name in ENGINES if name != results.engine and memory(name, problem) < MEMORY_LIMIT / 8]
         if not engines:
             raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")
     rows = {}
     for name in engines:
-        other = make_engine(
-            choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance
-        ).posterior(own.z)
+        other = make_engine(choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance).posterior(
+            own.z
+        )
         means, sds = [], []
         for taps in map(problem.taps, problem.spec.lags):
             means.append([own.mean[taps], other.mean[taps]])
             sds.append(np.sqrt([own.variance(taps), other.variance(taps)]))
         gap = abs(other.evaluation.llf - own.evaluation.llf) / max(abs(own.evaluation.llf), 1)
-        rows[name] = [gap, *(np.abs(a - b).max() / np.abs(a).max() for a, b in map(np.hstack, (means, sds)))]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["llf", "estimate", "sd"]).rename_axis(
-        "engine"
-    )
+        rows[name] = [gap, *(np.abs(a - b).max() / np.abs(a).max() for a, b in (np.hstack(means), np.hstack(sds)))]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["llf", "estimate", "sd"]).rename_axis("engine")

@@ -162,9 +162,7 @@ class FIR(EngineModel):
             for block, span, chain in zip(problem.prior.blocks, problem.design.spans, chains):
                 if block.input == name:
                     where = np.array(span.lags) - lags.start
-                    out[name][np.ix_(where, where)] = (
-                        covariance.matrix(chain) / problem.scaling.inputs[name].scale ** 2
-                    )
+                    out[name][np.ix_(where, where)] = covariance.matrix(chain) / problem.scaling.inputs[name].scale ** 2
         return out
 
     def to_statespace(self) -> MLEModel:

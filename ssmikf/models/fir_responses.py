@@ -25,14 +25,11 @@ class ResponseResults(EngineResults):
         self, pick: Callable[[Response], tuple[Array, Array]], alpha: float, conditional: bool
     ) -> xr.Dataset:
         responses = self._responses(conditional)
-        low, high = (
-            min(r.lags.start for r in responses.values()),
-            max(r.lags.stop for r in responses.values()),
-        )
+        low, high = (min(r.lags.start for r in responses.values()), max(r.lags.stop for r in responses.values()))
         values = np.full((2, len(responses), high - low), np.nan)
         for k, response in enumerate(responses.values()):
             values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response)
-        return banded(values[0], values[1], {"input": list(responses), "lag": np.arange(low, high)}, alpha)
+        return banded(values[0], values[1], {"input": tuple(responses), "lag": range(low, high)}, alpha)
 
     def get_impulse_response(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the taps g(k) with pointwise bands.
@@ -61,7 +58,7 @@ class ResponseResults(EngineResults):
         """Return the sum of the taps, over ``input``. Arguments are those of `get_impulse_response`."""
         responses = self._responses(conditional)
         estimate, sd = np.hstack([response.gain() for response in responses.values()])
-        return banded(estimate, sd, {"input": list(responses)}, alpha)
+        return banded(estimate, sd, {"input": tuple(responses)}, alpha)
 
     def get_frequency_response(
         self, frequencies: Any = None, alpha: float = 0.05, conditional: bool = False
@@ -89,16 +86,14 @@ class ResponseResults(EngineResults):
             grid = frequencies = np.atleast_1d(np.asarray(frequencies, float))
             if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
                 raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
-        value, along, across = map(
-            np.array, zip(*(response.frequency(grid) for response in responses.values()))
-        )
+        value, along, across = map(np.array, zip(*(response.frequency(grid) for response in responses.values())))
         size, phase = np.abs(value), np.unwrap(np.angle(value))
-        out = banded(size, along, {"input": list(responses), "frequency": frequencies}, alpha)
+        out = banded(size, along, {"input": tuple(responses), "frequency": frequencies}, alpha)
         # Where the band around the complex value takes in zero, the phase could be anything.
         ratio = quantile(alpha) * across / np.maximum(size, 1e-300)
         reach = np.where((ratio < 1) & (out.lower.values > 0), np.arcsin(np.minimum(ratio, 1)), np.pi)
         phases = {"phase": phase, "phase_lower": phase - reach, "phase_upper": phase + reach}
-        return out.assign(lower=out.lower.clip(0), **{name: (out.sd.dims, v) for name, v in phases.items()})
+        return out.assign({name: (out.sd.dims, v) for name, v in phases.items()}, lower=out.lower.clip(0))
 
     def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the coefficients of the trend and `exog`, over ``effect``.

@@ -31,9 +31,7 @@ class FIRResults(ResponseResults):
     labels, so they may include the history. A single number stands for a constant.
     """
 
-    def __init__(
-        self, model: Any, estimate: Estimate, summit: Summit | None = None, continues: bool = True
-    ) -> None:
+    def __init__(self, model: Any, estimate: Estimate, summit: Summit | None = None, continues: bool = True) -> None:
         super().__init__(model, estimate, summit, model._record.timeline is not None)
         self._record: Record = model._record
         self._continues, self._kept = continues, model._problem is not estimate.problem
@@ -70,9 +68,7 @@ class FIRResults(ResponseResults):
         own: Problem = self.model._problem
         record, ahead = self._record, max(high - len(self._record), 0)
         if not self.model._origin <= low < high:
-            raise ValueError(
-                "the rows to predict must not start before the data do, nor end before they start"
-            )
+            raise ValueError("the rows to predict must not start before the data do, nor end before they start")
         if ahead or inputs is not None or exog is not None or len(own.records) > 1:
             record = continued(record, inputs, exog, ahead)
             record = replace(record, output=np.append(record.output, np.full(ahead, np.nan)))
@@ -80,9 +76,7 @@ class FIRResults(ResponseResults):
             own = assemble([record], own.spec, own.scaling, own.pads[-1:])
         return Predictor(self._estimate.problem, own, self._continues, low, high, cutoff)
 
-    def _request(
-        self, start: Any, end: Any, dynamic: Any, inputs: Any, exog: Any, signal_only: bool
-    ) -> Predictor:
+    def _request(self, start: Any, end: Any, dynamic: Any, inputs: Any, exog: Any, signal_only: bool) -> Predictor:
         low = self._position(0 if start is None else start)
         high = max(len(self._record), low + 1) if end is None else self._position(end, last=True) + 1
         if isinstance(dynamic, bool | np.bool_):
@@ -125,9 +119,7 @@ class FIRResults(ResponseResults):
         statsmodels.tsa.base.prediction.PredictionResults
         """
         predictor = self._request(start, end, dynamic, inputs, exog, signal_only)
-        mean, sd = self._estimate.mixture(conditional).spread(
-            partial(predictor.moments, noise=not signal_only)
-        )
+        mean, sd = self._estimate.mixture(conditional).spread(partial(predictor.moments, noise=not signal_only))
         return PredictionResults(self._wrap(mean, predictor), self._wrap(sd**2, predictor, "var_pred_mean"))
 
     def predict(
@@ -251,21 +243,14 @@ class FIRResults(ResponseResults):
         return assemble([record], problem.spec, problem.scaling)
 
     def _refit(self, model: Any, start: Any, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
-        fixed = {
-            name: value for name, value in zip(model.param_names, self._params) if name in self.fixed_params
-        }
+        fixed = {name: value for name, value in zip(model.param_names, self._params) if name in self.fixed_params}
         with model.fix_params(fixed):
             if fit_kwargs is None:
                 return model.smooth(self._params, includes_fixed=True)
             return model.fit(**{"start_params": start, "includes_fixed": True, **fit_kwargs})
 
     def apply(
-        self,
-        endog: Any,
-        inputs: Any = None,
-        exog: Any = None,
-        refit: bool = False,
-        fit_kwargs: dict | None = None,
+        self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: dict | None = None
     ) -> "FIRResults":
         """Carry the fit over to another record, as for validation. The response is kept.
 
@@ -293,12 +278,7 @@ class FIRResults(ResponseResults):
         return record
 
     def append(
-        self,
-        endog: Any,
-        inputs: Any = None,
-        exog: Any = None,
-        refit: bool = False,
-        fit_kwargs: dict | None = None,
+        self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: dict | None = None
     ) -> "FIRResults":
         """Add later rows to the sample, and update the response with them.
 
@@ -333,9 +313,7 @@ class FIRResults(ResponseResults):
         """
         own = self.model._problem
         problem = assemble([self._longer(endog, inputs, exog)], own.spec, own.scaling, own.pads[-1:])
-        return FIRResults(
-            self.model._derive(problem, len(self._record)), self._estimate, continues=self._continues
-        )
+        return FIRResults(self.model._derive(problem, len(self._record)), self._estimate, continues=self._continues)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return tables of the model, its gains, effects, hyperparameters and residual tests.
@@ -356,13 +334,10 @@ class FIRResults(ResponseResults):
 def _require_future(record: Record, problem: Problem, low: int, high: int) -> None:
     """Refuse rows `low` to `high` - 1 if an input or regressor ends too soon for them."""
     needs = [
-        ("inputs", name, track, high - max(problem.spec.lags[name].start, 0))
-        for name, track in record.inputs.items()
+        ("inputs", name, track, high - max(problem.spec.lags[name].start, 0)) for name, track in record.inputs.items()
     ]
     needs += [("exog", name, track, high) for name, track in record.exog.items()]
     for argument, name, track, stop in needs:
         if low < high and track.stop < stop:
             known, needed = record.labels(np.array([track.stop - 1, stop - 1]))
-            raise ValueError(
-                f"{name!r} is known up to {known} but is needed up to {needed}; pass {argument}="
-            )
+            raise ValueError(f"{name!r} is known up to {known} but is needed up to {needed}; pass {argument}=")

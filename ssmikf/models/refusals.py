@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 Class = TypeVar("Class", bound=type)
-USE_STATESPACE = (
-    "the filter does not run along time here; model.to_statespace() gives a model in which it does"
-)
+USE_STATESPACE = "the filter does not run along time here; model.to_statespace() gives a model in which it does"
 
 
 class NotAvailable(NotImplementedError, AttributeError):

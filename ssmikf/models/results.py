@@ -57,9 +57,7 @@ class Estimate:
                 break
             inside[np.flatnonzero(inside)[np.abs(vectors[:, 0]).argmax()]] = False
         out = np.full((len(self.z),) * 2, np.nan)
-        out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(
-            self.curvature[np.ix_(inside, inside)]
-        )
+        out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(self.curvature[np.ix_(inside, inside)])
         return out
 
 
@@ -98,9 +96,7 @@ class EngineResults(MLEResults):
         self.nobs_effective = model._problem.design.dof
         self.df_model = len(estimate.free) + (estimate.engine.noise_variance is None)
         self.df_resid = self.nobs_effective - self.df_model
-        self.mle_retvals = (
-            {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
-        )
+        self.mle_retvals = {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
         self.mle_settings = {"optimizer": None if summit is None else "trust-region Newton"}
 
     def _by_name(self, values: Array, columns: Any = None) -> Any:
@@ -155,9 +151,7 @@ class EngineResults(MLEResults):
 
     def cov_params(self, *args: Any, **kwargs: Any) -> Any:
         """Return the covariance of the hyperparameters, or of contrasts as in statsmodels."""
-        return (
-            MLEResults.cov_params(self._plain, *args, **kwargs) if args or kwargs else self.cov_params_approx
-        )
+        return MLEResults.cov_params(self._plain, *args, **kwargs) if args or kwargs else self.cov_params_approx
 
     @cached_property
     def _plain(self) -> "EngineResults":
@@ -252,9 +246,7 @@ class EngineResults(MLEResults):
         """Return the variance ratio of the last third to the first, and its p-value, shape (1, 2)."""
         return MLEResults.test_heteroskedasticity(self._testable, method, *args, **kwargs)
 
-    def test_serial_correlation(
-        self, method: str | None = None, df_adjust: bool = False, lags: Any = None
-    ) -> Array:
+    def test_serial_correlation(self, method: str | None = None, df_adjust: bool = False, lags: Any = None) -> Array:
         """Test the innovations for serial correlation.
 
         Parameters
@@ -273,7 +265,7 @@ class EngineResults(MLEResults):
         if method not in (None, "ljungbox", "boxpierce"):
             raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
         lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
-        lags = np.arange(1, lags + 1) if np.isscalar(lags) else np.asarray(lags)
+        lags = np.arange(1, lags + 1) if np.ndim(lags) == 0 else np.asarray(lags)
         fitted = len(self._estimate.problem.noise.parameters) if df_adjust else 0
         return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
 

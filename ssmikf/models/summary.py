@@ -60,7 +60,7 @@ def summarize(results: Any, alpha: float, title: str) -> Summary:
         summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
     if len(results._errors) >= 10:
         summary.tables.append(_tests(results))
-    notes = [f"{count:,} rows are left out for {reason}." for reason, count in problem.left_out.items()]
+    notes = [f"Rows left out for {reason}: {count:,}" for reason, count in problem.left_out.items()]
     if results.llf_se:
         notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
     summary.add_extra_txt([*equation(problem), *notes])
@@ -99,4 +99,4 @@ def _tests(results: Any) -> SimpleTable:
         "Prob(H)": variance[1],
     }
     right = dict(zip(["Jarque-Bera (JB)", "Prob(JB)", "Skew", "Kurtosis"], normality))
-    return _pairs(*({name: f"{value:.2f}" for name, value in half.items()} for half in (left, right)))
+    return _pairs({k: f"{v:.2f}" for k, v in left.items()}, {k: f"{v:.2f}" for k, v in right.items()})

@@ -1,5 +1,6 @@
 """The hyperparameter vector, and the coordinates z in which it is searched."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,11 @@ class Parameter(NamedTuple):
     lower: float
     upper: float
     log: bool = False
+
+    @classmethod
+    def between(cls, name: str, lower: float, upper: float) -> "Parameter":
+        """Return a parameter with these bounds of its own, on a log scale if they are positive."""
+        return cls(name, math.log(lower), math.log(upper), True) if lower > 0 else cls(name, lower, upper)
 
 
 def levinson(partial: Array) -> tuple[Array, Array]:

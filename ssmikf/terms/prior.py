@@ -4,6 +4,7 @@ A kernel's size is `snr`: the sum of its prior variances times the input's varia
 variance of the noise's innovations. That has no units and hardly moves when the decay does.
 """
 
+import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import numpy as np
 
 from ..kalman import covariance
 from ..kalman.chain import Chain, add
-from ..kalman.compiled import Array, nudged
+from ..kalman.compiled import Array, compiled, nudged
 from ..kernels.base import Hyper, Kernel
 from .parameters import Parameter
 
@@ -49,31 +50,22 @@ class Component:
         # Past the upper bound on snr, rounding in Z'Z would rival the residual.
         bounds = 1e-6 / (rows * self.length), min(1e11, 1e14 / rows)
         hypers = [Hyper("snr", *bounds, ()), *self.hypers]
-        return [
-            Parameter(
-                f"{self.label}.{name}", *(map(math.log, (low, high)) if low > 0 else (low, high)), low > 0
-            )
-            for name, low, high, _ in hypers
-        ]
+        return [Parameter.between(f"{self.label}.{name}", low, high) for name, low, high, _ in hypers]
 
     def values(self, z: Array) -> dict[str, Any]:
         """Return all of the kernel's hyperparameters by name."""
-        free = {
-            h.name: (np.exp(z[k]) if h.lower > 0 else z[k]).item() for h, k in zip(self.hypers, self.shape)
-        }
+        free = {h.name: (np.exp(z[k]) if h.lower > 0 else z[k]).item() for h, k in zip(self.hypers, self.shape)}
         return self.kernel.values | free
 
     def sized(self, z: Array) -> Sized:
         """Return the chain at `z`, in complex arrays."""
         chain = self.kernel.build(self.length, **self.values(z))
-        variances = covariance.variances(chain)
-        total = variances.sum().item()
+        total, moment = _sums(covariance.variances(chain))
         if not 0 < total.real < math.inf:
             raise np.linalg.LinAlgError(
                 f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
             )
-        mean_lag = np.dot(variances, np.arange(1.0, self.length + 1)).item() / total
-        return Sized(chain.scaled(np.exp(z[self.index]) / total), mean_lag)
+        return Sized(chain.scaled(cmath.exp(z[self.index]) / total), moment / total)
 
     def linearized(self, z: Array) -> list[Sized]:
         """Return the chain with a complex step in each shape parameter, or once if there is none."""
@@ -115,6 +107,13 @@ class Prior:
 
     def combine(self, sized: dict[Component, Sized]) -> list[Chain]:
         """Return each block's chain from those of the components."""
-        return [
-            add([source.chain(sized[source.component]) for source in block.sources]) for block in self.blocks
-        ]
+        return [add([source.chain(sized[source.component]) for source in block.sources]) for block in self.blocks]
+
+
+@compiled
+def _sums(variances: Array) -> tuple[complex, complex]:
+    total = moment = 0j
+    for t in range(len(variances)):
+        total += variances[t]
+        moment += variances[t] * (t + 1)
+    return total, moment

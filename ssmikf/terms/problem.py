@@ -74,20 +74,14 @@ def assemble(
     records: list[Record], spec: Specification, scaling: Scaling | None = None, pads: Sequence[Pads] = ()
 ) -> Problem:
     """Build the problem. To carry on from another, pass its `scaling` and the `pads` of its records."""
-    pads = [
-        *pads,
-        *({k: padding(track, spec.initial) for k, track in r.inputs.items()} for r in records[len(pads) :]),
-    ]
+    pads = [*pads, *({k: padding(track, spec.initial) for k, track in r.inputs.items()} for r in records[len(pads) :])]
     rows, left_out = [], dict[str, int]()
     for record, pad in zip(records, pads):
         used, reasons = usable_rows(record, spec, pad)
         rows.append(used)
         left_out |= {reason: left_out.get(reason, 0) + count for reason, count in reasons.items()}
     if scaling is None:
-        count, needed = (
-            sum(map(len, rows)),
-            len(TRENDS[spec.trend]) + len(records[0].exog) + spec.noise.order + 2,
-        )
+        count, needed = (sum(map(len, rows)), len(TRENDS[spec.trend]) + len(records[0].exog) + spec.noise.order + 2)
         if count < needed:
             why = "".join(f"; {rows} left out for {reason}" for reason, rows in left_out.items())
             raise ValueError(f"only {count} rows can be used and the model needs {needed}{why}")
@@ -118,24 +112,16 @@ def assemble(
 
     effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
     spans += [Span(_end_to_end(list(column), starts)) for column in zip(*effects)]
-    all_rows = (
-        rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
-    )
-    design = Design(
-        spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts)
-    )
+    all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
+    design = Design(spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts))
     return Problem(design, Prior(components, blocks), spec.noise, scaling, spec, records, pads, left_out)
 
 
-def _components(
-    label: str, spec: Specification, name: str, length: int, before: list[Component]
-) -> list[Component]:
+def _components(label: str, spec: Specification, name: str, length: int, before: list[Component]) -> list[Component]:
     parts, made = spec.kernels[name].parts, list[Component]()
     index = before[-1].shape.stop if before else 0
     for number, part in enumerate(parts, 1):
-        made.append(
-            Component(label if len(parts) == 1 else f"{label}.{part.name}{number}", part, length, index)
-        )
+        made.append(Component(label if len(parts) == 1 else f"{label}.{part.name}{number}", part, length, index))
         index = made[-1].shape.stop
     return made
 

@@ -25,11 +25,7 @@ def resting_value(values: Array) -> float | None:
         burst = held == 0 and not changes[len(changes) // 4 :].any()
         return float(values[-1] if burst else values[0])
     rate = count / (len(changes) - held)
-    return (
-        float(values[0])
-        if held >= 2 and (1 - rate) ** held < 1e-4 and len(np.unique(values[:999])) > 9
-        else None
-    )
+    return float(values[0]) if held >= 2 and (1 - rate) ** held < 1e-4 and len(np.unique(values[:999])) > 9 else None
 
 
 def padding(track: Track, initial: str) -> float | None:

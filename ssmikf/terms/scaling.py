@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
@@ -22,11 +23,7 @@ class Unit(NamedTuple):
     def of(cls, values: Array, centre: float) -> "Unit":
         """Return the unit in which `values` have a mean square of one about `centre`."""
         deviations = values - centre
-        peak = np.abs(deviations).max()
-        if peak == 0:
-            return cls(centre, 0.0)
-        deviations /= peak
-        return cls(centre, float(peak * np.sqrt(np.dot(deviations, deviations) / len(values))))
+        return cls(centre, blas.dnrm2(deviations) / len(values) ** 0.5)  # nrm2 cannot overflow
 
     def standardize(self, values: Array) -> Array:
         """Return `values` in this unit."""
@@ -81,8 +78,9 @@ class Scaling:
                     f"input {name!r} is constant, so it says nothing about a response; "
                     "if it stepped from zero at the first row, pass initial='pw'"
                 )
-            rests = pad is not None and (spec.initial == "auto" or values.min() == values.max())
-            inputs[name] = unit = Unit.of(values, (pad if rests else means[name]) if centred else 0.0)
+            rests = spec.initial == "auto" or values.min() == values.max()
+            centre = pad if pad is not None and rests else means[name]
+            inputs[name] = unit = Unit.of(values, centre if centred else 0.0)
             variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
         _warn_of_twins(records, spec)
 
@@ -119,7 +117,7 @@ def _used(track: Track, lags: range, length: int) -> Array:
 def _least_squares(basis: Array, y: Array, names: list[str]) -> Array:
     if len(basis) <= 1:
         return basis @ y / len(y)
-    triangle = np.linalg.qr(np.vstack([basis, y]).T, mode="r")
+    triangle = np.asarray(np.linalg.qr(np.vstack([basis, y]).T, mode="r"))
     redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
     if redundant.any():
         k = int(redundant.argmax())

@@ -33,13 +33,9 @@ def choice(value: Any, allowed: Any, what: str) -> str:
     return value
 
 
-def per_input(
-    value: Any, names: list[str], read: Callable[[Any], Value], what: str
-) -> dict[str, Value | None]:
+def per_input(value: Any, names: list[str], read: Callable[[Any], Value], what: str) -> dict[str, Value | None]:
     """Spread one setting, or a dict of them, over the inputs. "auto" becomes None."""
-    given = (
-        {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else dict.fromkeys(names, value)
-    )
+    given = {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else dict.fromkeys(names, value)
     if unknown := [name for name in given if name not in names]:
         raise ValueError(f"{what} names {unknown[0]!r}, but the inputs are {names}")
     settings = {name: given.get(name, "auto") for name in names}
@@ -51,9 +47,7 @@ def read_lags(lags: Any) -> range:
     if isinstance(lags, int | np.integer) and not isinstance(lags, bool) and lags >= 0:
         lags = range(int(lags) + 1)
     if not isinstance(lags, range) or lags.step != 1 or len(lags) == 0:
-        raise ValueError(
-            f"lags must be 'auto', a whole number n for 0..n, or range(a, b) with a < b, not {lags!r}"
-        )
+        raise ValueError(f"lags must be 'auto', a whole number n for 0..n, or range(a, b) with a < b, not {lags!r}")
     if max(lags.stop, -lags.start) > MAX_LAGS:
         raise ValueError(f"lags stop at {MAX_LAGS:,} either side of zero, and {lags} goes beyond that")
     return lags

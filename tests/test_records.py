@@ -1,0 +1,23 @@
+"""Published answers on public records. They run when pytest is given --data=FOLDER."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import ssmikf
+
+
+def percent_fit(observed, simulated):
+    return 100 * (1 - np.linalg.norm(observed - simulated) / np.linalg.norm(observed - observed.mean()))
+
+
+def test_gas_furnace_gives_the_box_jenkins_answer(read):
+    data = read("gas_furnace")
+    res = ssmikf.FIR(data.co2, data.gas_rate, 20, noise=2).fit()
+    assert_allclose(res.impulse_responses(6), [0, 0, 0, -0.5, -0.7, -0.8, -0.5], atol=0.12)
+    assert_allclose(res.get_gain().estimate, -3.3, atol=0.15)
+
+
+def test_hair_dryer_simulates_its_second_half(read):
+    data = read("hair_dryer")
+    res = ssmikf.FIR(data.temperature[:500], data.voltage[:500]).fit()
+    assert percent_fit(data.temperature[500:], res.forecast(500, inputs=data.voltage)) >= 85
