@@ -6,7 +6,7 @@ import gc
 _collecting = gc.isenabled()
 gc.disable()
 try:
-    from . import kernels
+    from . import databank, kernels
     from .models.cross_check import cross_check
     from .models.fir import FIR
     from .models.fir_results import FIRResults
@@ -14,4 +14,4 @@ finally:
     if _collecting:
         gc.enable()
 
-__all__ = ["FIR", "FIRResults", "cross_check", "kernels"]
+__all__ = ["FIR", "FIRResults", "cross_check", "databank", "kernels"]

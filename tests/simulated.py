@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
+from ssmikf.kernels import CATALOGUE, SS, SSMi
+
 G = 0.3 * 0.7 ** np.arange(60)
 
 
@@ -34,3 +36,18 @@ def taps(res, **options):
 def lagged(u, lags):
     """The regression matrix, with zeros for input outside the record."""
     return np.column_stack([pd.Series(u).shift(lag, fill_value=0) for lag in lags])
+
+
+def three_states():
+    """A user's kernel: a slow mode feeding an oscillator, with two shocks and a diffusion that needs quadrature."""
+    return SSMi(
+        A=lambda a, w: [[-a, w, 0], [-w, -a, 1], [0, 0, -2 * a]],
+        B=lambda t, a, mix: [[0, 0], [np.exp(-a * t), 0], [mix * np.exp(-a * t), 1 / (1 + t) ** 2]],
+        C=[1, 0, 0.5],
+        O=lambda mix: [1, abs(mix) + 1, 0],
+        params={"a": (0.002, 5), "w": (0.01, 3), "mix": (-1, 2)},
+        frequency="w",
+    )
+
+
+KERNELS = {name: name for name in [*CATALOGUE, "tc+osc"]} | {"ss5": SS(5), "three states": three_states()}

@@ -2,13 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from simulated import dated, lagged, record, taps
+from simulated import KERNELS, dated, lagged, record, taps
 from statsmodels.tools.numdiff import approx_fprime
 
 import ssmikf
 from ssmikf.terms.specification import INITIALS
-
-KERNELS = [*ssmikf.kernels.CATALOGUE, "tc+ss"]
 
 
 def awkward_model(kernel, initial, noise, **options):
@@ -17,7 +15,9 @@ def awkward_model(kernel, initial, noise, **options):
     y.iloc[[30, 31, 50, 52]] = np.nan
     lags = {"a": range(-2, 10), "b": range(2, 7)}
     exog = np.cos(np.arange(90.0))
-    return ssmikf.FIR(y, u + 2, lags, kernel=kernel, initial=initial, noise=noise, trend="ct", exog=exog, **options)
+    return ssmikf.FIR(
+        y, u + 2, lags, kernel=KERNELS[kernel], initial=initial, noise=noise, trend="ct", exog=exog, **options
+    )
 
 
 def somewhere(model):
@@ -42,6 +42,21 @@ def test_the_gradient_matches_differences(kernel, initial):
     assert_allclose(model.score(z, transformed=False), expected, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_engines_and_gradients_at_the_corners_of_the_bounds(kernel):
+    model = awkward_model(kernel, "auto", "white")
+    space, rng = model._space, np.random.default_rng(0)
+    sizes = np.array([name.endswith("snr") for name in space.names])
+    for corner in [np.zeros(len(sizes)), np.ones(len(sizes)), *rng.integers(2, size=(3, len(sizes)))]:
+        z = np.where(corner, space.upper, space.lower)
+        z[sizes] = rng.choice([-12, 0, 6], sizes.sum())
+        gaps = ssmikf.cross_check(model.smooth(z, transformed=False), ["dense", "statsmodels"])
+        assert (gaps < 1e-8).all(axis=None), (z, gaps)
+        z += np.where(corner, -2e-4, 2e-4)
+        slopes = [approx_fprime(z, lambda z: model.loglike(z, False), step, centered=True) for step in (2e-5, 4e-5)]
+        assert_allclose(model.score(z, transformed=False), (4 * slopes[0] - slopes[1]) / 3, rtol=1e-4, atol=2e-4)
+
+
 def test_the_papers_formulas_in_the_users_units():
     y, u = record(80)
     y, u = 300 * y, u / 7
@@ -49,8 +64,7 @@ def test_the_papers_formulas_in_the_users_units():
     res = model.fit()
     snr, beta = res.params
     shape = np.exp(-beta * np.maximum.outer(np.arange(1, 16), np.arange(1, 16)))
-    kernel, phi = snr * shape / np.trace(shape) / np.mean(u[:-1] ** 2), lagged(u, range(1, 16))
-    kernel *= np.mean(u[:-1] ** 2) / np.mean(u**2)
+    kernel, phi = snr * shape / np.trace(shape) / np.mean(u**2), lagged(u, range(1, 16))
     sigma = phi @ kernel @ phi.T + np.eye(80)
     scale = y @ np.linalg.solve(sigma, y) / 80  # (22)
     assert_allclose(model.prior_covariance(res.params)["u"], kernel)

@@ -1,13 +1,8 @@
 """Published answers on public records. They run when pytest is given --data=FOLDER."""
 
-import numpy as np
 from numpy.testing import assert_allclose
 
 import ssmikf
-
-
-def percent_fit(observed, simulated):
-    return 100 * (1 - np.linalg.norm(observed - simulated) / np.linalg.norm(observed - observed.mean()))
 
 
 def test_gas_furnace_gives_the_box_jenkins_answer(read):
@@ -20,4 +15,4 @@ def test_gas_furnace_gives_the_box_jenkins_answer(read):
 def test_hair_dryer_simulates_its_second_half(read):
     data = read("hair_dryer")
     res = ssmikf.FIR(data.temperature[:500], data.voltage[:500]).fit()
-    assert percent_fit(data.temperature[500:], res.forecast(500, inputs=data.voltage)) >= 85
+    assert ssmikf.databank.fit(data.temperature[500:], res.forecast(500, inputs=data.voltage)) >= 85

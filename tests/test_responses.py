@@ -80,14 +80,12 @@ def test_default_bands_cover_and_are_wider_than_conditional_ones():
 
 def test_the_transient_repairs_what_prewindowing_gets_wrong():
     g = 0.9 ** np.arange(60)
-    errors = {
-        initial: np.mean([
-            np.linalg.norm(taps(ssmikf.FIR(*record(120, seed, g=g), 59, kernel="tc", noise=0, initial=initial).fit()) - g)
-            for seed in range(5)
-        ])
-        for initial in ("auto", "pw")
-    }  # fmt: skip
-    assert errors["auto"] < errors["pw"] / 2
+    errors = {"auto": 0.0, "pw": 0.0, "est": 0.0}
+    for initial in errors:
+        for seed in range(5):
+            res = ssmikf.FIR(*record(120, seed, g=g), 59, kernel="tc", noise=0, initial=initial).fit()
+            errors[initial] += np.linalg.norm(taps(res) - g)
+    assert max(errors["auto"], errors["est"]) < errors["pw"] / 2
 
 
 def test_earlier_input_is_used_as_it_is():

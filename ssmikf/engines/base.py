@@ -79,8 +79,9 @@ class RootPosterior(Posterior):
     @classmethod
     def from_covariance(cls, z: Array, evaluation: Evaluation, mean: Array, cov: Array) -> "RootPosterior":
         """Factor a covariance that rounding may have left slightly indefinite."""
-        values, vectors = np.linalg.eigh(cov)
-        return cls(z, evaluation, mean, vectors * np.sqrt(np.maximum(values, 0)))
+        sd = np.sqrt(np.abs(cov.diagonal()))[:, None] + 1e-150
+        values, vectors = np.linalg.eigh(np.clip(cov / sd / sd.T, -1, 1))
+        return cls(z, evaluation, mean, sd * vectors * np.sqrt(np.maximum(values, 0)))
 
     def variance_of(self, linear: Linear) -> Array:
         total, done, width = 0.0, 0, 256

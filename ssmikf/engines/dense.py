@@ -4,10 +4,11 @@ import numpy as np
 from scipy import linalg
 
 from ..kalman.compiled import Array
-from ..terms.design import gather
+from ..terms.design import Span, gather
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Posterior, RootPosterior
 from .closed_forms import kernel_matrix
+from .effects import Effects
 
 
 class Dense(Engine):
@@ -18,9 +19,8 @@ class Dense(Engine):
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
         design = problem.design
-        regressors = gather(design.spans, design.rows)
-        self.phi, self.x = regressors[:, : problem.effects.start], regressors[:, problem.effects]
-        self.y = design.target.values[design.rows]
+        columns = gather([*design.spans, Span(design.target)], design.rows)
+        self.phi, self.data = np.hsplit(columns, [problem.effects.start])
 
     def _kernel(self, z: Array) -> Array:
         blocks = []
@@ -44,25 +44,19 @@ class Dense(Engine):
         polynomial = self.problem.noise.polynomial(z[self.problem.noise_index])
         return arma_acovf(polynomial, [1], distance.max() + 1)[distance] * (record[:, None] == record)
 
-    def _solve(self, z: Array) -> tuple[Evaluation, Array, Array, Array, Array]:
+    def _solve(self, z: Array) -> tuple[Evaluation, Effects, Array, Array, Array]:
         kernel = self._kernel(z)
         root = linalg.cholesky(self.phi @ kernel @ self.phi.T + self._noise(z), lower=True)
-        x, y = (linalg.solve_triangular(root, columns, lower=True) for columns in (self.x, self.y))
-        effects = np.linalg.solve(x.T @ x, x.T @ y)
-        residual = y - x @ effects
-        logdet = 2 * np.log(np.diag(root)).sum() + np.linalg.slogdet(x.T @ x)[1]
-        return self.likelihood(residual @ residual, logdet), kernel, root, x, y
+        white = linalg.solve_triangular(root, self.data, lower=True)
+        effects = Effects.fit(white)
+        logdet = 2 * np.log(np.diag(root)).sum() + effects.logdet
+        return self.likelihood(effects.residual, logdet), effects, kernel, root, white
 
     def evaluate(self, z: Array) -> Evaluation:
         return self._solve(z)[0]
 
     def posterior(self, z: Array) -> Posterior:
-        evaluation, kernel, root, x, y = self._solve(z)
+        evaluation, effects, kernel, root, white = self._solve(z)
         link = linalg.solve_triangular(root, self.phi @ kernel, lower=True).T
-        spread = np.linalg.inv(x.T @ x)
-        effects = spread @ x.T @ y
-        mean = np.concatenate([link @ (y - x @ effects), effects])
-        carried = np.vstack([-link @ x, np.eye(len(effects))])
-        cov = carried @ spread @ carried.T
-        cov[: len(kernel), : len(kernel)] += kernel - link @ link.T
+        mean, cov = effects.moments(link @ white, kernel - link @ link.T)
         return RootPosterior.from_covariance(z, evaluation, mean, evaluation.scale * cov)

@@ -1,5 +1,6 @@
 """The problem as an ordinary statsmodels model, and the engine that runs statsmodels' filter on it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..kalman.compiled import Array
 from ..terms.design import gather
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Posterior, RootPosterior
+from .effects import Effects
 
 _FORGET = (
     kalman_filter.MEMORY_NO_PREDICTED
@@ -93,30 +95,38 @@ class AlongTime(MLEModel):
 
 
 class Statsmodels(Engine):
-    """The reference: statsmodels' own Kalman filter, with an exact diffuse start for flat effects."""
+    """The reference: statsmodels' own Kalman filter.
+
+    Its exact diffuse start loses digits, so the flat effects stay out of the state, and the
+    filter runs once on each of them and once on y.
+    """
 
     name = "statsmodels"
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
-        self.model = AlongTime(problem)
-        self.model.ssm.filter_concentrated = False
+        design, spans = problem.design, len(problem.prior.blocks)
+        bare = replace(design, spans=design.spans[:spans], flat=0)
+        self.seen = design.rows - design.rows[0]
+        targets = [*(span.track for span in design.spans[spans:]), design.target]
+        self.models = [AlongTime(replace(problem, design=replace(bare, target=target))) for target in targets]
 
-    def _filter(self, z: Array, memory: int) -> tuple[Evaluation, Any]:
-        self.model.place(z)
-        results = self.model.ssm.filter(conserve_memory=memory)
-        seen = ~np.isnan(self.model.endog[:, 0])
-        errors, variances = results.forecasts_error[0, seen], results.forecasts_error_cov[0, 0, seen]
-        diffuse = results.forecasts_error_diffuse_cov[0, 0, seen] if self.problem.design.flat else 0 * errors
-        spent = diffuse > 1e-10  # statsmodels' own threshold
-        logdet = np.log(np.where(spent, diffuse, variances)).sum()
-        return self.likelihood((errors**2 / variances)[~spent].sum(), logdet), results
+    def _filter(self, z: Array) -> tuple[Evaluation, Effects, list[Any]]:
+        runs = []
+        for model in self.models:
+            model.ssm.filter_concentrated = False
+            model.place(z)
+            runs.append(model.ssm.filter(conserve_memory=_FORGET))
+        variances = runs[0].forecasts_error_cov[0, 0, self.seen]
+        effects = Effects.fit(np.column_stack([run.forecasts_error[0, self.seen] / variances**0.5 for run in runs]))
+        return self.likelihood(effects.residual, np.log(variances).sum() + effects.logdet), effects, runs
 
     def evaluate(self, z: Array) -> Evaluation:
-        return self._filter(z, 0 if self.problem.design.flat else _FORGET)[0]
+        return self._filter(z)[0]
 
     def posterior(self, z: Array) -> Posterior:
-        # A constant state's last filtered value is its smoothed one.
-        (evaluation, results), size = self._filter(z, 0), self.problem.design.size
-        mean, cov = results.filtered_state[:size, -1], results.filtered_state_cov[:size, :size, -1]
-        return RootPosterior.from_covariance(z, evaluation, mean.copy(), evaluation.scale * cov)
+        # A constant state's last prediction is its smoothed value.
+        (evaluation, effects, runs), size = self._filter(z), self.problem.effects.start
+        states = np.column_stack([run.predicted_state[:size, -1] for run in runs])
+        mean, cov = effects.moments(states, runs[0].predicted_state_cov[:size, :size, -1])
+        return RootPosterior.from_covariance(z, evaluation, mean, evaluation.scale * cov)

@@ -3,20 +3,18 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ..engines.base import Engine, Glance
 from ..kalman.compiled import Array
+from ..kernels.base import Hyper
 from ..terms.prior import Component
 from .ascent import Summit, ascend
+from .frequencies import pilot, resonances
 
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
-
-
-def axes(part: Component) -> list[list[float]]:
-    """Return the values of z that the scan tries for each of a component's shape parameters."""
-    return [[math.log(value) for value in h.grid] if h.lower > 0 else list(h.grid) for h in part.hypers]
 
 
 class Search:
@@ -29,6 +27,25 @@ class Search:
         self.parts, self.maxiter, self.callback = engine.problem.prior.components, maxiter, callback
         blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
         self.blocks = {source.component: k for k, block in blocks for source in block.sources}
+
+    @cached_property
+    def axes(self) -> dict[Component, list[list[float]]]:
+        """The values of z that the scan tries for each shape parameter."""
+
+        def axis(hyper: Hyper, part: Component) -> list[float]:
+            grid = hyper.grid or np.clip(self._resonances(part), hyper.lower, hyper.upper)
+            return [math.log(value) for value in grid] if hyper.lower > 0 else list(grid)
+
+        return {part: [axis(hyper, part) for hyper in part.hypers] for part in self.parts}
+
+    @cached_property
+    def _rough(self) -> Array:
+        search = Search(engine := pilot(self.engine.problem), engine.problem.space.lower, engine.problem.space.upper)
+        return engine.posterior(search.scan()[0]).mean
+
+    def _resonances(self, part: Component) -> list[float]:
+        problem, block = self.engine.problem, self.blocks[part]
+        return resonances(self._rough[problem.design.columns[block]], 3 + len(problem.prior.blocks[block].sources))
 
     def glance(self, z: Array) -> Glance:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
@@ -43,8 +60,10 @@ class Search:
         z = np.zeros(len(self.lower))
         for block in self.engine.problem.prior.blocks[::-1]:
             for rank, (part, _) in enumerate(block.sources, 1):
-                for k, axis in zip(part.shape, axes(part)):  # the terms of a sum start apart
-                    z[k] = axis[int(len(axis) * (rank / (len(block.sources) + 1) if k == part.shape[0] else 0.5))]
+                place = rank / (len(block.sources) + 1)  # the terms of a sum start apart
+                for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part]):
+                    middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
+                    z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
         sizes = [part.index for part in self.parts]
         z[sizes] = math.log(10 / len(sizes))
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
@@ -53,7 +72,7 @@ class Search:
 
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
         """Scan one component's shape, and return the local maxima from the highest down."""
-        grid, glances, points = axes(part), {}, {}
+        grid, glances, points = self.axes[part], {}, {}
         for cell in itertools.product(*(range(len(axis)) for axis in grid)):
             points[cell] = z.copy()
             points[cell][part.shape.start : part.shape.stop] = [axis[k] for axis, k in zip(grid, cell)]
@@ -66,6 +85,8 @@ class Search:
                 heights[cell] = glances[cell].llf
 
         def beside(cell: tuple[int, ...], axis: int) -> list[float]:
+            if not part.hypers[axis].grid:  # candidate frequencies are no one's neighbours
+                return [-math.inf] * 2
             return [heights.get((*cell[:axis], cell[axis] + k, *cell[axis + 1 :]), -math.inf) for k in (-1, 1)]
 
         found = []
@@ -111,22 +132,25 @@ class Search:
             self.engine.differentiate, z, self.lower, self.upper, maxiter=self.maxiter, callback=self.callback
         )
 
+    def scan(self) -> list[Array]:
+        """Scan each component in turn, and return the points worth climbing from."""
+        starts = [self.opening()]
+        for part in self.parts:
+            peaks = self.peaks(starts[0], part)
+            starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
+        return starts
+
     def run(self) -> Summit:
         """Return the highest summit found."""
-        z, starts = self.opening(), []
-        for part in self.parts:
-            peaks = self.peaks(z, part)
-            z = peaks[0][1]
-            starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
-        best = max(map(self.climb, starts), key=_height)
-        if len(z) > 2:  # the first scan saw each shape with the other parameters far from their best
+        best = max(map(self.climb, self.scan()), key=_height)
+        if len(best.z) > 2:  # the first scan saw each shape with the other parameters far from their best
             for part in self.parts:
                 best = self._revisit(best, part)
         return best
 
     def _revisit(self, best: Summit, part: Component) -> Summit:
         z = best.z.copy()
-        faint = math.log(10 / self.engine.problem.design.dof)
+        faint = math.log(10 / (1 if part.pulse else self.engine.problem.design.dof))
         vanished = z[part.index] < faint - 3
         peaks = []
         for size in (faint, 2.0) if vanished else (max(z[part.index], faint),):
@@ -134,8 +158,8 @@ class Search:
             peaks += self.peaks(z, part)[:2]
         for height, point in peaks:
             elsewhere = any(
-                abs(point[k] - min(max(best.z[k], axis[0]), axis[-1])) > (axis[-1] - axis[0]) / max(len(axis) - 1, 1)
-                for k, axis in zip(part.shape, axes(part))
+                _apart(point[k], best.z[k], axis) if hyper.grid else abs(point[k] - best.z[k]) > 0.2
+                for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part])
             )
             if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
                 best = max(best, self.climb(point), key=_height)
@@ -144,3 +168,8 @@ class Search:
 
 def _height(summit: Summit) -> float:
     return summit.llf
+
+
+def _apart(scanned: float, found: float, axis: list[float]) -> bool:
+    """Return whether two values lie more than one cell of the scan apart."""
+    return abs(scanned - min(max(found, axis[0]), axis[-1])) * (len(axis) - 1) > axis[-1] - axis[0]

@@ -1,13 +1,42 @@
 """Priors along the lag axis: SDEs, their catalogue and their discretization."""
 
 from collections.abc import Callable
+from functools import partial
 
 from .base import Kernel, Sum
-from .decaying import DC, SS, TC, SSMiS1, SSMiS2
+from .custom import SSMi
+from .decaying import DC, SS, TC, Exp, SSMiS1, SSMiS1General, SSMiS2, SSMiS2General
+from .discrete import DI, HF, DCSigned
+from .oscillating import Osc, OscRest
+from .stability import Verdict
+from .walks import RW1, RW2
 
-__all__ = ["CATALOGUE", "DC", "SS", "TC", "Kernel", "SSMiS1", "SSMiS2", "Sum", "get"]
+__all__ = [
+    "CATALOGUE",
+    "DC",
+    "DI",
+    "HF",
+    "RW1",
+    "RW2",
+    "SS",
+    "TC",
+    "DCSigned",
+    "Exp",
+    "Kernel",
+    "Osc",
+    "OscRest",
+    "SSMi",
+    "SSMiS1",
+    "SSMiS1General",
+    "SSMiS2",
+    "SSMiS2General",
+    "Sum",
+    "Verdict",
+    "get",
+]
 
-CATALOGUE: dict[str, Callable[..., Kernel]] = {kind.name: kind for kind in (TC, DC, SS, SSMiS1, SSMiS2)}
+_KINDS = TC, DC, SS, SSMiS1, SSMiS2, SSMiS1General, SSMiS2General, Exp, Osc, OscRest, DCSigned, DI, HF, RW1, RW2
+CATALOGUE: dict[str, Callable[..., Kernel]] = {kind.name: kind for kind in _KINDS} | {"ss3": partial(SS, 3)}
 
 
 def get(kernel: str | Kernel) -> Kernel:

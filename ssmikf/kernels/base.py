@@ -1,5 +1,7 @@
 """What every kernel offers, and sums of kernels."""
 
+import copy
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,12 +13,14 @@ from ..kalman.chain import Chain, add
 from ..kalman.compiled import Array
 from ..kalman.factor import Factor
 from .sde import SDE, discretize
+from .stability import Verdict, judge
 
 
 class Hyper(NamedTuple):
     """A hyperparameter: its bounds, and the values that the opening scan tries.
 
-    One with a positive lower bound is searched on a log scale.
+    One with a positive lower bound is searched on a log scale. An empty grid marks a frequency,
+    whose candidates come from the data.
     """
 
     name: str
@@ -50,8 +54,11 @@ class Kernel(ABC):
         for name, value in self.values.items():
             if name not in known:
                 raise TypeError(f"kernel {self.name!r} has no hyperparameter {name!r}; it has {list(known)}")
-            if not np.isfinite(value) or (known[name].lower > 0 and value <= 0):
-                raise ValueError(f"{name} of kernel {self.name!r} must be positive and finite, not {value}")
+            _, lower, upper, _ = known[name]
+            # Positive bounds only limit the search, but others are the edges of what makes sense.
+            if not (0 < value < np.inf if lower > 0 else lower <= value <= upper):
+                allowed = "positive and finite" if lower > 0 else f"between {lower:g} and {upper:g}"
+                raise ValueError(f"{name} of kernel {self.name!r} must be {allowed}, not {value}")
 
     @abstractmethod
     def hypers(self, length: int) -> list[Hyper]:
@@ -65,6 +72,12 @@ class Kernel(ABC):
     def parts(self) -> tuple["Kernel", ...]:
         """The terms of a sum; for any other kernel, itself."""
         return (self,)
+
+    def fixed(self, **values: float) -> "Kernel":
+        """Return a copy that holds these hyperparameters fixed as well."""
+        kernel = copy.copy(self)
+        Kernel.__init__(kernel, **self.values | values)
+        return kernel
 
     def chain(self, length: int, **values: float) -> Chain:
         """Return the Markov chain of lags 1 to `length`.
@@ -104,6 +117,30 @@ class Kernel(ABC):
         white = np.random.default_rng(rng).standard_normal((length, size))
         return Factor.of(self.chain(length, **values)).color(white).T
 
+    def stability(self, **values: float) -> Verdict:
+        """Say whether the kernel holds only absolutely integrable responses (Proposition 3.1).
+
+        Parameters
+        ----------
+        **values : float
+            Hyperparameters. Any that are left open are tried at the ends and middle of their bounds.
+
+        Returns
+        -------
+        Verdict
+            ``status`` is "stable", "not stable" or "undecided", and ``reason`` says why.
+        """
+        known = self.values | values
+        trials = {h.name: (h.lower, (h.lower + h.upper) / 2, h.upper) for h in self.hypers(100) if h.name not in known}
+        points = [self._complete(known | dict(zip(trials, point))) for point in itertools.product(*trials.values())]
+        verdicts = [self._verdict(**point) for point in points]
+        if len({verdict.status for verdict in verdicts}) > 1:
+            return Verdict("undecided", f"it depends on {', '.join(trials)}; give values for them")
+        return verdicts[0]
+
+    @abstractmethod
+    def _verdict(self, **values: float) -> Verdict: ...
+
     def _complete(self, values: dict[str, float]) -> dict[str, float]:
         names = [hyper.name for hyper in self.hypers(1)]
         merged = self.values | values
@@ -129,6 +166,9 @@ class SDEKernel(Kernel):
     def build(self, length: int, **values: Any) -> Chain:
         return discretize(self.sde(**values), length)
 
+    def _verdict(self, **values: float) -> Verdict:
+        return judge(self.sde(**values))
+
 
 class Sum(Kernel):
     """A sum of independent kernels, written ``a + b``. A fit gives each term its own size."""
@@ -147,3 +187,12 @@ class Sum(Kernel):
 
     def build(self, length: int, **values: Any) -> Chain:
         return add([part.build(length, **part._complete({})) for part in self._parts])
+
+    def _verdict(self, **values: float) -> Verdict:
+        # A sum's space holds each term's, so it is as stable as its worst term.
+        order = ["not stable", "undecided", "stable"]
+        verdicts = [(part, part.stability()) for part in self._parts]
+        part, worst = min(verdicts, key=lambda pair: order.index(pair[1].status))
+        return Verdict(
+            worst.status, "every term is stable" if worst.status == "stable" else f"in {part}, {worst.reason}"
+        )

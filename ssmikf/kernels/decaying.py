@@ -1,6 +1,7 @@
 """Kernels for responses that decay without ringing. Equation numbers are Chen and Ljung's."""
 
 import numpy as np
+from scipy import linalg
 
 from .base import Hyper, SDEKernel, decay_rate
 from .sde import SDE
@@ -36,17 +37,39 @@ class DC(SDEKernel):
 
 
 class SS(SDEKernel):
-    """Second-order stable spline (7b), with decay rate ``beta``."""
+    """The stable spline of any `order`, with decay rate ``beta``. Order 1 is TC and order 2 is (7b)."""
 
     name = "ss"
 
+    def __init__(self, order: int = 2, **values: float) -> None:
+        if order not in range(1, 9):
+            raise ValueError(f"the order of a stable spline must be a whole number from 1 to 8, not {order!r}")
+        self.order, self.name = int(order), "ss" if order == 2 else f"ss{order}"
+        # In units of beta, a cascade of first-order lags with rates order .. 2 order - 1.
+        self._drift = np.eye(self.order, k=1) - np.diag(np.arange(self.order) + order)
+        self._ends = np.eye(self.order)[[0, -1]]
+        faded = self._drift + (order - 0.5) * np.eye(self.order)
+        self._start = linalg.solve_continuous_lyapunov(faded, -np.diag(self._ends[1]))
+        super().__init__(**values)
+
     def hypers(self, length: int) -> list[Hyper]:
-        return [decay_rate("beta", length, 3)]
+        return [decay_rate("beta", length, 2 * self.order - 1)]
 
     def sde(self, beta: complex) -> SDE:
-        # The states are g and g' / beta, which stay alike in size however slow the decay.
-        drift = [[0, beta], [-6 * beta, -5 * beta]]
-        return SDE(drift, [[0], [beta**0.5]], [1, 0], [[1 / 3, -1 / 2], [-1 / 2, 1]], 1.5 * beta)
+        diffusion = beta**0.5 * self._ends[1, :, None]
+        return SDE(beta * self._drift, diffusion, self._ends[0], self._start, (self.order - 0.5) * beta)
+
+
+class Exp(SDEKernel):
+    """One exponential, ``exp(-beta (t+s))``: the response of a first-order system."""
+
+    name = "exp"
+
+    def hypers(self, length: int) -> list[Hyper]:
+        return [decay_rate("beta", length, 2)]
+
+    def sde(self, beta: complex) -> SDE:
+        return SDE([[-beta]], [[0]], [1], [[1]], beta)
 
 
 class SSMiS1(TC):
@@ -68,5 +91,28 @@ class SSMiS2(SDEKernel):
         beta = decay_rate("beta", length, 2)
         return [beta._replace(grid=[beta.grid[0] / 10, *beta.grid])]
 
-    def sde(self, beta: complex) -> SDE:
-        return SDE([[-beta]], lambda t: 1 / (t[:, None, None] + 1), [1], [[0]], beta)
+    def sde(self, beta: complex, gamma: complex = 0.0) -> SDE:
+        return SDE([[-beta]], lambda t: 1 / (t[:, None, None] + 1), [1], [[gamma]], beta)
+
+
+class SSMiS1General(SDEKernel):
+    """(19a): a pole at ``-beta``, driven by ``exp(-alpha t)`` from a start of variance ``gamma``."""
+
+    name = "ssmis1-general"
+
+    def hypers(self, length: int) -> list[Hyper]:
+        alpha, beta = decay_rate("alpha", length, 2), decay_rate("beta", length, 2)
+        gamma = Hyper("gamma", 1e-3, 1e5 * length, [length**0.5])
+        return [alpha, beta._replace(grid=beta.grid[::2]), gamma]
+
+    def sde(self, alpha: complex, beta: complex, gamma: complex) -> SDE:
+        return SDE([[-beta]], [[1]], [1], [[gamma]], alpha, slowest=beta)
+
+
+class SSMiS2General(SSMiS2):
+    """(19b): SSMiS2 plus ``gamma exp(-beta (t+s))``."""
+
+    name = "ssmis2-general"
+
+    def hypers(self, length: int) -> list[Hyper]:
+        return [*super().hypers(length), Hyper("gamma", 1e-4, 1e6, [1.0])]

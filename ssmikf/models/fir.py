@@ -14,11 +14,12 @@ from ..engines.choose import ENGINES, check_size, make_engine
 from ..engines.statespace import AlongTime
 from ..inference.ascent import Summit
 from ..inference.selection import Request, resolve
+from ..inference.two_step import noise_variance, read_noise_variance
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
-from ..terms.specification import INITIALS, TRENDS, choice, per_input, read_lags
+from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags
 from .base import EngineModel
 from .fir_results import FIRResults
 from .results import Estimate
@@ -46,10 +47,14 @@ class FIR(EngineModel):
         Nothing, a constant, or a constant and a linear trend.
     exog : array_like, optional
         Regressors that act without lags.
-    initial : {"auto", "nw", "pw"}
+    initial : {"auto", "nw", "pw", "est"}
         What to do about input before the record. "auto" uses what was given and estimates the
-        transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero.
+        transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero;
+        "est" gives the transient hyperparameters of its own, and the kernel ``kernel["transient"]``.
     engine : {"auto", "information", "dense", "statsmodels"}
+    noise_variance : "profile", "ls" or float
+        The variance of the noise's innovations: profiled out; or, for the paper's two-step
+        estimator, taken from a least-squares FIR or given.
 
     Examples
     --------
@@ -73,17 +78,21 @@ class FIR(EngineModel):
         exog: Any = None,
         initial: str = "auto",
         engine: str = "auto",
+        noise_variance: str | float = "profile",
     ) -> None:
         record = align(endog, inputs, exog)
         names = list(record.inputs)
+        if initial == "est" and TRANSIENT in names:
+            raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
         self._request = Request(
             per_input(lags, names, read_lags, "lags"),
-            per_input(kernel, names, kernels.get, "kernel"),
+            per_input(kernel, [*names, TRANSIENT] if initial == "est" else names, kernels.get, "kernel"),
             None if isinstance(noise, str) and noise == "auto" else Noise.parse(noise),
             choice(trend, TRENDS, "trend"),
             choice(initial, INITIALS, "initial"),
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
+        self._noise_variance = read_noise_variance(noise_variance)
         self._hold([record])
         self._problem = assemble([record], resolve([record], self._request))
 
@@ -96,12 +105,13 @@ class FIR(EngineModel):
         """Return a model of the same kind for a problem that is already assembled."""
         model = object.__new__(type(self))
         model._request, model._engine_name, model._problem = self._request, self._engine_name, problem
+        model._noise_variance = self._noise_variance
         model._hold(problem.records, origin)
         return model
 
     @cached_property
     def _engine(self) -> Engine:
-        return make_engine(self._engine_name, self._problem)
+        return make_engine(self._engine_name, self._problem, noise_variance(self._noise_variance, self._problem))
 
     @property
     def _rows(self) -> Array:

@@ -10,6 +10,7 @@ from scipy import fft
 
 from ..inference.responses import Response, effects
 from ..kalman.compiled import Array
+from ..kernels import Kernel
 from .bands import banded, quantile
 from .results import EngineResults
 
@@ -93,7 +94,7 @@ class ResponseResults(EngineResults):
         ratio = quantile(alpha) * across / np.maximum(size, 1e-300)
         reach = np.where((ratio < 1) & (out.lower.values > 0), np.arcsin(np.minimum(ratio, 1)), np.pi)
         phases = {"phase": phase, "phase_lower": phase - reach, "phase_upper": phase + reach}
-        return out.assign({name: (out.sd.dims, v) for name, v in phases.items()}, lower=out.lower.clip(0))
+        return out.assign({name: (out.sd.dims, v) for name, v in phases.items()}).assign(lower=out.lower.clip(0))
 
     def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the coefficients of the trend and `exog`, over ``effect``.
@@ -103,6 +104,12 @@ class ResponseResults(EngineResults):
         problem = self._estimate.problem
         estimate, sd = effects(problem, self._estimate.mixture(conditional))
         return banded(estimate, sd, {"effect": list(problem.scaling.effects)}, alpha)
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        """Each kernel with its estimated shape fixed, by the label that its parameters start with."""
+        z = self._estimate.z
+        return {part.label: part.kernel.fixed(**part.values(z)) for part in self._estimate.problem.prior.components}
 
     def impulse_responses(self, steps: int = 1, impulse: int | str = 0, *, cumulative: bool = False) -> Any:
         """Return the estimated response to one input at lags 0 to `steps`.

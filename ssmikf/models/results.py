@@ -13,8 +13,10 @@ from statsmodels.tsa.statespace.mlemodel import MLEResults
 from ..engines.base import Posterior
 from ..inference.ascent import Summit
 from ..inference.mixture import Mixture, around, hessian
+from ..inference.profile import Profile
 from ..inference.residuals import drawn_innovations, portmanteau
 from ..kalman.compiled import Array
+from ..terms.specification import choice
 from .bands import quantile
 from .base import EngineModel
 from .refusals import USE_STATESPACE, refusing
@@ -185,21 +187,32 @@ class EngineResults(MLEResults):
         """Two-sided normal p-values of `zvalues`."""
         return self._by_name(2 * stats.norm.sf(np.abs(self.zvalues)))
 
-    def conf_int(self, alpha: float = 0.05) -> Any:
-        """Return Wald intervals, taken on the log scale for hyperparameters that must be positive.
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Any:
+        """Return intervals for the hyperparameters.
 
         Parameters
         ----------
         alpha : float
+        method : {"wald", "profile"}
+            Wald intervals are taken on the log scale for what must be positive. Profile-likelihood
+            intervals stop at a bound where the data set no limit. The coefficients of noise of
+            order two or more keep Wald intervals.
 
         Returns
         -------
         ndarray or DataFrame, shape (k_params, 2)
         """
-        params, log = self._params[:, None], self._estimate.problem.space.log
+        estimate = self._estimate
+        params, space = self._params[:, None], estimate.problem.space
         reach = quantile(alpha) * np.outer(self.bse, [-1, 1])
         limits = params + reach
-        limits[log] = params[log] * np.exp(reach[log] / params[log])
+        with np.errstate(over="ignore"):
+            limits[space.log] = params[space.log] * np.exp(reach[space.log] / params[space.log])
+        if choice(method, ("wald", "profile"), "method") == "profile":
+            for k in filter(space.separable, estimate.free):
+                profile, sd = Profile(estimate.engine, estimate.z, estimate.free, k), estimate.covariance[k, k] ** 0.5
+                ends = profile.interval(quantile(alpha) ** 2 / 2, np.fmin(sd, 1.0))
+                limits[k] = [space.to_params(np.full(len(params), end))[k] for end in ends]
         return self._by_name(limits, [0, 1])
 
     @property

@@ -57,6 +57,10 @@ class Space:
         self.log = np.array([parameter.log for parameter in parameters], bool)
         self.polynomials = [where for where in polynomials if where.stop > where.start]
 
+    def separable(self, index: int) -> bool:
+        """Return whether a parameter depends on its own coordinate alone."""
+        return not any(where.start <= index < where.stop != where.start + 1 for where in self.polynomials)
+
     def to_params(self, z: Array) -> Array:
         """Return the parameters at `z`."""
         params = np.exp(z, where=self.log, out=z.copy())

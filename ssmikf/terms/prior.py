@@ -34,6 +34,7 @@ class Component:
     kernel: Kernel
     length: int
     index: int
+    pulse: bool = False  # it is seen through one unit pulse, and not through an input of unit variance
 
     @cached_property
     def hypers(self) -> list[Hyper]:
@@ -48,7 +49,7 @@ class Component:
     def parameters(self, rows: int) -> list[Parameter]:
         """Return the entries of z, for a record of so many rows."""
         # Past the upper bound on snr, rounding in Z'Z would rival the residual.
-        bounds = 1e-6 / (rows * self.length), min(1e11, 1e14 / rows)
+        bounds = 1e-6 / (rows * self.length), 1e12 if self.pulse else min(1e11, 1e14 / rows)
         hypers = [Hyper("snr", *bounds, ()), *self.hypers]
         return [Parameter.between(f"{self.label}.{name}", low, high) for name, low, high, _ in hypers]
 

@@ -11,12 +11,13 @@ import numpy as np
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
 from .design import Design, Span
+from .lagged import Lagged
 from .noise import Noise
 from .parameters import Space
-from .prior import Block, Component, Prior, Source
+from .prior import Prior
 from .rows import Pads, padding, usable_rows
 from .scaling import Scaling, regressors
-from .specification import TRENDS, Specification, sides
+from .specification import TRENDS, Specification
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def assemble(
     records: list[Record], spec: Specification, scaling: Scaling | None = None, pads: Sequence[Pads] = ()
 ) -> Problem:
     """Build the problem. To carry on from another, pass its `scaling` and the `pads` of its records."""
-    pads = [*pads, *({k: padding(track, spec.initial) for k, track in r.inputs.items()} for r in records[len(pads) :])]
+    pads = [*pads, *({k: padding(track, spec) for k, track in r.inputs.items()} for r in records[len(pads) :])]
     rows, left_out = [], dict[str, int]()
     for record, pad in zip(records, pads):
         used, reasons = usable_rows(record, spec, pad)
@@ -90,40 +91,22 @@ def assemble(
     # Records lie end to end, far enough apart that no window reaches from one into the next.
     margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in spec.lags.values()) + 2
     starts = [0, *accumulate(len(record) + margin for record in records[:-1])]
-    components: list[Component] = []
-    spans, blocks, transients = [], [], dict[tuple[int, range], list[Source]]()
-    for name, lags in spec.lags.items():
-        pieces = [_input(record, name, spec, scaling, pad[name]) for record, pad in zip(records, pads)]
-        track = _end_to_end(pieces, starts)
-        for side in sides(lags):
-            parts = _components(name + (".lead" if side.step < 0 else ""), spec, name, len(side), components)
-            components += parts
-            spans.append(Span(track, side))
-            blocks.append(Block(name, [Source(part) for part in parts]))
-            for record, start, pad in zip(records, starts, pads):
-                pulse = record.inputs[name].start - 1 if side.step > 0 else record.inputs[name].stop
-                reached = pulse + side[-1] >= 0 if side.step > 0 else pulse + side[-1] < len(record)
-                if reached and pad[name] is None and spec.initial == "auto":
-                    tied = [Source(part, scaling.variances[name]) for part in parts]
-                    transients.setdefault((start + pulse, side), []).extend(tied)
-    for (pulse, side), sources in transients.items():
-        spans.append(Span(Track(np.ones(1), pulse), side))
-        blocks.append(Block(None, sources))
+    tracks = {
+        name: _end_to_end([_input(r, name, spec, scaling, pad[name]) for r, pad in zip(records, pads)], starts)
+        for name in spec.lags
+    }
+    terms = Lagged(spec)
+    for name, track in tracks.items():
+        terms.add_response(name, track)
+    for record, start, pad in zip(records, starts, pads):
+        terms.add_transients(record, start, pad, scaling.variances)
+    spans = terms.spans
 
     effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
     spans += [Span(_end_to_end(list(column), starts)) for column in zip(*effects)]
     all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
     design = Design(spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts))
-    return Problem(design, Prior(components, blocks), spec.noise, scaling, spec, records, pads, left_out)
-
-
-def _components(label: str, spec: Specification, name: str, length: int, before: list[Component]) -> list[Component]:
-    parts, made = spec.kernels[name].parts, list[Component]()
-    index = before[-1].shape.stop if before else 0
-    for number, part in enumerate(parts, 1):
-        made.append(Component(label if len(parts) == 1 else f"{label}.{part.name}{number}", part, length, index))
-        index = made[-1].shape.stop
-    return made
+    return Problem(design, Prior(terms.components, terms.blocks), spec.noise, scaling, spec, records, pads, left_out)
 
 
 def _input(record: Record, name: str, spec: Specification, scaling: Scaling, pad: float | None) -> Track:

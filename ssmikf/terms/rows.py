@@ -28,9 +28,11 @@ def resting_value(values: Array) -> float | None:
     return float(values[0]) if held >= 2 and (1 - rate) ** held < 1e-4 and len(np.unique(values[:999])) > 9 else None
 
 
-def padding(track: Track, initial: str) -> float | None:
-    """Return the value taken for the input before its track, or None if that is unknown."""
-    return 0.0 if initial == "pw" else resting_value(track.values) if initial == "auto" else None
+def padding(track: Track, spec: Specification) -> float | None:
+    """Return the value taken for the input before its track, or None for its mean."""
+    if spec.initial == "auto":
+        return resting_value(track.values)
+    return 0.0 if spec.initial == "pw" or (spec.initial == "est" and spec.trend == "n") else None
 
 
 def usable_rows(record: Record, spec: Specification, pads: Pads) -> tuple[Array, dict[str, int]]:
@@ -54,7 +56,7 @@ def usable_rows(record: Record, spec: Specification, pads: Pads) -> tuple[Array,
             low, high = track.start + last, track.stop + first
         else:
             # A transient cannot stand for a window that is unknown from end to end.
-            low = track.start + (max(first - 1, 0) if pads[name] is None else 0)
+            low = track.start + (max(first - 1, 0) if pads[name] is None and spec.initial == "auto" else 0)
             high = track.stop + max(first, 0) + min(last + 1, 0)
         usable[: max(low, 0)] = usable[max(high, 0) :] = False
         missing = np.isnan(track.values)

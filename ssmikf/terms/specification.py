@@ -11,13 +11,14 @@ from .noise import Noise
 
 MAX_LAGS = 20_000_000
 TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"]}
-INITIALS = ("auto", "nw", "pw")
+INITIALS = ("auto", "nw", "pw", "est")
+TRANSIENT = "transient"  # the name that initial="est" gives its kernel
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Specification:
-    """What `FIR` was asked for. `lags` and `kernels` are keyed by input."""
+    """What `FIR` was asked for. `lags` and `kernels` are keyed by input, or by TRANSIENT."""
 
     lags: dict[str, range]
     kernels: dict[str, Kernel]

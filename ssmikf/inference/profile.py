@@ -1,0 +1,43 @@
+"""The profile likelihood of one hyperparameter, and the interval that it gives."""
+
+import numpy as np
+from scipy import optimize
+
+from ..engines.base import Engine
+from ..kalman.compiled import Array
+from .ascent import ascend
+
+
+class Profile:
+    """The likelihood along z[index], maximized over the other coordinates in `free`."""
+
+    def __init__(self, engine: Engine, z: Array, free: Array, index: int) -> None:
+        space, self.engine, self.index = engine.problem.space, engine, index
+        self.lower, self.upper = z.copy(), z.copy()
+        self.lower[free], self.upper[free] = space.lower[free], space.upper[free]
+        self.centre, self.visited = z[index], {z[index]: z}
+
+    def __call__(self, value: float) -> float:
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[self.index] = upper[self.index] = value
+        start = self.visited[min(self.visited, key=lambda seen: abs(seen - value))]
+        try:
+            summit = ascend(self.engine.differentiate, start, lower, upper, tolerance=1e-4)
+        except np.linalg.LinAlgError:  # a prior too wide to solve is far below any level of interest
+            return -1e300
+        self.visited[value] = summit.z
+        return summit.llf
+
+    def interval(self, drop: float, sd: float) -> list[float]:
+        """Return where the profile is `drop` below its peak, or the bound if it never is."""
+        level, limits = self(self.centre) - drop, []
+        for sign, bound in (-1, self.lower[self.index]), (1, self.upper[self.index]):
+            inner, step = self.centre, sd
+            while sign * (bound - inner) > 0:
+                outer = inner + sign * min(step, abs(bound - inner))
+                if self(outer) < level:
+                    inner = optimize.brentq(lambda value: self(value) - level, inner, outer, xtol=1e-3 * sd)
+                    break
+                inner, step = outer, min(1.5 * step, 2.0)
+            limits.append(inner)
+        return limits
