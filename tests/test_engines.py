@@ -90,9 +90,7 @@ def test_the_statsmodels_form_stands_alone():
     y, u = record(70)
     model = ssmikf.FIR(5 * y, u / 3, 6, kernel="tc", noise=1)
     res, plain = model.fit(), model.to_statespace()
-    states = plain.smooth(res.params, cov_type="none").smoothed_state[:, -1] * plain.units
-    assert_allclose(states[:7], taps(res)[0])
-    assert plain.state_names[:2] == ["u.L0", "u.L1"]
+    assert_allclose(plain.get_taps(plain.smooth(res.params, cov_type="none"))["u"], taps(res)[0])
     other = res.params * 0.8
     assert plain.loglike(other) - plain.loglike(res.params) == pytest.approx(model.loglike(other) - res.llf)
     assert plain.fit(disp=False).llf == pytest.approx(plain.loglike(res.params), abs=0.01)

@@ -64,7 +64,9 @@ def test_what_the_data_do_not_support_shrinks_away(seed):
 def test_a_marginally_stable_prior_fits_an_integrator():
     rng = np.random.default_rng(0)
     u, g = rng.standard_normal(150), 1 - 0.7 ** np.arange(150)
-    res = ssmikf.FIR(respond(u, g) + 0.3 * rng.standard_normal(150), u, 149, kernel="rw1", initial="pw", trend="n").fit()
+    res = ssmikf.FIR(
+        respond(u, g) + 0.3 * rng.standard_normal(150), u, 149, kernel="rw1", initial="pw", trend="n"
+    ).fit()
     assert error(res, g) < 0.06
     assert res.kernels["u"].stability().status == "not stable"
 

@@ -7,6 +7,7 @@ With Σ = Z K Z' + (noise covariance) in units of σ², and X the flat effects,
 where residual is the generalized least-squares sum of squares. Profiling gives σ² = residual / dof.
 """
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kalman.compiled import Array
+from ..progress import tick
 from ..terms.problem import Problem
 
 Linear = Callable[[Array], Array]  # a linear map, applied to each column of an array
@@ -26,7 +28,7 @@ class Evaluation(NamedTuple):
     llf: float
     scale: float
     gradient: Array = np.empty(0)
-    curvature: Array | None = None
+    curvature: Array = np.empty((0, 0))
     error: float = 0.0
 
 
@@ -44,6 +46,8 @@ class Glance(NamedTuple):
 
 class Posterior(ABC):
     """The Gaussian posterior of θ given z and σ². It never changes."""
+
+    own_spread = True  # False if only its mean differs from that of the posterior at the optimum
 
     def __init__(self, z: Array, evaluation: Evaluation, mean: Array) -> None:
         self.z, self.evaluation, self.mean = z, evaluation, mean
@@ -67,6 +71,18 @@ class Posterior(ABC):
     def total_variance(self, taps: Array) -> Array:
         """Return the variance of the sum of θ[taps], shape (1,)."""
         return self.variance_of(lambda theta: theta[taps].sum(axis=0, keepdims=True))
+
+
+def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: int) -> Array:
+    """Return the mean square of seeded draws: 100 to 2,000 of them, fewer the more numbers each `cost`s."""
+    count, rng = int(np.clip(2**23 // cost, 100, 2000)), np.random.default_rng(2)
+    total, done, batch = 0.0, 0, 1
+    while done < count:
+        tick()
+        image = draw(rng, min(batch, count - done))
+        total, done = total + np.einsum("ij,ij->i", image, image), done + image.shape[1]
+        batch = 2**21 // max(cost, len(image)) + 1
+    return np.asarray(total) / count
 
 
 class RootPosterior(Posterior):
@@ -99,6 +115,7 @@ class Engine(ABC):
     """A way of solving a problem. `noise_variance` fixes σ²; None profiles it out."""
 
     name: str
+    direct = True  # False if the search should climb `near` and not the engine itself
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         self.problem, self.noise_variance = problem, noise_variance
@@ -115,11 +132,33 @@ class Engine(ABC):
         """Return a rough likelihood."""
         return Glance(*self.evaluate(z)[:2])
 
+    def near(self, z: Array, rough: bool = False) -> "Engine":
+        """Return an engine that is cheap, and right around `z`. For a direct engine that is itself."""
+        return self
+
     def differentiate(self, z: Array) -> Evaluation:
-        """Return the likelihood with its gradient: here, by central differences."""
-        steps = 1e-5 * np.eye(len(z))
-        slopes = [(self.evaluate(z + step).llf - self.evaluate(z - step).llf) / 2e-5 for step in steps]
-        return self.evaluate(z)._replace(gradient=np.array(slopes))
+        """Return the likelihood with its gradient and a curvature that is not negative."""
+        here = self._differences(z, np.arange(len(z)))
+        values, vectors = np.linalg.eigh(here.curvature)
+        return here._replace(curvature=vectors * np.abs(values) @ vectors.T)
+
+    def bend(self, z: Array, free: Array) -> Array:
+        """Return minus the Hessian in the coordinates `free`."""
+        return self._differences(z, free).curvature
+
+    def _differences(self, z: Array, free: Array) -> Evaluation:
+        here, sizes = self.evaluate(z), self.problem.space.steps[free]
+        steps = sizes[:, None] * np.eye(len(z))[free]
+
+        def rise(step: Array) -> float:
+            tick()
+            return self.evaluate(z + step).llf - here.llf
+
+        up, down = np.array([rise(step) for step in steps]), np.array([rise(-step) for step in steps])
+        second = np.diag(up + down)
+        for i, j in itertools.combinations(range(len(free)), 2):
+            second[i, j] = second[j, i] = rise(steps[i] + steps[j]) - up[i] - up[j]
+        return here._replace(gradient=(up - down) / (2 * sizes), curvature=-second / np.outer(sizes, sizes))
 
     def likelihood(self, residual: float, logdet: float) -> Evaluation:
         """Put the likelihood together."""

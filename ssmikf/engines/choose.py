@@ -4,37 +4,56 @@ from ..terms.problem import Problem
 from .base import Engine
 from .dense import Dense
 from .information import Information
+from .iterative import Iterative
+from .kalman import Kalman
+from .lag_axis import LagAxis
 from .statespace import Statsmodels
 
-ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, Dense, Statsmodels)}
-MEMORY_LIMIT = 8 * 2**30
+ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, Iterative, Kalman, Dense, Statsmodels)}
+MEMORY_LIMIT = 16 * 2**30
+_SMALL, _CHEAP, _BEARABLE = 400, 1600, 5000  # coefficients, for the information engine
 
 
 def memory(name: str, problem: Problem) -> int:
     """Return roughly the bytes that an engine would need."""
     design = problem.design
-    size, rows = design.size + problem.noise.order, len(design.rows)
+    size, rows, span = design.size + problem.noise.order, len(design.rows), int(design.rows[-1] - design.rows[0] + 1)
+    if name in ("kalman", "statsmodels") and (axis := LagAxis.of(problem)):
+        return 8 * axis.length * (axis.states + 1) ** 2 * (4 if name == "kalman" else 12)
     numbers = {
         "information": 10 * size**2,
+        "iterative": 100 * size + 20 * span,
+        "kalman": 0,  # it does not apply, and will say so
         "dense": 5 * (rows + size) ** 2,
-        "statsmodels": 6 * int(design.rows[-1] - design.rows[0] + 1) * size**2,
+        "statsmodels": 6 * span * size**2,
     }
     return 8 * numbers[name]
+
+
+def fastest(problem: Problem) -> str:
+    """Return the fastest engine that suits the problem, or an exact one where that is cheap."""
+    size = problem.design.size
+    if size > _SMALL and (axis := LagAxis.of(problem)):
+        quick = size > _CHEAP or 30 * axis.length * axis.states**3 < size**3
+        if quick and memory("kalman", problem) <= MEMORY_LIMIT:
+            return "kalman"
+    # With few rows for its coefficients, G is too far from Toeplitz for the surrogate.
+    return "information" if size <= _CHEAP or (size <= _BEARABLE and problem.design.dof < 2 * size) else "iterative"
 
 
 def check_size(name: str, problem: Problem) -> None:
     """Refuse an engine that would not fit in memory."""
     if (needed := memory(name, problem)) > MEMORY_LIMIT:
-        others = [other for other in ENGINES if memory(other, problem) <= MEMORY_LIMIT]
+        other = fastest(problem)
         raise ValueError(
             f"engine {name!r} would need about {needed / 2**30:,.0f} GB for {problem.design.size:,} coefficients and "
             f"{len(problem.design.rows):,} rows, and stops at {MEMORY_LIMIT // 2**30} GB; "
-            + (f"use engine={others[0]!r}" if others else "use fewer lags")
+            + (f"use engine={other!r}" if other != name else "use fewer lags or rows")
         )
 
 
 def make_engine(name: str, problem: Problem, noise_variance: float | None = None) -> Engine:
     """Return the named engine, or for "auto" the fastest that suits the problem."""
-    name = "information" if name == "auto" else name
+    name = fastest(problem) if name == "auto" else name
     check_size(name, problem)
     return ENGINES[name](problem, noise_variance)

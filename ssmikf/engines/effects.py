@@ -22,6 +22,14 @@ class Effects(NamedTuple):
         root, pivots = np.linalg.inv(triangle[:-1, :-1]), np.abs(triangle.diagonal())
         return cls(root @ triangle[:-1, -1], root, pivots[-1] ** 2, 2 * np.log(pivots[:-1]).sum())
 
+    @classmethod
+    def from_gram(cls, gram: Array) -> "Effects":
+        """Do the same from the products of those columns."""
+        lower = np.linalg.cholesky(gram[:-1, :-1])
+        root = np.linalg.inv(lower).T
+        fitted = gram[-1, :-1] @ root
+        return cls(root @ fitted, root, gram[-1, -1] - fitted @ fitted, 2 * np.log(lower.diagonal()).sum())
+
     def join(self, smoothed: Array) -> tuple[Array, Array]:
         """Return the mean of all θ, and a root of the covariance that the effects add.
 

@@ -93,8 +93,8 @@ class Information(Engine):
     def differentiate(self, z: Array) -> Evaluation:
         prior = self.problem.prior
         stepped = {part: part.linearized(z) for part in prior.components}
-        chains = prior.combine({part: sized[0] for part, sized in stepped.items()})
-        system, evaluation = self._solve(z, [chain.real for chain in chains], _EXACT)
+        first = {part: sized[0] for part, sized in stepped.items()}
+        system, evaluation = self._solve(z, [block.chain(first).real for block in prior.blocks], _EXACT)
         scale, size = evaluation.scale, len(system.gram) - 1
 
         # Each row of `solved` is C⁻¹ times that of GL, for M = C C'. So W = G - solved solved'.
@@ -127,6 +127,12 @@ class Information(Engine):
             gradient[noise] = -self.moments.gradient(z[noise], self._second_moment(system, scale)) / 2
             curvature[noise, noise] = np.diag(self.problem.design.dof / np.cosh(z[noise]) ** 2 + 1)
         return evaluation._replace(gradient=gradient, curvature=curvature)
+
+    def bend(self, z: Array, free: Array) -> Array:
+        steps = self.problem.space.steps[free, None] / 10 * np.eye(len(z))[free]
+        rows = [self.differentiate(z - step).gradient - self.differentiate(z + step).gradient for step in steps]
+        matrix = np.reshape(rows, (len(free), len(z)))[:, free] / (2 * steps.sum(axis=1)[:, None])
+        return (matrix + matrix.T) / 2
 
     def _second_moment(self, system: _System, scale: float) -> Array:
         """Return E[v v'] / σ² for v = (θ, -1)."""

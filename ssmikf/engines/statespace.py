@@ -10,11 +10,14 @@ from statsmodels.tsa.statespace.initialization import Initialization
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from ..kalman import covariance
+from ..kalman.chain import repeated
 from ..kalman.compiled import Array
 from ..terms.design import gather
 from ..terms.problem import Problem
-from .base import Engine, Evaluation, Posterior, RootPosterior
+from .base import Engine, Evaluation, Linear, Posterior, RootPosterior
 from .effects import Effects
+from .kalman import Kalman
+from .lag_axis import LagAxis
 
 _FORGET = (
     kalman_filter.MEMORY_NO_PREDICTED
@@ -24,45 +27,24 @@ _FORGET = (
 )
 
 
-class AlongTime(MLEModel):
-    """Every coefficient as a constant state, then the noise's states.
+class _Form(MLEModel):
+    """The parameters and their order are those of the model it came from.
 
-    Parameters and their order are those of the model it came from. The data are standardized
-    and the scale is concentrated out.
-
-    Attributes
-    ----------
-    units : ndarray
-        Multiply the states by these to get taps in the user's units.
+    The data are standardized, the scale is concentrated out, and flat effects are the last
+    states, with an exact diffuse start.
     """
 
-    def __init__(self, problem: Problem, start: Any = None) -> None:
-        design, self.problem, self._start = problem.design, problem, start
-        if len(design.starts) > 1:
-            raise NotImplementedError("the statsmodels form holds one record")
-        size, states = design.size, max(problem.noise.order, 1)
-        rows = np.arange(design.rows[0], design.rows[-1] + 1)
-        endog = np.full(len(rows), np.nan)
-        endog[design.rows - rows[0]] = design.target.values[design.rows]
-        super().__init__(endog, k_states=size + states, k_posdef=1, filter_concentrated=True, tolerance=0)
-        loadings = np.hstack([gather(design.spans, rows), np.tile(np.eye(1, states), (len(rows), 1))])
-        self["design"] = loadings.T[None]
-        self["transition", :size, :size] = np.eye(size)
-        self["selection", size, 0] = self["state_cov", 0, 0] = 1.0
-        self.units = np.full(self.k_states, problem.scaling.output)
-        for name, unit in problem.scaling.inputs.items():
-            self.units[problem.taps(name)] /= unit.scale
+    def __init__(self, problem: Problem, low: int, length: int, states: int, shocks: int, start: Any) -> None:
+        design, self.problem, self._start, self.low = problem.design, problem, start, low
+        endog = np.full(length, np.nan)
+        endog[design.rows - low] = design.target.values[design.rows]
+        super().__init__(endog, k_states=states + design.flat, k_posdef=shocks, filter_concentrated=True, tolerance=0)
+        self.rows = np.arange(low, low + length)
+        self.regressors = gather(design.spans[len(problem.prior.blocks) :], self.rows)
 
     @property
     def param_names(self) -> list[str]:
         return self.problem.space.names
-
-    @property
-    def state_names(self) -> list[str]:
-        design, names = self.problem.design, []
-        for k, (block, span) in enumerate(zip(self.problem.prior.blocks, design.spans)):
-            names += [f"{block.input or f'transient{k}'}.L{lag}" for lag in span.lags]
-        return [*names, *self.problem.scaling.effects, *(f"noise.L{k}" for k in range(self.k_states - design.size))]
 
     @property
     def start_params(self) -> Array:
@@ -81,17 +63,81 @@ class AlongTime(MLEModel):
 
     def place(self, z: Array) -> None:
         """Set the matrices, keeping any complex step that statsmodels put into `z`."""
-        problem, size = self.problem, self.problem.design.size
-        chains = problem.prior.combine({part: part.sized(z) for part in problem.prior.components})
-        kernel = linalg.block_diag(*(covariance.matrix(c if np.iscomplexobj(z) else c.real) for c in chains))
-        noise = problem.noise.chain(z[problem.noise_index])
-        self["transition", size:, size:] = noise.transition[0]
+        raise NotImplementedError
+
+    def coefficients(self, results: Any) -> tuple[Array, Array]:
+        """Return the smoothed coefficients that have a prior, and their covariance or its diagonal over σ²."""
+        raise NotImplementedError
+
+    def get_taps(self, results: Any) -> dict[str, Array]:
+        """Return each input's taps in the user's units, given this model's smoothed results."""
+        scaling, mean = self.problem.scaling, self.coefficients(results)[0]
+        return {k: mean[self.problem.taps(k)] * scaling.output / unit.scale for k, unit in scaling.inputs.items()}
+
+    def _initialize(self, cov: Array) -> None:
         start = Initialization(self.k_states)
-        start.set((0, len(kernel)), "known", stationary_cov=kernel)
-        if problem.design.flat:
-            start.set((len(kernel), size), "diffuse")
-        start.set((size, self.k_states), "known", stationary_cov=noise.initial)
+        start.set((0, len(cov)), "known", stationary_cov=cov)
+        if self.k_states > len(cov):
+            start.set((len(cov), self.k_states), "diffuse")
         self.ssm.initialization = start
+
+
+class AlongTime(_Form):
+    """Every tap as a constant state, then the noise's states."""
+
+    def __init__(self, problem: Problem, start: Any = None) -> None:
+        design, self.size, states = problem.design, problem.effects.start, max(problem.noise.order, 1)
+        if len(design.starts) > 1:
+            raise NotImplementedError("the statsmodels form holds one record")
+        low, high = design.rows[[0, -1]]
+        super().__init__(problem, low, high + 1 - low, self.size + states, 1, start)
+        lagged = gather(design.spans[: len(problem.prior.blocks)], self.rows)
+        self["design"] = np.hstack([lagged, np.tile(np.eye(1, states), (self.nobs, 1)), self.regressors]).T[None]
+        self["transition"] = np.eye(self.k_states)
+        self["selection", self.size, 0] = self["state_cov", 0, 0] = 1.0
+
+    def place(self, z: Array) -> None:
+        noise = self.problem.noise.chain(z[self.problem.noise_index])
+        where = slice(self.size, self.size + noise.states)
+        self["transition", where, where] = noise.transition[0]
+        self._initialize(linalg.block_diag(*map(covariance.matrix, self.problem.prior.chains(z)), noise.initial))
+
+    def coefficients(self, results: Any) -> tuple[Array, Array]:
+        # A constant state's last prediction is its smoothed value.
+        return results.predicted_state[: self.size, -1], results.predicted_state_cov[: self.size, : self.size, -1]
+
+
+class AlongLags(_Form):
+    """The small model of the `kalman` engine: the chains, the inputs' generators and the noise."""
+
+    def __init__(self, problem: Problem, axis: LagAxis, start: Any = None) -> None:
+        self.axis, z = axis, (problem.space.lower + problem.space.upper) / 2
+        states = axis.chain(z, problem.prior.chains(z))[0].states
+        super().__init__(problem, axis.low, axis.length, states, states, start)
+        self["selection"] = np.eye(self.k_states, states)
+        self["obs_cov", 0, 0] = 0.0 if problem.noise.order else 1.0
+
+    def place(self, z: Array) -> None:
+        chain, self.readings = self.axis.chain(z, self.problem.prior.chains(z))
+        transition = np.pad(
+            chain.transition, [(0, 0), (0, self.k_states - chain.states), (0, self.k_states - chain.states)]
+        )
+        transition[:, chain.states :, chain.states :] = np.eye(self.k_states - chain.states)
+        for name, part in ("transition", transition), ("state_cov", chain.noise):
+            self[name] = np.moveaxis(part if len(part) == 1 else repeated(part, self.nobs), 0, -1)
+        self["design"] = np.hstack([repeated(chain.output, self.nobs), self.regressors]).T[None]
+        self._initialize(chain.initial)
+
+    def coefficients(self, results: Any) -> tuple[Array, Array]:
+        means, covs = results.smoothed_state.T[:, :, None], results.smoothed_state_cov.T
+        variances = [reading.variance(covs) for reading in self.readings]
+        return np.vstack([reading.mean(means) for reading in self.readings])[:, 0], np.concatenate(variances)
+
+
+def statespace_form(problem: Problem, start: Any = None) -> AlongTime | AlongLags:
+    """Return the small model along lags where there is one, and else the large one along time."""
+    axis = LagAxis.of(problem)
+    return AlongTime(problem, start) if axis is None else AlongLags(problem, axis, start)
 
 
 class Statsmodels(Engine):
@@ -107,26 +153,47 @@ class Statsmodels(Engine):
         super().__init__(problem, noise_variance)
         design, spans = problem.design, len(problem.prior.blocks)
         bare = replace(design, spans=design.spans[:spans], flat=0)
-        self.seen = design.rows - design.rows[0]
         targets = [*(span.track for span in design.spans[spans:]), design.target]
-        self.models = [AlongTime(replace(problem, design=replace(bare, target=target))) for target in targets]
+        self.models = [statespace_form(replace(problem, design=replace(bare, target=target))) for target in targets]
+        self.seen = design.rows - self.models[0].low
 
-    def _filter(self, z: Array) -> tuple[Evaluation, Effects, list[Any]]:
+    def _run(self, z: Array, smooth: bool) -> tuple[Evaluation, Effects, list[Any]]:
         runs = []
         for model in self.models:
             model.ssm.filter_concentrated = False
             model.place(z)
-            runs.append(model.ssm.filter(conserve_memory=_FORGET))
+            runs.append(model.ssm.smooth() if smooth else model.ssm.filter(conserve_memory=_FORGET))
         variances = runs[0].forecasts_error_cov[0, 0, self.seen]
         effects = Effects.fit(np.column_stack([run.forecasts_error[0, self.seen] / variances**0.5 for run in runs]))
         return self.likelihood(effects.residual, np.log(variances).sum() + effects.logdet), effects, runs
 
     def evaluate(self, z: Array) -> Evaluation:
-        return self._filter(z)[0]
+        return self._run(z, False)[0]
 
     def posterior(self, z: Array) -> Posterior:
-        # A constant state's last prediction is its smoothed value.
-        (evaluation, effects, runs), size = self._filter(z), self.problem.effects.start
-        states = np.column_stack([run.predicted_state[:size, -1] for run in runs])
-        mean, cov = effects.moments(states, runs[0].predicted_state_cov[:size, :size, -1])
+        along_lags = isinstance(self.models[0], AlongLags)
+        evaluation, effects, runs = self._run(z, along_lags)
+        means, spreads = zip(*(model.coefficients(run) for model, run in zip(self.models, runs)))
+        if along_lags:
+            mean, carried = effects.join(np.column_stack(means))
+            variances = np.pad(np.maximum(spreads[0], 0), (0, len(effects.mean))) + (carried**2).sum(axis=1)
+            return _Marginal(Kalman(self.problem, self.noise_variance).posterior(z), evaluation, mean, variances)
+        mean, cov = effects.moments(np.column_stack(means), spreads[0])
         return RootPosterior.from_covariance(z, evaluation, mean, evaluation.scale * cov)
+
+
+class _Marginal(Posterior):
+    """statsmodels' smoother gives each tap's mean and variance. How taps covary comes from `joint`."""
+
+    def __init__(self, joint: Posterior, evaluation: Evaluation, mean: Array, variances: Array) -> None:
+        super().__init__(joint.z, evaluation, mean)
+        self.joint, self.variances = joint, evaluation.scale * variances
+
+    def variance(self, taps: Array) -> Array:
+        return self.variances[taps]
+
+    def variance_of(self, linear: Linear) -> Array:
+        return self.joint.variance_of(linear)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return self.joint.draw(rng, size)

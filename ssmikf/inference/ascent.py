@@ -1,6 +1,6 @@
 """Local maximization of a likelihood within bounds.
 
-Newton steps use the engine's curvature, corrected by recent gradients, inside a trust region.
+Newton steps use the engine's curvature, corrected by the last change in gradient, inside a trust region.
 There are few parameters and every evaluation is dear, which is where this beats L-BFGS-B.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engines.base import Evaluation
 from ..kalman.compiled import Array, compiled
+from ..progress import tick
 
 TOLERANCE = 3e-3  # in llf; the last step, taken unseen, gains nearly all of it
 
@@ -36,19 +37,16 @@ def ascend(
     """Climb until a step promises less than `tolerance`. Equal bounds fix a coordinate."""
     z = np.minimum(np.maximum(start, lower), upper)
     here, radius = differentiate(z), 2.0
-    secants: list[tuple[Array, Array]] = []
+    secant: tuple[Array, Array] | None = None
     for steps in range(maxiter):
-        # Without the engine's curvature, a small promise may only mean a poor guess at it.
-        guess, memory, enough = here.curvature, 1, tolerance
-        if guess is None:
-            guess, memory, enough = 5.0 * np.eye(len(z)), 30, tolerance / 1000
-        curvature = guess.copy()
-        for secant in secants:
+        tick()
+        curvature = here.curvature.copy()
+        if secant:
             _correct(curvature, *secant)
         trial, promised, stride = _propose(z, here.gradient, curvature, lower, upper, radius)
-        if promised < enough and stride < 0.15:
+        if promised < tolerance and stride < 0.15:
             return Summit(trial, here.llf + promised, steps, True)
-        if promised < enough / 30:
+        if promised < tolerance / 30:
             return Summit(z, here.llf, steps, True)
         try:
             there = differentiate(trial)
@@ -56,7 +54,7 @@ def ascend(
             radius = stride / 4
             continue
         gained = there.llf - here.llf
-        secants = [*secants, (trial - z, here.gradient - there.gradient)][-memory:]
+        secant = trial - z, here.gradient - there.gradient
         if gained < 0.1 * promised:
             radius = stride / 3
         elif gained > 0.6 * promised:

@@ -9,18 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.base import Engine, Posterior
+from ..engines.base import Engine, Linear, Posterior
 from ..kalman.compiled import Array
+from ..progress import watching
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
-
-
-def hessian(engine: Engine, z: Array, free: Array) -> Array:
-    """Return the Hessian of llf in the coordinates `free`, by differences of the gradient."""
-    steps = 1e-4 * np.eye(len(z))[free]
-    rows = [engine.differentiate(z + step).gradient - engine.differentiate(z - step).gradient for step in steps]
-    matrix = np.reshape(rows, (len(free), len(z)))[:, free] / 2e-4
-    return (matrix + matrix.T) / 2
 
 
 class Mixture(NamedTuple):
@@ -30,19 +23,26 @@ class Mixture(NamedTuple):
     weights: Array
     dof: float = np.inf  # of σ²
 
-    def spread(self, moments: Callable[[Posterior], tuple[Array, Array]]) -> tuple[Array, Array]:
+    def spread(self, mean: Callable[[Posterior], Array], variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
         """Return the estimate and sd of a quantity, given its mean and variance under each member."""
         inflation = 1 + 2 / max(self.dof - 2, 1)
-        estimate, central = moments(self.members[0])
-        within, between = central, 0.0
-        for member, weight in zip(self.members[1:], self.weights[1:]):
-            mean, variance = moments(member)
-            within, between = (within + weight * (variance - central), between + weight * (mean - estimate) ** 2)
+        with watching("bands"):
+            estimate, central = mean(self.members[0]), variance(self.members[0])
+            within, between = central, 0.0
+            for member, weight in zip(self.members[1:], self.weights[1:]):
+                between = between + weight * (mean(member) - estimate) ** 2
+                if member.own_spread:
+                    within = within + weight * (variance(member) - central)
         return estimate, np.sqrt(inflation * np.maximum(within, central) + between)
+
+    def linear(self, function: Linear) -> tuple[Array, Array]:
+        """Return the estimate and sd of a linear function of θ."""
+        return self.spread(lambda m: function(m.mean[:, None])[:, 0], lambda m: m.variance_of(function))
 
 
 def around(engine: Engine, centre: Posterior, free: Array, curvature: Array) -> Mixture:
     """Integrate over the parameters `free`, where minus the Hessian is `curvature`."""
+    engine = engine.near(centre.z)
     space, top = engine.problem.space, centre.evaluation.llf
     values, vectors = np.linalg.eigh(curvature)
     members, weights = [centre], [0.0]

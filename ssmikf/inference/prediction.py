@@ -63,8 +63,8 @@ class Predictor:
         signal = self._signal(self._adopt(posterior.mean[:, None]))
         return self._to_user(signal + self._forecast(posterior.z, self._target() - signal)[0])[:, 0]
 
-    def moments(self, posterior: Posterior, noise: bool = True) -> tuple[Array, Array]:
-        """Return the predictions and their variances, with or without the noise's own."""
+    def variance(self, posterior: Posterior, noise: bool = True) -> Array:
+        """Return the variances of the predictions, with or without the noise's own."""
 
         def effect(theta: Array) -> Array:
             signal = self._signal(theta)
@@ -76,7 +76,7 @@ class Predictor:
         if noise:
             own = self._forecast(posterior.z, self._target())[1][self.low - self.first :]
             variance = variance + posterior.evaluation.scale * own
-        return self.mean(posterior), variance * self.problem.scaling.output**2 + 0 * self.offset
+        return variance * self.problem.scaling.output**2 + 0 * self.offset
 
     def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
         """Draw θ, then noise that carries on from the residuals before the cutoff."""

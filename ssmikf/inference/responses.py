@@ -25,17 +25,15 @@ class Response:
 
     def impulse(self) -> tuple[Array, Array]:
         """Return the taps and their sd."""
-        return self._spread(lambda member: (member.mean[self.taps], member.variance(self.taps)))
+        return self._spread(lambda taps: taps, lambda member: member.variance(self.taps))
 
     def step(self) -> tuple[Array, Array]:
         """Return the running sums of the taps and their sd."""
-        return self._spread(lambda member: (member.mean[self.taps].cumsum(), member.cumulative_variance(self.taps)))
+        return self._spread(np.cumsum, lambda member: member.cumulative_variance(self.taps))
 
     def gain(self) -> tuple[Array, Array]:
         """Return the sum of the taps and its sd, each of shape (1,)."""
-        return self._spread(
-            lambda member: (member.mean[self.taps].sum(keepdims=True), member.total_variance(self.taps))
-        )
+        return self._spread(lambda taps: taps.sum(keepdims=True), lambda member: member.total_variance(self.taps))
 
     def frequency(self, frequencies: Array | int) -> tuple[Array, Array, Array]:
         """Return the complex response, and its sd along and across its own direction.
@@ -50,7 +48,7 @@ class Response:
             turned = turn * transform(theta[self.taps])
             return np.vstack([turned.real, turned.imag])
 
-        sd = self._spread(lambda member: (parts(member.mean[:, None])[:, 0], member.variance_of(parts)))[1]
+        sd = self.unit * self.mixture.linear(parts)[1]
         return self.unit * estimate[:, 0], sd[: len(turn)], sd[len(turn) :]
 
     def _transform(self, frequencies: Array | int) -> Linear:
@@ -68,8 +66,8 @@ class Response:
 
         return transform
 
-    def _spread(self, moments: Callable[[Posterior], tuple[Array, Array]]) -> tuple[Array, Array]:
-        estimate, sd = self.mixture.spread(moments)
+    def _spread(self, function: Linear, variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
+        estimate, sd = self.mixture.spread(lambda member: function(member.mean[self.taps]), variance)
         return self.unit * estimate, self.unit * sd
 
 
@@ -88,4 +86,5 @@ def effects(problem: Problem, mixture: Mixture) -> tuple[Array, Array]:
 
     offset = np.zeros(problem.design.size)
     offset[problem.effects] = scaling.offset / scaling.output
-    return mixture.spread(lambda m: (unscale((m.mean + offset)[:, None])[:, 0], m.variance_of(unscale)))
+    estimate, sd = mixture.linear(unscale)
+    return estimate + unscale(offset[:, None])[:, 0], sd

@@ -1,5 +1,6 @@
 """The global search. The likelihood has local optima, so it scans before it climbs."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable
@@ -10,8 +11,9 @@ import numpy as np
 from ..engines.base import Engine, Glance
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
+from ..progress import tick
 from ..terms.prior import Component
-from .ascent import Summit, ascend
+from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import pilot, resonances
 
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
@@ -23,7 +25,7 @@ class Search:
     def __init__(
         self, engine: Engine, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
     ) -> None:
-        self.engine, self.lower, self.upper = engine, lower, upper
+        self.engine, self.lower, self.upper, self.tolerance = engine, lower, upper, TOLERANCE
         self.parts, self.maxiter, self.callback = engine.problem.prior.components, maxiter, callback
         blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
         self.blocks = {source.component: k for k, block in blocks for source in block.sources}
@@ -40,8 +42,10 @@ class Search:
 
     @cached_property
     def _rough(self) -> Array:
-        search = Search(engine := pilot(self.engine.problem), engine.problem.space.lower, engine.problem.space.upper)
-        return engine.posterior(search.scan()[0]).mean
+        engine = pilot(self.engine.problem)
+        search = Search(engine, engine.problem.space.lower, engine.problem.space.upper)
+        search = search.on(engine.near(search.broad(), rough=True))
+        return search.engine.posterior(search.scan()[0]).mean
 
     def _resonances(self, part: Component) -> list[float]:
         problem, block = self.engine.problem, self.blocks[part]
@@ -49,14 +53,15 @@ class Search:
 
     def glance(self, z: Array) -> Glance:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
+        tick()
         np.minimum(np.maximum(z, self.lower, out=z), self.upper, out=z)
         try:
             return self.engine.glance(z)
         except np.linalg.LinAlgError:
             return Glance(-math.inf, 1.0)
 
-    def opening(self) -> Array:
-        """Return a point with middling shapes, and sizes that match the share of y they explain."""
+    def middle(self) -> Array:
+        """Return a point with middling shapes and sizes."""
         z = np.zeros(len(self.lower))
         for block in self.engine.problem.prior.blocks[::-1]:
             for rank, (part, _) in enumerate(block.sources, 1):
@@ -64,10 +69,28 @@ class Search:
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part]):
                     middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
                     z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
-        sizes = [part.index for part in self.parts]
-        z[sizes] = math.log(10 / len(sizes))
+        z[[part.index for part in self.parts]] = math.log(10 / len(self.parts))
+        return np.minimum(np.maximum(z, self.lower), self.upper)
+
+    def broad(self) -> Array:
+        """Return a point whose prior leaves room for most responses: each kernel's slowest decay."""
+        z = self.middle()
+        for part in self.parts:
+            for k, axis in zip(part.shape, self.axes[part]):
+                z[k] = axis[0 if k == part.shape[0] else -1]
+        return np.minimum(np.maximum(z, self.lower), self.upper)
+
+    def on(self, engine: Engine, tolerance: float = TOLERANCE) -> "Search":
+        """Return the same search with another engine for the same problem."""
+        search = copy.copy(self)
+        search.engine, search.tolerance = engine, tolerance
+        return search
+
+    def opening(self) -> Array:
+        """Return middling shapes, with sizes that match the share of y that they explain."""
+        z = self.middle()
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
-        z[sizes] = math.log(max(1 / self.glance(z).scale - 1, 0.05) / len(sizes))
+        z[[part.index for part in self.parts]] = math.log(max(1 / self.glance(z).scale - 1, 0.05) / len(self.parts))
         return np.minimum(np.maximum(z, self.lower), self.upper)
 
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
@@ -128,9 +151,7 @@ class Search:
 
     def climb(self, z: Array) -> Summit:
         """Ascend from `z`."""
-        return ascend(
-            self.engine.differentiate, z, self.lower, self.upper, maxiter=self.maxiter, callback=self.callback
-        )
+        return ascend(self.engine.differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
 
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""

@@ -44,11 +44,13 @@ class Chain(NamedTuple):
     def real(self) -> "Chain":
         """The chain without its complex step."""
         transition, noise, initial, output, length = self
+        if initial.dtype.kind == "f":
+            return self
         return Chain(transition.real.copy(), noise.real.copy(), initial.real.copy(), output.real.copy(), length)
 
     def scaled(self, variance: complex) -> "Chain":
         """Return the chain whose covariance is `variance` times this one's."""
-        return Chain(self.transition, self.noise, self.initial, self.output * variance**0.5, self.length)
+        return Chain(self.transition, self.noise * variance, self.initial * variance, self.output, self.length)
 
     def head(self, length: int) -> "Chain":
         """Return the first `length` positions."""

@@ -24,3 +24,12 @@ def nudged(point: Array, index: int) -> Array:
     out = point.astype(complex)
     out[index] += STEP * 1j
     return out
+
+
+def unrolled(size: int, length: int) -> tuple:
+    """Return a tuple whose length tells a recursion `size` at compile time, or () to leave it open.
+
+    Loops of known size unroll and run several times faster. That is worth a compilation of its
+    own only for small sizes on long chains.
+    """
+    return (0,) * size if size <= 3 and length >= 5000 else ()

@@ -9,17 +9,22 @@ Everything here also takes a chain that carries a complex step.
 import numpy as np
 
 from .chain import Chain
-from .compiled import Array, compiled
+from .compiled import Array, compiled, unrolled
 
 
 def variances(chain: Chain) -> Array:
     """Return the diagonal of K."""
-    return _links(*chain)[1]
+    return _linked(chain)[1]
+
+
+def totals(chain: Chain) -> tuple[complex, complex]:
+    """Return the sums of K[t, t] and of (t + 1) K[t, t]."""
+    return _linked(chain, keep=False)[2:]
 
 
 def multiply(chain: Chain, columns: Array) -> Array:
     """Return K times a real array of shape (length, k)."""
-    return _multiply(chain.transition, chain.output, _links(*chain)[0], np.ascontiguousarray(columns))
+    return _multiply(chain.transition, chain.output, _linked(chain)[0], np.ascontiguousarray(columns))
 
 
 def matrix(chain: Chain) -> Array:
@@ -29,19 +34,24 @@ def matrix(chain: Chain) -> Array:
 
 def contract(chain: Chain, gram: Array, root: Array, vector: Array, start: int) -> tuple[complex, Array]:
     """Return trace(K (gram - root root')) and K vector, for the rows and columns from `start` on."""
-    links = _links(*chain)[0]
+    links = _linked(chain)[0]
     product = _multiply(chain.transition, chain.output, links, vector[start : start + chain.length, None])
     return _trace(chain.transition, chain.output, links, gram, root, start), product[:, 0]
 
 
+def _linked(chain: Chain, keep: bool = True) -> tuple[Array, Array, complex, complex]:
+    return _links(unrolled(chain.states, chain.length), *chain, keep)
+
+
 @compiled
-def _links(transition: Array, noise: Array, initial: Array, output: Array, n: int) -> tuple[Array, Array]:
-    p = len(initial)
-    links = np.empty((n, p), initial.dtype)
-    diagonal = np.empty(n, initial.dtype)
-    cov = initial.copy()
-    work = initial.copy()
-    zero = initial[0, 0] * 0
+def _links(
+    fixed_p: tuple, transition: Array, noise: Array, initial: Array, output: Array, n: int, keep: bool
+) -> tuple[Array, Array, complex, complex]:
+    p = len(fixed_p) or len(initial)
+    links, diagonal = np.empty((n * keep, p), initial.dtype), np.empty(n * keep, initial.dtype)
+    cov, work = initial.copy(), initial.copy()
+    zero = trace = moment = initial[0, 0] * 0
+    settled = False
     for t in range(n):
         a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
         total = zero
@@ -49,20 +59,27 @@ def _links(transition: Array, noise: Array, initial: Array, output: Array, n: in
             link = zero
             for j in range(p):
                 link += cov[i, j] * output[c, j]
+            total += link * output[c, i]
+            if keep:
+                links[t, i], diagonal[t] = link, total
+        trace, moment = trace + total, moment + total * (t + 1)
+        if settled:
+            continue
+        settled = t >= max(len(transition), len(noise))
+        for i in range(p):
+            for j in range(p):
                 entry = zero
                 for k in range(p):
                     entry += transition[a, i, k] * cov[k, j]
                 work[i, j] = entry
-            links[t, i] = link
-            total += link * output[c, i]
-        diagonal[t] = total
         for i in range(p):
             for j in range(p):
                 entry = noise[q, i, j]
                 for k in range(p):
                     entry += work[i, k] * transition[a, j, k]
+                settled = settled and entry == cov[i, j]
                 cov[i, j] = entry
-    return links, diagonal
+    return links, diagonal, trace, moment
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .chain import Chain
-from .compiled import Array, compiled
+from .compiled import Array, compiled, unrolled
 
 
 class Factor(NamedTuple):
@@ -24,7 +24,7 @@ class Factor(NamedTuple):
     @classmethod
     def of(cls, chain: Chain) -> "Factor":
         """Factor the covariance of a real chain."""
-        return cls(chain.transition, chain.output, _gains(*chain))
+        return cls(chain.transition, chain.output, _gains(unrolled(chain.states, chain.length), *chain))
 
     def color(self, white: Array) -> Array:
         """Return L times an array of shape (length, k); white noise gives draws of the chain."""
@@ -33,6 +33,14 @@ class Factor(NamedTuple):
     def pull_back(self, rows: Array) -> None:
         """Overwrite a C-contiguous array of shape (length, k) with L' times it."""
         _pull_back(*self, rows)
+
+    def color_rows(self, vectors: Array) -> Array:
+        """Return L times each row. For a few long vectors this is faster than `color`."""
+        return _along_rows(unrolled(*self.gains.shape[::-1]), *self, np.ascontiguousarray(vectors), False)
+
+    def pull_back_rows(self, vectors: Array) -> Array:
+        """Return L' times each row."""
+        return _along_rows(unrolled(*self.gains.shape[::-1]), *self, np.ascontiguousarray(vectors), True)
 
 
 @compiled
@@ -62,8 +70,8 @@ def _roots(covariances: Array) -> Array:
 
 
 @compiled
-def _gains(transition: Array, noise: Array, initial: Array, output: Array, n: int) -> Array:
-    p = len(initial)
+def _gains(fixed_p: tuple, transition: Array, noise: Array, initial: Array, output: Array, n: int) -> Array:
+    p = len(fixed_p) or len(initial)
     noise_root, initial_root = _roots(noise[:n]), _roots(initial.reshape(1, p, p))[0]
     gains = np.empty((n, p))
     # Row 0 is g and rows 1..p are x, in terms of 2p independent shocks.
@@ -147,3 +155,25 @@ def _pull_back(transition: Array, output: Array, gains: Array, rows: Array) -> N
             new, gain = state[t & 1, i], gains[t, i]
             for k in range(width):
                 row[k] += gain * new[k]
+
+
+@compiled
+def _along_rows(fixed_p: tuple, transition: Array, output: Array, gains: Array, vectors: Array, back: bool) -> Array:
+    n, p = len(gains), len(fixed_p) or gains.shape[1]
+    out = np.empty((len(vectors), n))
+    for k in range(len(vectors)):
+        state, old = np.zeros(p), np.empty(p)
+        for step in range(n):
+            t = n - 1 - step if back else step
+            a, c = min(t if back else max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1)
+            for i in range(p):
+                old[i] = state[i]
+            total = 0.0
+            for i in range(p):
+                entry = (output[c, i] if back else gains[t, i]) * vectors[k, t]
+                for j in range(p):
+                    entry += (transition[a, j, i] if back else transition[a, i, j]) * old[j]
+                state[i] = entry
+                total += (gains[t, i] if back else output[c, i]) * entry
+            out[k, t] = total
+    return out

@@ -1,27 +1,59 @@
-"""The Kalman filter for y[t] = g[t] + N(0, variance[t]), on many columns of data at once."""
+"""The Kalman filter and smoother for y[t] = g[t] + N(0, variance[t]), on many columns of data at once.
+
+`data` is real, of shape (length, k). `variance` repeats its last entry, as a chain's arrays do,
+and is infinite where nothing was observed.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from .chain import Chain
-from .compiled import Array, compiled
+from .compiled import Array, compiled, unrolled
 
 
 class Filtered(NamedTuple):
-    """One-step predictions of g, shape (length, k), and their error variances, shape (length,)."""
+    """What a pass forwards gives. What was not asked for is empty.
+
+    Attributes
+    ----------
+    predicted, spread : ndarray, shapes (length, k) and (length,)
+        One-step predictions of g, and their error variances.
+    states, covs : ndarray, shapes (length, p, k) and (length, p, p)
+        The same for the state.
+    gram : ndarray, shape (k, k)
+        data' Σ⁻¹ data, for the covariance Σ of what was observed.
+    logdet : ndarray, shape (1,)
+        log|Σ|.
+    """
 
     predicted: Array
-    variance: Array
+    spread: Array
+    states: Array
+    covs: Array
+    gram: Array
+    logdet: Array
 
 
-def predict(chain: Chain, variance: Array, data: Array) -> Filtered:
-    """Filter real `data` of shape (length, k).
+class Smoothed(NamedTuple):
+    """Σ⁻¹ data, zero where unobserved; and the state's means and covariances given all the data."""
 
-    `variance` repeats its last entry, as a chain's arrays do. An infinite entry marks a
-    position that was not observed.
-    """
-    return Filtered(*_filter(*chain, variance, np.ascontiguousarray(data)))
+    solved: Array
+    states: Array
+    covs: Array
+
+
+def _run(chain: Chain, variance: Array, data: Array, outputs: bool, states: bool, gram: bool) -> Filtered:
+    n, p, k, dtype = chain.length, chain.states, data.shape[1], chain.initial.dtype
+    shapes = (n * outputs, k), (n * outputs,), (n * states, p, k), (n * states, p, p)
+    out = Filtered(*(np.empty(shape, dtype) for shape in shapes), np.zeros((k * gram,) * 2, dtype), np.zeros(1, dtype))  # type: ignore[call-arg]
+    _filter(unrolled(p, n), unrolled(k, n), *chain, variance, np.ascontiguousarray(data), *out)
+    return out
+
+
+def predict(chain: Chain, variance: Array, data: Array) -> tuple[Array, Array]:
+    """Return the one-step predictions of g and their error variances."""
+    return _run(chain, variance, data, True, False, False)[:2]
 
 
 def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
@@ -30,54 +62,182 @@ def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
     return (data - predicted) / np.sqrt(variance)[:, None], np.log(variance)
 
 
+def reduce(chain: Chain, variance: Array, data: Array) -> tuple[Array, float]:
+    """Return data' Σ⁻¹ data and log|Σ|, storing nothing on the way."""
+    filtered = _run(chain, variance, data, False, False, True)
+    return filtered.gram, filtered.logdet[0]
+
+
+def smooth(chain: Chain, variance: Array, data: Array, covariances: bool = False) -> Smoothed:
+    """Smooth a real chain. The covariances are the smoothed ones only if they are asked for."""
+    predicted, spread, states, covs, *_ = _run(chain, variance, data, True, True, False)
+    errors = np.subtract(data, predicted, out=predicted)
+    sizes = unrolled(chain.states, chain.length), unrolled(data.shape[1], chain.length)
+    _smooth(*sizes, chain.transition, chain.output, variance, spread, errors, states, covs, covariances)
+    return Smoothed(errors, states, covs)
+
+
 @compiled
 def _filter(
-    transition: Array, noise: Array, initial: Array, output: Array, n: int, variance: Array, data: Array
-) -> tuple[Array, Array]:
-    p, width = len(initial), data.shape[1]
-    predicted = np.zeros((n, width), initial.dtype)
-    spread = np.empty(n, initial.dtype)
-    state = np.zeros((2, p, width), initial.dtype)
-    cov, work = initial.copy(), initial.copy()
-    link = np.empty(p, initial.dtype)
+    fixed_p: tuple,
+    fixed_width: tuple,
+    transition: Array,
+    noise: Array,
+    initial: Array,
+    output: Array,
+    n: int,
+    variance: Array,
+    data: Array,
+    predicted: Array,
+    spread: Array,
+    states: Array,
+    covs: Array,
+    gram: Array,
+    logdet: Array,
+) -> None:
+    p, width = len(fixed_p) or len(initial), len(fixed_width) or data.shape[1]
+    state, moved = np.zeros((p, width), initial.dtype), np.zeros((p, width), initial.dtype)
+    cov, work = np.empty((p, p), initial.dtype), np.empty((p, p), initial.dtype)
+    link, error = np.empty(p, initial.dtype), np.empty(width, initial.dtype)
+    sums = np.zeros((width if len(gram) else 0, width), initial.dtype)
     zero = initial[0, 0] * 0
+    product = zero + 1
+    for i in range(p):
+        for j in range(p):
+            cov[i, j] = initial[i, j]
     for t in range(n):
         a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
-        now, total = t & 1, zero
+        total = zero
         for i in range(p):
             entry = zero
             for j in range(p):
                 entry += cov[i, j] * output[c, j]
             link[i] = entry
             total += entry * output[c, i]
-            for k in range(width):
-                predicted[t, k] += output[c, i] * state[now, i, k]
-        spread[t] = total
+        for k in range(width):
+            entry = zero
+            for i in range(p):
+                entry += output[c, i] * state[i, k]
+            error[k] = data[t, k] - entry
+            if len(spread):
+                predicted[t, k], spread[t] = entry, total
+        if len(covs):
+            for i in range(p):
+                for j in range(p):
+                    covs[t, i, j] = cov[i, j]
+                for k in range(width):
+                    states[t, i, k] = state[i, k]
         extra = variance[min(t, len(variance) - 1)]
         if extra < np.inf:
             precision = 1 / (total + extra)
             for i in range(p):
-                gain = link[i] * precision
                 for j in range(p):
-                    cov[i, j] -= gain * link[j]
+                    cov[i, j] -= link[i] * link[j] * precision
                 for k in range(width):
-                    state[now, i, k] += gain * (data[t, k] - predicted[t, k])
+                    state[i, k] += link[i] * precision * error[k]
+            if len(gram):
+                for i in range(width):
+                    for k in range(width):
+                        sums[i, k] += error[i] * precision * error[k]
+                product *= total + extra  # one logarithm serves many steps
+                if not 1e-100 < product.real < 1e100:
+                    logdet[0], product = logdet[0] + np.log(product), zero + 1
         for i in range(p):
             for j in range(p):
                 work[i, j] = zero
             for k in range(width):
-                state[1 - now, i, k] = zero
+                moved[i, k] = zero
             for j in range(p):
                 move = transition[a, i, j]
-                if move != 0:
+                if len(fixed_p) or move != 0:
                     for k in range(p):
                         work[i, k] += move * cov[j, k]
                     for k in range(width):
-                        state[1 - now, i, k] += move * state[now, j, k]
+                        moved[i, k] += move * state[j, k]
         for i in range(p):
+            for k in range(width):
+                state[i, k] = moved[i, k]
             for j in range(i + 1):
                 entry = noise[q, i, j]
                 for k in range(p):
                     entry += work[i, k] * transition[a, j, k]
                 cov[i, j] = cov[j, i] = entry
-    return predicted, spread
+    logdet[0] += np.log(product)
+    for i in range(len(gram)):
+        for k in range(width):
+            gram[i, k] = sums[i, k]
+
+
+@compiled
+def _smooth(
+    fixed_p: tuple,
+    fixed_width: tuple,
+    transition: Array,
+    output: Array,
+    variance: Array,
+    spread: Array,
+    errors: Array,
+    states: Array,
+    covs: Array,
+    covariances: bool,
+) -> None:
+    """Durbin and Koopman's r and N, backwards. It overwrites `errors`, `states` and `covs`."""
+    p, width = len(fixed_p) or covs.shape[1], len(fixed_width) or errors.shape[1]
+    r, back = np.zeros((p, width)), np.empty((p, width))
+    weight, work, cov = np.zeros((p, p)), np.empty((p, p)), np.empty((p, p))
+    gain, pushed = np.empty(p), np.empty(p)
+    for t in range(len(errors) - 1, -1, -1):
+        a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+        precision = 1 / (spread[t] + variance[min(t, len(variance) - 1)])
+        for i in range(p):
+            gain[i] = 0.0
+            for k in range(width):
+                back[i, k] = 0.0
+            for j in range(p):
+                cov[i, j] = covs[t, i, j]
+                gain[i] += cov[i, j] * output[c, j] * precision
+                for k in range(width):
+                    back[i, k] += transition[a, j, i] * r[j, k]
+        for k in range(width):
+            solved = errors[t, k] * precision
+            for i in range(p):
+                solved -= gain[i] * back[i, k]
+            errors[t, k] = solved
+            for i in range(p):
+                r[i, k] = back[i, k] + output[c, i] * solved
+            for i in range(p):
+                for j in range(p):
+                    states[t, i, k] += cov[i, j] * r[j, k]
+        if covariances:
+            _sandwich(fixed_p, transition[a], weight, work, weight)
+            total = precision
+            for i in range(p):
+                pushed[i] = 0.0
+                for j in range(p):
+                    pushed[i] += weight[i, j] * gain[j]
+                total += pushed[i] * gain[i]
+            for i in range(p):
+                for j in range(p):
+                    weight[i, j] += output[c, i] * (total * output[c, j] - pushed[j]) - pushed[i] * output[c, j]
+            _sandwich(fixed_p, cov, weight, work, covs[t])
+            for i in range(p):
+                for j in range(p):
+                    covs[t, i, j] = cov[i, j] - covs[t, i, j]
+
+
+@compiled
+def _sandwich(fixed_p: tuple, outer: Array, inner: Array, work: Array, out: Array) -> None:
+    """Set `out`, which may be `inner`, to outer' inner outer."""
+    p = len(fixed_p) or len(outer)
+    for i in range(p):
+        for j in range(p):
+            entry = 0.0
+            for k in range(p):
+                entry += inner[i, k] * outer[k, j]
+            work[i, j] = entry
+    for i in range(p):
+        for j in range(i + 1):
+            entry = 0.0
+            for k in range(p):
+                entry += outer[k, i] * work[k, j]
+            out[i, j] = out[j, i] = entry

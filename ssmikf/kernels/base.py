@@ -65,8 +65,8 @@ class Kernel(ABC):
         """Return the hyperparameters, with bounds that suit a window of `length` lags."""
 
     @abstractmethod
-    def build(self, length: int, **values: Any) -> Chain:
-        """Return the chain, in complex arrays, given every hyperparameter."""
+    def build(self, length: int, stepped: bool, **values: Any) -> Chain:
+        """Return the chain, given every hyperparameter. It is complex if they are `stepped`."""
 
     @property
     def parts(self) -> tuple["Kernel", ...]:
@@ -92,7 +92,7 @@ class Kernel(ABC):
         -------
         Chain
         """
-        return self.build(length, **self._complete(values)).real
+        return self.build(length, False, **self._complete(values))
 
     def matrix(self, length: int, **values: float) -> Array:
         """Return the `length` by `length` kernel matrix. Arguments are those of `chain`."""
@@ -163,8 +163,8 @@ class SDEKernel(Kernel):
     def sde(self, *args: Any, **values: Any) -> SDE:
         """Return the SDE. It must be analytic in the hyperparameters, which may be complex."""
 
-    def build(self, length: int, **values: Any) -> Chain:
-        return discretize(self.sde(**values), length)
+    def build(self, length: int, stepped: bool, **values: Any) -> Chain:
+        return discretize(self.sde(**values), length, stepped)
 
     def _verdict(self, **values: float) -> Verdict:
         return judge(self.sde(**values))
@@ -185,8 +185,8 @@ class Sum(Kernel):
     def hypers(self, length: int) -> list[Hyper]:
         return []
 
-    def build(self, length: int, **values: Any) -> Chain:
-        return add([part.build(length, **part._complete({})) for part in self._parts])
+    def build(self, length: int, stepped: bool, **values: Any) -> Chain:
+        return add([part.build(length, stepped, **part._complete({})) for part in self._parts])
 
     def _verdict(self, **values: float) -> Verdict:
         # A sum's space holds each term's, so it is as stable as its worst term.

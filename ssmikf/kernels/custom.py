@@ -64,7 +64,7 @@ class SSMi(SDEKernel):
     ) -> None:
         self.name, self.frequency, self.bounds = name, frequency, dict(params or {})
         for label, bounds in self.bounds.items():
-            if label in ("t", "snr", "length", "size", "rng"):
+            if label in ("t", "snr", "length", "size", "rng", "stepped"):
                 raise ValueError(f"{label!r} is reserved; give the hyperparameter another name")
             if np.shape(bounds) != (2,) or not -np.inf < bounds[0] < bounds[1] < np.inf:
                 raise ValueError(f"the bounds of {label!r} must be finite (lower, upper), not {bounds!r}")

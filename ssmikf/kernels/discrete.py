@@ -12,9 +12,9 @@ class _Autoregressive(Kernel):
     """A stationary AR(1) sequence under an exponential envelope."""
 
     @staticmethod
-    def _chain(length: int, rate: complex, rho: complex) -> Chain:
-        one = np.ones((1, 1, 1), complex)
-        return Chain(rho * one, (1 - rho**2) * one, one[0], envelope(one[0, 0], complex(rate), length), length)
+    def _chain(length: int, stepped: bool, rate: complex, rho: complex) -> Chain:
+        one = np.ones((1, 1, 1), complex if stepped else float)
+        return Chain(rho * one, (1 - rho**2) * one, one[0], envelope(one[0, 0], rate * one.item(), length), length)
 
     def _verdict(self, **values: float) -> Verdict:
         return Verdict("stable", "its prior standard deviation decays exponentially")
@@ -28,8 +28,8 @@ class DCSigned(_Autoregressive):
     def hypers(self, length: int) -> list[Hyper]:
         return [decay_rate("alpha", length, 2), Hyper("rho", -1.0, 1.0, [-0.9, -0.3, 0.3, 0.9])]
 
-    def build(self, length: int, **values: complex) -> Chain:
-        return self._chain(length, values["alpha"], values["rho"])
+    def build(self, length: int, stepped: bool, **values: complex) -> Chain:
+        return self._chain(length, stepped, values["alpha"], values["rho"])
 
 
 class DI(_Autoregressive):
@@ -40,8 +40,8 @@ class DI(_Autoregressive):
     def hypers(self, length: int) -> list[Hyper]:
         return [decay_rate("beta", length)]
 
-    def build(self, length: int, **values: complex) -> Chain:
-        return self._chain(length, values["beta"] / 2, 0.0)
+    def build(self, length: int, stepped: bool, **values: complex) -> Chain:
+        return self._chain(length, stepped, values["beta"] / 2, 0.0)
 
 
 class HF(DI):
@@ -49,5 +49,5 @@ class HF(DI):
 
     name = "hf"
 
-    def build(self, length: int, **values: complex) -> Chain:
-        return self._chain(length, values["beta"] / 2, -np.exp(-values["beta"] / 2))
+    def build(self, length: int, stepped: bool, **values: complex) -> Chain:
+        return self._chain(length, stepped, values["beta"] / 2, -np.exp(-values["beta"] / 2))

@@ -40,8 +40,8 @@ class SDE(NamedTuple):
     slowest: complex | None = None
 
 
-def discretize(sde: SDE, length: int) -> Chain:
-    """Return the chain of g(1), ..., g(length), with complex arrays."""
+def discretize(sde: SDE, length: int, stepped: bool = False) -> Chain:
+    """Return the chain of g(1), ..., g(length). It is complex if the SDE is `stepped`."""
     rate = sde.slowest if sde.slowest is not None and sde.slowest.real < sde.fade.real else sde.fade
     drift = np.array(sde.A, complex)
     for i in range(len(drift)):
@@ -58,23 +58,36 @@ def discretize(sde: SDE, length: int) -> Chain:
             faded = envelope(np.ones(1, complex), complex(2 * (sde.fade - rate)), length)
             noise = faded[:, :, None] * _step(own, np.array(sde.B, complex))[1]
     initial = transition.dot(sde.O).dot(transition.T) + noise[0]
-    output = envelope(np.array(sde.C, complex), complex(rate), length)
+    output = np.array(sde.C, complex)
+    if not stepped:
+        transition, noise, initial, output = (
+            transition.real.copy(),
+            noise.real.copy(),
+            initial.real.copy(),
+            output.real.copy(),
+        )
+    output = envelope(output, complex(rate) if stepped else float(rate.real), length)
     return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
 
 
 @compiled
 def envelope(output: Array, rate: complex, length: int) -> Array:
     """Return output * exp(-rate t) for t = 1 .. length."""
-    out = np.zeros((length, len(output)), output.dtype)
-    ratio = level = np.exp(-rate)
-    for t in range(length):
-        if t % 256 == 0:  # stop rounding errors from piling up
-            level = np.exp(-rate * (t + 1))
+    p = len(output)
+    out = np.zeros((length, p), output.dtype)
+    flat, alive = out.reshape(-1), 0
+    level = ratio = np.exp(-rate)
+    while alive < min(length, 256) and level.real > _NEGLIGIBLE:
+        for i in range(p):
+            out[alive, i] = output[i] * level
+        level, alive = level * ratio, alive + 1
+    # Later stretches are multiples of the first, so rounding errors do not pile up.
+    for first in range(256, length, 256):
+        level, stretch = np.exp(-rate * first), flat[first * p : (first + 256) * p]
         if level.real < _NEGLIGIBLE:
             break
-        for i in range(len(output)):
-            out[t, i] = output[i] * level
-        level *= ratio
+        for i in range(len(stretch)):
+            stretch[i] = flat[i] * level
     return out
 
 

@@ -66,5 +66,5 @@ def _persists(sde: SDE) -> bool:
     rates = np.abs(np.linalg.eigvals(np.asarray(sde.A).real).real)
     rates = np.append(rates, abs(sde.fade))
     length = 2 * int(np.clip(20 / rates[rates > 1e-12].min(initial=1.0), 100, 50_000))
-    early, late = covariance.variances(discretize(sde, length).real).reshape(2, -1).sum(axis=1)
+    early, late = covariance.variances(discretize(sde, length)).reshape(2, -1).sum(axis=1)
     return not late <= 0.5 * early

@@ -13,6 +13,7 @@ from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 from ..engines.base import Engine
 from ..inference.ascent import Summit
 from ..inference.search import Search
+from ..inference.tuning import tune
 from ..kalman.compiled import STEP, Array, nudged
 from ..terms.parameters import Space
 from .refusals import USE_STATESPACE, refusing
@@ -120,21 +121,24 @@ class EngineModel(MLEModel):
     def score(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
         """Return the gradient of `loglike`."""
         z = self._coordinates(params, transformed, includes_fixed)
-        gradient = self._engine.differentiate(z).gradient
-        if transformed:
-            gradient = np.linalg.solve(self.transform_jacobian(z).T, gradient)
-        return gradient[self._free(includes_fixed)]
+        return self._score(self._engine, z, transformed)[self._free(includes_fixed)]
+
+    def _score(self, engine: Engine, z: Array, transformed: bool) -> Array:
+        gradient = engine.differentiate(z).gradient
+        return np.linalg.solve(self.transform_jacobian(z).T, gradient) if transformed else gradient
 
     def hessian(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
         """Return the Hessian of `loglike` divided by `nobs`, as statsmodels' state-space models do."""
         free = self._free(includes_fixed)
         z = self._coordinates(params, transformed, includes_fixed)
         point = self._space.to_params(z) if transformed else z
-        sizes = 1e-5 * np.where(self._space.log & transformed, point, 1.0)
-        rows = [
-            self.score(point + step, transformed, True) - self.score(point - step, transformed, True)
-            for step in np.diag(sizes)[free]
-        ]
+        sizes = self._space.steps / 10 * np.where(self._space.log & transformed, point, 1.0)
+        engine = self._engine.near(z)
+
+        def score(point: Array) -> Array:
+            return self._score(engine, self._space.from_params(point) if transformed else point, transformed)
+
+        rows = [score(point + step) - score(point - step) for step in np.diag(sizes)[free]]
         matrix = np.array(rows)[:, free] / (2 * sizes[free, None])
         return (matrix + matrix.T) / (2 * self.nobs)
 
@@ -191,13 +195,12 @@ class EngineModel(MLEModel):
         -------
         results, or ndarray
         """
-        search = Search(self._engine, *self._bounds(), maxiter, callback)
-        if start_params is None:
-            summit = search.run()
-        else:
-            summit = search.climb(self._coordinates(start_params, transformed, includes_fixed))
+        start = None if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
+        summit = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
         if not summit.converged:
-            warnings.warn(f"the likelihood was still rising after {maxiter} steps", ConvergenceWarning, stacklevel=2)
+            warnings.warn(
+                f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2
+            )
         return self._space.to_params(summit.z) if return_params else self._results(summit.z, summit)
 
     def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..engines.choose import ENGINES, MEMORY_LIMIT, make_engine, memory
+from ..engines.choose import ENGINES, make_engine, memory
 from ..terms.specification import choice
 from .results import EngineResults
 
@@ -17,7 +17,7 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
     ----------
     results : FIRResults
     engines : sequence of str, optional
-        By default, every other engine that needs under 1 GB for the model.
+        By default, every other exact engine that suits the model and needs under 1 GB.
 
     Returns
     -------
@@ -29,7 +29,9 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
     estimate = results._estimate
     problem, own = estimate.problem, estimate.posterior
     if engines is None:
-        engines = [name for name in ENGINES if name != results.engine and memory(name, problem) < MEMORY_LIMIT / 8]
+        engines = [
+            name for name in ENGINES if name not in (results.engine, "iterative") and 0 < memory(name, problem) < 2**30
+        ]
         if not engines:
             raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")
     rows = {}

@@ -11,7 +11,7 @@ from .. import kernels
 from ..data.record import Record, align
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
-from ..engines.statespace import AlongTime
+from ..engines.statespace import statespace_form
 from ..inference.ascent import Summit
 from ..inference.selection import Request, resolve
 from ..inference.two_step import noise_variance, read_noise_variance
@@ -51,7 +51,7 @@ class FIR(EngineModel):
         What to do about input before the record. "auto" uses what was given and estimates the
         transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero;
         "est" gives the transient hyperparameters of its own, and the kernel ``kernel["transient"]``.
-    engine : {"auto", "information", "dense", "statsmodels"}
+    engine : {"auto", "information", "kalman", "iterative", "dense", "statsmodels"}
     noise_variance : "profile", "ls" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
         estimator, taken from a least-squares FIR or given.
@@ -176,14 +176,16 @@ class FIR(EngineModel):
         return out
 
     def to_statespace(self) -> MLEModel:
-        """Return the same model as an ordinary statsmodels one, with every tap in its state.
+        """Return the same model as an ordinary statsmodels one.
 
-        It takes this model's parameters. Its data are standardized, so its log-likelihood differs
-        by a constant, and its states times its ``units`` are the taps. It is slow.
+        For inputs that suit the "kalman" engine it is small and runs along the lags. Otherwise
+        every tap is in its state, and it is slow. It takes this model's parameters. Its data are
+        standardized, so its log-likelihood differs by a constant; ``get_taps(its_results)``
+        gives the response in the user's units.
 
         Returns
         -------
         MLEModel
         """
         check_size("statsmodels", self._problem)
-        return AlongTime(self._problem, self.start_params)
+        return statespace_form(self._problem, self.start_params)

@@ -119,7 +119,9 @@ class FIRResults(ResponseResults):
         statsmodels.tsa.base.prediction.PredictionResults
         """
         predictor = self._request(start, end, dynamic, inputs, exog, signal_only)
-        mean, sd = self._estimate.mixture(conditional).spread(partial(predictor.moments, noise=not signal_only))
+        mean, sd = self._estimate.mixture(conditional).spread(
+            predictor.mean, partial(predictor.variance, noise=not signal_only)
+        )
         return PredictionResults(self._wrap(mean, predictor), self._wrap(sd**2, predictor, "var_pred_mean"))
 
     def predict(
@@ -173,7 +175,7 @@ class FIRResults(ResponseResults):
         problem = self._alone(align(None, inputs, exog, like=self._record))
         rows = len(problem.records[0])
         predictor = Predictor(self._estimate.problem, problem, False, 0, rows, 0)
-        mean, sd = self._estimate.mixture(conditional).spread(partial(predictor.moments, noise=False))
+        mean, sd = self._estimate.mixture(conditional).spread(predictor.mean, partial(predictor.variance, noise=False))
         return banded(mean, sd, {"time": problem.records[0].labels(np.arange(rows)).rename("time")}, alpha)
 
     def simulate(

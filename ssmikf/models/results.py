@@ -12,7 +12,7 @@ from statsmodels.tsa.statespace.mlemodel import MLEResults
 
 from ..engines.base import Posterior
 from ..inference.ascent import Summit
-from ..inference.mixture import Mixture, around, hessian
+from ..inference.mixture import Mixture, around
 from ..inference.profile import Profile
 from ..inference.residuals import drawn_innovations, portmanteau
 from ..kalman.compiled import Array
@@ -37,7 +37,7 @@ class Estimate:
     @cached_property
     def curvature(self) -> Array:
         """Minus the Hessian in the free coordinates."""
-        return -hessian(self.engine, self.z, self.free)
+        return self.engine.near(self.z).bend(self.z, self.free)
 
     @cached_property
     def _wide(self) -> Mixture:
@@ -210,7 +210,10 @@ class EngineResults(MLEResults):
             limits[space.log] = params[space.log] * np.exp(reach[space.log] / params[space.log])
         if choice(method, ("wald", "profile"), "method") == "profile":
             for k in filter(space.separable, estimate.free):
-                profile, sd = Profile(estimate.engine, estimate.z, estimate.free, k), estimate.covariance[k, k] ** 0.5
+                profile, sd = (
+                    Profile(estimate.engine.near(estimate.z), estimate.z, estimate.free, k),
+                    estimate.covariance[k, k] ** 0.5,
+                )
                 ends = profile.interval(quantile(alpha) ** 2 / 2, np.fmin(sd, 1.0))
                 limits[k] = [space.to_params(np.full(len(params), end))[k] for end in ends]
         return self._by_name(limits, [0, 1])

@@ -15,6 +15,7 @@ class Parameter(NamedTuple):
     lower: float
     upper: float
     log: bool = False
+    step: float = 1e-3  # for differences
 
     @classmethod
     def between(cls, name: str, lower: float, upper: float) -> "Parameter":
@@ -55,6 +56,7 @@ class Space:
         self.lower = np.array([parameter.lower for parameter in parameters])
         self.upper = np.array([parameter.upper for parameter in parameters])
         self.log = np.array([parameter.log for parameter in parameters], bool)
+        self.steps = np.array([parameter.step for parameter in parameters])
         self.polynomials = [where for where in polynomials if where.stop > where.start]
 
     def separable(self, index: int) -> bool:

@@ -4,7 +4,6 @@ A kernel's size is `snr`: the sum of its prior variances times the input's varia
 variance of the noise's innovations. That has no units and hardly moves when the decay does.
 """
 
-import cmath
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ import numpy as np
 
 from ..kalman import covariance
 from ..kalman.chain import Chain, add
-from ..kalman.compiled import Array, compiled, nudged
+from ..kalman.compiled import Array, nudged
 from ..kernels.base import Hyper, Kernel
 from .parameters import Parameter
 
@@ -50,8 +49,10 @@ class Component:
         """Return the entries of z, for a record of so many rows."""
         # Past the upper bound on snr, rounding in Z'Z would rival the residual.
         bounds = 1e-6 / (rows * self.length), 1e12 if self.pulse else min(1e11, 1e14 / rows)
-        hypers = [Hyper("snr", *bounds, ()), *self.hypers]
-        return [Parameter.between(f"{self.label}.{name}", low, high) for name, low, high, _ in hypers]
+        hypers = [Hyper("snr", *bounds, (1.0,)), *self.hypers]
+        parameters = [Parameter.between(f"{self.label}.{name}", low, high) for name, low, high, _ in hypers]
+        # The likelihood's peak in a frequency can be as narrow as one over the window.
+        return [p if h.grid else p._replace(step=min(p.step, 0.01 / self.length)) for p, h in zip(parameters, hypers)]
 
     def values(self, z: Array) -> dict[str, Any]:
         """Return all of the kernel's hyperparameters by name."""
@@ -59,18 +60,18 @@ class Component:
         return self.kernel.values | free
 
     def sized(self, z: Array) -> Sized:
-        """Return the chain at `z`, in complex arrays."""
-        chain = self.kernel.build(self.length, **self.values(z))
-        total, moment = _sums(covariance.variances(chain))
+        """Return the chain at `z`, which may carry a complex step."""
+        chain = self.kernel.build(self.length, z.dtype.kind == "c", **self.values(z))
+        total, moment = covariance.totals(chain)
         if not 0 < total.real < math.inf:
             raise np.linalg.LinAlgError(
                 f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
             )
-        return Sized(chain.scaled(cmath.exp(z[self.index]) / total), moment / total)
+        return Sized(chain.scaled(np.exp(z[self.index]) / total), moment / total)
 
     def linearized(self, z: Array) -> list[Sized]:
         """Return the chain with a complex step in each shape parameter, or once if there is none."""
-        return [self.sized(nudged(z, index)) for index in self.shape] or [self.sized(z)]
+        return [self.sized(nudged(z, index)) for index in self.shape] or [self.sized(z + 0j)]
 
 
 class Source(NamedTuple):
@@ -94,6 +95,15 @@ class Block(NamedTuple):
     input: str | None
     sources: list[Source]
 
+    @property
+    def indices(self) -> list[int]:
+        """The entries of z that it depends on."""
+        return [k for part, _ in self.sources for k in (part.index, *part.shape)]
+
+    def chain(self, sized: dict[Component, Sized]) -> Chain:
+        """Return its chain, given those of the components."""
+        return add([source.chain(sized[source.component]) for source in self.sources])
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -103,18 +113,6 @@ class Prior:
     blocks: list[Block]
 
     def chains(self, z: Array) -> list[Chain]:
-        """Return each block's real chain."""
-        return [chain.real for chain in self.combine({part: part.sized(z) for part in self.components})]
-
-    def combine(self, sized: dict[Component, Sized]) -> list[Chain]:
-        """Return each block's chain from those of the components."""
-        return [add([source.chain(sized[source.component]) for source in block.sources]) for block in self.blocks]
-
-
-@compiled
-def _sums(variances: Array) -> tuple[complex, complex]:
-    total = moment = 0j
-    for t in range(len(variances)):
-        total += variances[t]
-        moment += variances[t] * (t + 1)
-    return total, moment
+        """Return each block's chain."""
+        sized = {part: part.sized(z) for part in self.components}
+        return [block.chain(sized) for block in self.blocks]

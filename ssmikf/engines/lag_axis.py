@@ -1,0 +1,126 @@
+"""The problem as one small state-space model along the lag axis.
+
+When an input is the impulse response of B / A, its part of y is g filtered by B / A. So each
+block's chain is followed by that filter's states, the noise's chain is added, and y is an
+ordinary observation of the whole.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kalman.chain import Chain, add, repeated
+from ..kalman.compiled import Array
+from ..terms.design import Span, gather
+from ..terms.problem import Problem
+from .generators import Generator, recognize
+
+
+class Reading(NamedTuple):
+    """Where a block lies in the joint chain: its positions, its states, and the loadings that give g."""
+
+    positions: slice
+    states: slice
+    loadings: Array
+
+    def mean(self, states: Array) -> Array:
+        """Return g from states of shape (length, p, k)."""
+        return np.einsum("ti,tik->tk", self.loadings, states[self.positions, self.states])
+
+    def variance(self, covs: Array) -> Array:
+        """Return the variances of g from the states' covariances."""
+        return np.einsum("ti,tij,tj->t", self.loadings, covs[self.positions, self.states, self.states], self.loadings)
+
+
+class LagAxis:
+    """The layout of the joint chain. Its positions are rows of the record, from `low` on."""
+
+    def __init__(self, problem: Problem, generators: list[Generator]) -> None:
+        design, self.problem, self.generators = problem.design, problem, generators
+        self.starts = [generator.start + span.first for generator, span in zip(generators, design.spans)]
+        self.low = min(int(design.rows[0]), *self.starts)
+        ends = [start + len(span.lags) for start, span in zip(self.starts, design.spans)]
+        self.length = max(int(design.rows[-1]) + 1, *ends) - self.low
+
+    @classmethod
+    def of(cls, problem: Problem) -> "LagAxis | None":
+        """Return the layout, or None if some input has no small generator."""
+        design, generators = problem.design, []
+        if len(design.starts) > 1:
+            return None
+        for span, _ in zip(design.spans, problem.prior.blocks):
+            generator = recognize(span.track, int(design.rows[-1]) + 1 - span.first) if span.lags.step > 0 else None
+            if generator is None:
+                return None
+            generators.append(generator)
+        return cls(problem, generators)
+
+    @property
+    def states(self) -> int:
+        """About how many states the joint chain has."""
+        chains = sum(2 * len(block.sources) for block in self.problem.prior.blocks)
+        return chains + sum(generator.states for generator in self.generators) + self.problem.noise.order
+
+    def observations(self) -> tuple[Array, Array]:
+        """Return the variance of the white noise at each position, and the columns [X y]."""
+        design, rows = self.problem.design, np.arange(self.low, self.low + self.length)
+        variance = np.full(self.length, np.inf)
+        variance[design.rows - self.low] = 0.0 if self.problem.noise.order else 1.0
+        data = gather([*design.spans[len(self.generators) :], Span(design.target)], rows)
+        return variance[:1] if len(design.rows) == self.length else variance, data
+
+    def chain(self, z: Array, blocks: list[Chain], summed: int | None = None) -> tuple[Chain, list[Reading]]:
+        """Return the joint chain. The block `summed` gets one more state, and is read as its running sum."""
+        parts, readings, first = [], [], 0
+        for k, (chain, generator, start) in enumerate(zip(blocks, self.generators, self.starts)):
+            part = _delayed(_filtered(_ended(chain, self.length), generator, k == summed), start - self.low)
+            positions = slice(start - self.low, start - self.low + chain.length)
+            loadings = chain.output
+            if k == summed:
+                loadings = np.pad(loadings, [(0, 0), (0, part.states - chain.states)])
+                loadings[:, -1] = 1.0
+            readings.append(Reading(positions, slice(first, first + loadings.shape[1]), loadings))
+            parts.append(part.head(self.length))
+            first += part.states
+        if self.problem.noise.order:
+            parts.append(self.problem.noise.chain(z[self.problem.noise_index], self.length))
+        return add(parts), readings
+
+
+def _ended(chain: Chain, length: int) -> Chain:
+    """Make the output zero after the window."""
+    if chain.length >= length:
+        return chain
+    return chain._replace(output=np.vstack([repeated(chain.output, chain.length), np.zeros(chain.states)]))
+
+
+def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
+    """Append the states of B / A in observer form."""
+    direct, p, extra = generator.numerator[0], chain.states, generator.states + summed
+    if extra == 0:
+        return chain._replace(output=direct * chain.output)
+    own = np.zeros((extra, extra))
+    feed = np.ones(extra)
+    if generator.states:
+        own[: generator.states, : generator.states] = np.eye(generator.states, k=1)
+        own[: generator.states, 0] -= generator.denominator[1:]
+        feed[: generator.states] = generator.numerator[1:] - direct * generator.denominator[1:]
+    if summed:
+        own[-1, -1] = 1.0
+    steps = len(chain.output)
+    transition = np.zeros((steps, p + extra, p + extra), chain.output.dtype)
+    transition[:, :p, :p] = chain.transition if len(chain.transition) == 1 else repeated(chain.transition, steps)
+    transition[:, p:, :p], transition[:, p:, p:] = feed[:, None] * chain.output[:, None], own
+    output = np.pad(direct * chain.output, [(0, 0), (0, extra)])
+    output[:, p] = generator.states > 0
+    noise = np.pad(chain.noise, [(0, 0), (0, extra), (0, extra)])
+    return Chain(transition, noise, np.pad(chain.initial, (0, extra)), output, chain.length)
+
+
+def _delayed(chain: Chain, steps: int) -> Chain:
+    """Hold the state at zero for some steps first."""
+    if steps == 0:
+        return chain
+    transition, noise = (np.pad(part, [(steps, 0), (0, 0), (0, 0)]) for part in chain[:2])
+    noise[steps - 1] = chain.initial
+    return Chain(transition, noise, 0 * chain.initial, np.pad(chain.output, [(steps, 0), (0, 0)]), chain.length)
