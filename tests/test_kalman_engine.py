@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from simulated import G, KERNELS, record, respond, taps
+from simulated import KERNELS, G, record, respond, taps
 
 import ssmikf
 

@@ -1,6 +1,9 @@
 """Published answers on public records. They run when pytest is given --data=FOLDER."""
 
+import numpy as np
 from numpy.testing import assert_allclose
+from scipy import signal
+from scipy.io import wavfile
 
 import ssmikf
 
@@ -16,3 +19,11 @@ def test_hair_dryer_simulates_its_second_half(read):
     data = read("hair_dryer")
     res = ssmikf.FIR(data.temperature[:500], data.voltage[:500]).fit()
     assert ssmikf.databank.fit(data.temperature[500:], res.forecast(500, inputs=data.voltage)) >= 85
+
+
+def test_a_room_response_is_recovered_from_speech(data_folder):
+    speech, room = (wavfile.read(data_folder / f"{name}_16k.wav")[1].astype(float) for name in ("speech", "room_ir"))
+    heard = signal.fftconvolve(speech, room)[: len(speech)]
+    heard += heard.std() * 10**-1.5 * np.random.default_rng(0).standard_normal(len(heard))
+    res = ssmikf.FIR(heard, speech, len(room) - 1, kernel="dc", noise="white", initial="pw").fit()
+    assert np.linalg.norm(res.impulse_responses(len(room) - 1) - room) < 0.015 * np.linalg.norm(room)

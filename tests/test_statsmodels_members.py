@@ -53,7 +53,9 @@ def test_the_rest_refuse(res):
 def test_derivatives_and_standard_errors(res):
     model, params = res.model, res.params.values
     hessian = approx_hess(params, model.loglike, 1e-3 * params)
-    assert_allclose(model.score(1.2 * params), approx_fprime(1.2 * params, model.loglike, 1e-4 * params, centered=True), 1e-4)
+    assert_allclose(
+        model.score(1.2 * params), approx_fprime(1.2 * params, model.loglike, 1e-4 * params, centered=True), 1e-4
+    )
     assert_allclose(model.hessian(params) * model.nobs, hessian, rtol=1e-3, atol=1e-5)
     assert_allclose(model.information(params), -hessian, rtol=1e-3, atol=1e-5)
     assert_allclose(res.bse, np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=0.02)

@@ -22,7 +22,7 @@ def compare(kind, lags, **options):
     gap = np.sqrt((((bands.estimate - truth.estimate) / truth.sd) ** 2).mean().item())
     within = (abs(bands.sd / truth.sd - 1) < 0.1).mean().item()
     error = ours.llf - exact.model.loglike(ours.params)
-    return f"| {kind} | {lags} | {gap:.3f} | {within:.0%} | {error:.2f} | {ours.llf_se:.2f} | {time:.1f} | {exact_time:.1f} |"
+    return f"| {kind} | {lags} | {gap:.3f} | {within:.0%} | {error:.2f} ± {ours.llf_se:.2f} | {exact_time / time:.1f} |"
 
 
 ENGINES = "iterative", "information"
@@ -31,7 +31,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lags", type=int, nargs="+", default=[1000, 2000])
     print(machine())
-    print(f"| input | lags | estimate, in sd | sd within 10% | llf error | llf_se | seconds | exact |\n{'|---' * 8}|")
+    print(f"| input | lags | estimate, in sd | sd within 10% | llf error ± llf_se | times faster |\n{'|---' * 6}|")
     for lags in parser.parse_args().lags:
         for kind in INPUTS:
             print(compare(kind, lags), flush=True)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
 from ..progress import tick
 from ..terms.problem import Problem
 
@@ -75,7 +75,7 @@ class Posterior(ABC):
 
 def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: int) -> Array:
     """Return the mean square of seeded draws: 100 to 2,000 of them, fewer the more numbers each `cost`s."""
-    count, rng = int(np.clip(2**23 // cost, 100, 2000)), np.random.default_rng(2)
+    count, rng = int(np.clip(2**23 // cost, 100, 2000)), seeded(2)
     total, done, batch = 0.0, 0, 1
     while done < count:
         tick()

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from ..data.record import Track
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
+from ..terms.prior import Component, Sized
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Glance, Posterior
 from .iterative_posterior import Probed, Shifted
@@ -82,7 +83,7 @@ class Anchored(Engine):
         penalty = white[0, : products.random] @ white[0, : products.random]
         self.residual = products.border[-1, -1] - self.mean @ (products.border[-1, :-1] + pull) + penalty
         self.data = [s.observation(self.mean[where], pull[where]) for s, where in zip(self.surrogates, system.blocks)]
-        self._seen: list[dict[bytes, Array]] = [{} for _ in self.data]
+        self._seen: list[dict[bytes, tuple[float, float]]] = [{} for _ in self.data]
 
     def _solve(self, guide: list[Array] | None) -> Array:
         system, design = self.system, self.problem.design
@@ -105,7 +106,7 @@ class Anchored(Engine):
     @cached_property
     def probes(self) -> Probes:
         """The same random numbers at every anchor, so that the search sees a smooth function."""
-        return self.system.probe(np.random.default_rng(0), int(np.clip(40_000 // self.problem.design.size, 1, 16)))
+        return self.system.probe(seeded(0), int(np.clip(40_000 // self.problem.design.size, 1, 16)))
 
     @cached_property
     def exact(self) -> Probed:
@@ -137,12 +138,12 @@ class Anchored(Engine):
 
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""
-        prior, total, sized = self.problem.prior, np.zeros(2), {}
+        prior, total, sized = self.problem.prior, np.zeros(2), dict[Component, Sized]()
         for k, (block, seen) in enumerate(zip(prior.blocks, self._seen)):
             key = z[block.indices].tobytes()
             if key not in seen:
                 sized |= {part: part.sized(z) for part, _ in block.sources if part not in sized}
-                seen[key] = np.array(self.surrogates[k].run(block.chain(sized), self.data[k])[:2])
+                seen[key] = self.surrogates[k].run(block.chain(sized), self.data[k])[:2]
             total += seen[key]
         return total
 
@@ -165,18 +166,23 @@ class Anchored(Engine):
                 ) / 1e-4
         if self.rough:
             return slopes
-        # d log|M| = 2 E[(G L w)' dL w] for w ~ N(0, M⁻¹), and likewise for the surrogate.
+        # d log|M| = 2 E[(G L w)' dL w] for w ~ N(0, M⁻¹), and likewise for the surrogate. That is noisy
+        # where G is large. But a part L x of dL w adds -2 E[w'x] and a constant, so the smoother splits one off.
         white = np.vstack(self.probes[:2])
         taps = system.color(white)
         exact, rough = np.vsplit(taps, 2)
-        pulls = np.vstack([system.products(exact), -system.rough_gram(rough)])
+        pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
         for k, step in enumerate(problem.space.steps[: problem.noise_index.start] / 100):
             z = self.z + step * np.eye(len(self.z))[k]
-            for block, where in zip(problem.prior.blocks, system.blocks):
+            for b, (block, where) in enumerate(zip(problem.prior.blocks, system.blocks)):
                 if k in block.indices:
                     factor = Factor.of(block.chain({part: part.sized(z) for part, _ in block.sources}))
                     change = factor.color_rows(white[:, where]) - taps[:, where]
-                    slopes[k] += 2 * dot(pulls[:, where], change).sum() / (step * len(exact))
+                    split = system.smoothed(b, self.surrogates[b].scale * change)
+                    terms = dot(pulls[:, where], change - system.factors[b].color_rows(split)) - dot(
+                        white[:, where], split
+                    )
+                    slopes[k] += 2 * np.subtract(*terms.reshape(2, -1)).mean() / step
         return slopes
 
     def evaluate(self, z: Array) -> Evaluation:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
 from ..progress import watching
 from .base import Evaluation, Linear, Posterior, sampled_variance
 from .preconditioned import Probes, System
@@ -34,7 +34,7 @@ class Probed(Posterior):
     @cached_property
     def _settled(self) -> tuple[Array, Array]:
         """Probe until the variances of the responses settle. Return those over σ², and the pairs of draws."""
-        system, rng = self.system, np.random.default_rng(1)
+        system, rng = self.system, seeded(1)
         rough = [s.run(chain, keep=2)[2].variances() for s, chain in zip(system.surrogates, system.chains)]
         wanted = [k for k, span in enumerate(system.products.lagged) if len(span.track.values) > 1] or [0]
         batches, most = [self.first], int(np.clip(_MOST_NUMBERS // len(self.mean), 8, 1024))

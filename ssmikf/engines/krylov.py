@@ -48,6 +48,32 @@ class Run(NamedTuple):
         return linalg.eigh_tridiagonal(diagonal, -np.sqrt(ratios) / steps[:-1])
 
 
+class _History:
+    """Earlier residuals, to keep the new ones orthogonal to, for as long as that is cheap.
+
+    Rounding otherwise makes the method find a few outlying eigenvalues again and again.
+    """
+
+    def __init__(self, rows: int, size: int) -> None:
+        room = 2**24 // (rows * size)
+        self.room, self.count = min(room, size) if room >= 100 else 0, 0
+        self.residuals, self.duals = np.empty((2, rows, min(self.room, 12), size))
+
+    def add(self, residual: Array, reduced: Array, norm: Array) -> None:
+        if self.count == self.room:
+            return
+        if self.count == self.duals.shape[1]:
+            more = [(0, 0), (0, min(self.count, self.room - self.count)), (0, 0)]
+            self.residuals, self.duals = np.pad(self.residuals, more), np.pad(self.duals, more)
+        self.residuals[:, self.count], self.duals[:, self.count] = residual, reduced / norm[:, None]
+        self.count += 1
+
+    def clean(self, residual: Array) -> None:
+        if self.count:
+            shares = self.duals[:, : self.count] @ residual[:, :, None]
+            residual -= (shares.transpose(0, 2, 1) @ self.residuals[:, : self.count])[:, 0]
+
+
 def conjugate_gradients(
     multiply: Operator, precondition: Operator, rhs: Array, enough: Callable[[Array, Array], Array], keep: bool = False
 ) -> Run:
@@ -57,8 +83,10 @@ def conjugate_gradients(
     direction, norm = reduced.copy(), dot(residual, reduced)
     first, explained, longest = norm, np.zeros(len(rhs)), np.ones(len(rhs))
     steps, norms, basis, active = [], [], [], norm > 0
+    history = _History(*rhs.shape)
     for _ in range(MAX_ITERATIONS):
         tick()
+        history.add(residual, reduced, np.where(active, norm, np.inf))
         product = multiply(direction)
         bend = dot(direction, product)
         if not ((bend > 0) | ~active).all() or not np.isfinite(norm).all():
@@ -71,6 +99,7 @@ def conjugate_gradients(
         _add(solution, step, direction)
         _add(residual, -step, product)
         explained, longest = explained + step * norm, np.maximum(longest, step)
+        history.clean(residual)
         reduced = precondition(residual)
         before, norm = norm, dot(residual, reduced)
         # The error is at most r' P r over the least eigenvalue of P M, of which the longest step is a sign.

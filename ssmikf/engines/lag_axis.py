@@ -17,19 +17,21 @@ from .generators import Generator, recognize
 
 
 class Reading(NamedTuple):
-    """Where a block lies in the joint chain: its positions, its states, and the loadings that give g."""
+    """Where a block lies in the joint chain: its positions, its states, and the loadings that give `size` times g."""
 
     positions: slice
     states: slice
     loadings: Array
+    size: float
 
     def mean(self, states: Array) -> Array:
         """Return g from states of shape (length, p, k)."""
-        return np.einsum("ti,tik->tk", self.loadings, states[self.positions, self.states])
+        return np.einsum("ti,tik->tk", self.loadings, states[self.positions, self.states]) / self.size
 
     def variance(self, covs: Array) -> Array:
         """Return the variances of g from the states' covariances."""
-        return np.einsum("ti,tij,tj->t", self.loadings, covs[self.positions, self.states, self.states], self.loadings)
+        own = covs[self.positions, self.states, self.states]
+        return np.einsum("ti,tij,tj->t", self.loadings, own, self.loadings) / self.size**2
 
 
 class LagAxis:
@@ -73,13 +75,16 @@ class LagAxis:
         """Return the joint chain. The block `summed` gets one more state, and is read as its running sum."""
         parts, readings, first = [], [], 0
         for k, (chain, generator, start) in enumerate(zip(blocks, self.generators, self.starts)):
-            part = _delayed(_filtered(_ended(chain, self.length), generator, k == summed), start - self.low)
+            # The chain carries the input's size, so that a lone pulse needs no pass over the lags.
+            size = generator.numerator[0] or 1.0
+            unit = generator._replace(numerator=generator.numerator / size)
+            part = _delayed(_filtered(_ended(chain.scaled(size**2), self.length), unit, k == summed), start - self.low)
             positions = slice(start - self.low, start - self.low + chain.length)
             loadings = chain.output
             if k == summed:
                 loadings = np.pad(loadings, [(0, 0), (0, part.states - chain.states)])
                 loadings[:, -1] = 1.0
-            readings.append(Reading(positions, slice(first, first + loadings.shape[1]), loadings))
+            readings.append(Reading(positions, slice(first, first + loadings.shape[1]), loadings, size))
             parts.append(part.head(self.length))
             first += part.states
         if self.problem.noise.order:
@@ -97,8 +102,8 @@ def _ended(chain: Chain, length: int) -> Chain:
 def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
     """Append the states of B / A in observer form."""
     direct, p, extra = generator.numerator[0], chain.states, generator.states + summed
-    if extra == 0:
-        return chain._replace(output=direct * chain.output)
+    if extra == 0 and direct:
+        return chain
     own = np.zeros((extra, extra))
     feed = np.ones(extra)
     if generator.states:
@@ -112,7 +117,7 @@ def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
     transition[:, :p, :p] = chain.transition if len(chain.transition) == 1 else repeated(chain.transition, steps)
     transition[:, p:, :p], transition[:, p:, p:] = feed[:, None] * chain.output[:, None], own
     output = np.pad(direct * chain.output, [(0, 0), (0, extra)])
-    output[:, p] = generator.states > 0
+    output[:, p : p + 1] = generator.states > 0
     noise = np.pad(chain.noise, [(0, 0), (0, extra), (0, extra)])
     return Chain(transition, noise, np.pad(chain.initial, (0, extra)), output, chain.length)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..engines.base import Linear, Posterior
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
 from ..kalman.filter import predict
 from ..terms.problem import Problem
@@ -111,7 +111,7 @@ class Predictor:
 
     def _transient_variance(self, z: Array, effect: Linear) -> Array:
         """Return what the transients that were never fitted add: exactly, or by draws if they are long."""
-        chains, total, rng = (self.problem.prior.chains(z), np.zeros(self.high - self.low), np.random.default_rng(0))
+        chains, total, rng = (self.problem.prior.chains(z), np.zeros(self.high - self.low), seeded(4))
         for k in self.fresh:
             length, factor = chains[k].length, Factor.of(chains[k])
             exact, width = length <= 4 * _TRANSIENT_DRAWS, 2**22 // (len(self.unseen) + length) + 1

@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..engines.base import Posterior
 from ..kalman.chain import thin
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
 from ..terms.convolution import correlate
 from ..terms.problem import Problem
@@ -27,7 +27,7 @@ def innovations(problem: Problem, z: Array, theta: Array) -> Array:
 
 def drawn_innovations(problem: Problem, posterior: Posterior) -> Array:
     """Return standardized innovations at one seeded draw of θ."""
-    theta = posterior.draw(np.random.default_rng(0), 1)
+    theta = posterior.draw(seeded(3), 1)
     return innovations(problem, posterior.z, theta)[:, 0] / posterior.evaluation.scale**0.5
 
 

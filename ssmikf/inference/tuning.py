@@ -24,17 +24,25 @@ def _by_anchors(search: Search, start: Array | None) -> Summit:
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
     enough = 0.03 + 2e-5 * engine.problem.design.size
-    scans, rough, pace, previous = 2 * (start is None), True, 1.0, np.zeros(len(z))
+    rough, scanning, pace, previous, floor = True, start is None, 1.0, np.zeros(len(z)), -np.inf
+    base = z
     for steps in range(min(_MOST_ANCHORS, search.maxiter)):
         local = search.on(engine.near(z, rough), tolerance=enough / 3)
-        summit = local.run() if steps < scans and (steps == 0 or np.abs(previous).max() > 2) else local.climb(z)
         here = local.engine.evaluate(z).llf
+        if here < floor:  # the last move overshot
+            z = (base + z) / 2
+            continue
+        summit = local.run() if scanning else local.climb(z)
         gain, move = summit.llf - here, summit.z - z
-        if not rough and pace * gain < enough:
+        if not rough and min(pace, 1) * gain < enough:
             return Summit(z, here, steps, True)
-        # Where the stand-in is too flat the anchors swing from side to side, so shorten the stride.
-        if not rough and move @ previous < -0.5 * previous @ previous:
-            pace /= 2
-        rough = rough and gain > 300 * enough and steps < 6
-        z, previous = z + pace * move, pace * move
-    return Summit(z, summit.llf, steps + 1, False)
+        # Where the stand-in is too flat the anchors swing from side to side, and where too sharp they creep.
+        repeat = move @ previous / (previous @ previous + 1e-12)
+        if not rough and abs(repeat) > 0.5:
+            pace = min(2 * pace, 8.0, 2 / np.abs(move).max()) if repeat > 0 else pace / 2
+        scanning = scanning and steps == 0 and np.abs(move).max() > 2
+        settled = rough and (gain < 300 * enough or steps >= 8)
+        # Probes shift the level of the likelihood, and their noise blurs it.
+        floor, rough = -np.inf if settled else here - 30 * enough, rough and not settled
+        base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move
+    return Summit(base, here, steps + 1, False)

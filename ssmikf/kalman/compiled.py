@@ -1,9 +1,10 @@
-"""How the recursions are compiled, and how they are differentiated."""
+"""How the recursions are compiled, differentiated and given random numbers."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -17,6 +18,11 @@ def compiled(function: Function) -> Function:
     """Compile with numba, cache on disk, and let sums be vectorized."""
     jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     return cast(Function, jit(function))
+
+
+def seeded(stream: int) -> np.random.Generator:
+    """Return fixed random numbers, unrelated to those of a seed that users simulate their data with."""
+    return np.random.default_rng([0x55316F, stream])
 
 
 def nudged(point: Array, index: int) -> Array:

@@ -54,6 +54,13 @@ def _links(
     settled = False
     for t in range(n):
         a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
+        if settled and not keep and n <= len(output):  # the rest is a plain sum, which vectorizes
+            for i in range(p):
+                for j in range(p):
+                    for s in range(np.uint64(t), np.uint64(n)):
+                        total = output[s, i] * cov[i, j] * output[s, j]
+                        trace, moment = trace + total, moment + total * (s + 1.0)
+            break
         total = zero
         for i in range(p):
             link = zero
@@ -77,7 +84,11 @@ def _links(
                 entry = noise[q, i, j]
                 for k in range(p):
                     entry += work[i, k] * transition[a, j, k]
-                settled = settled and entry == cov[i, j]
+                settled = (
+                    settled
+                    and abs((entry - cov[i, j]).real) <= 4e-16 * abs(entry.real)
+                    and (entry - cov[i, j]).imag == 0
+                )
                 cov[i, j] = entry
     return links, diagonal, trace, moment
 

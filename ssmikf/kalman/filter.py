@@ -1,6 +1,6 @@
 """The Kalman filter and smoother for y[t] = g[t] + N(0, variance[t]), on many columns of data at once.
 
-`data` is real, of shape (length, k). `variance` repeats its last entry, as a chain's arrays do,
+`data` is real and finite, of shape (length, k). `variance` repeats its last entry, as a chain's arrays do,
 and is infinite where nothing was observed.
 """
 
@@ -98,7 +98,7 @@ def _filter(
     p, width = len(fixed_p) or len(initial), len(fixed_width) or data.shape[1]
     state, moved = np.zeros((p, width), initial.dtype), np.zeros((p, width), initial.dtype)
     cov, work = np.empty((p, p), initial.dtype), np.empty((p, p), initial.dtype)
-    link, error = np.empty(p, initial.dtype), np.empty(width, initial.dtype)
+    link, pushed, error = np.empty(p, initial.dtype), np.empty(p, initial.dtype), np.empty(width, initial.dtype)
     sums = np.zeros((width if len(gram) else 0, width), initial.dtype)
     zero = initial[0, 0] * 0
     product = zero + 1
@@ -107,7 +107,7 @@ def _filter(
             cov[i, j] = initial[i, j]
     for t in range(n):
         a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
-        total = zero
+        total, extra = zero, variance[min(t, len(variance) - 1)]
         for i in range(p):
             entry = zero
             for j in range(p):
@@ -127,22 +127,10 @@ def _filter(
                     covs[t, i, j] = cov[i, j]
                 for k in range(width):
                     states[t, i, k] = state[i, k]
-        extra = variance[min(t, len(variance) - 1)]
-        if extra < np.inf:
-            precision = 1 / (total + extra)
-            for i in range(p):
-                for j in range(p):
-                    cov[i, j] -= link[i] * link[j] * precision
-                for k in range(width):
-                    state[i, k] += link[i] * precision * error[k]
-            if len(gram):
-                for i in range(width):
-                    for k in range(width):
-                        sums[i, k] += error[i] * precision * error[k]
-                product *= total + extra  # one logarithm serves many steps
-                if not 1e-100 < product.real < 1e100:
-                    logdet[0], product = logdet[0] + np.log(product), zero + 1
+        # The step forwards does not wait for the division, which is the slowest link in the chain.
+        precision = 1 / (total + extra) if extra < np.inf else zero
         for i in range(p):
+            pushed[i] = zero
             for j in range(p):
                 work[i, j] = zero
             for k in range(width):
@@ -150,18 +138,26 @@ def _filter(
             for j in range(p):
                 move = transition[a, i, j]
                 if len(fixed_p) or move != 0:
+                    pushed[i] += move * link[j]
                     for k in range(p):
                         work[i, k] += move * cov[j, k]
                     for k in range(width):
                         moved[i, k] += move * state[j, k]
         for i in range(p):
             for k in range(width):
-                state[i, k] = moved[i, k]
+                state[i, k] = moved[i, k] + pushed[i] * precision * error[k]
             for j in range(i + 1):
-                entry = noise[q, i, j]
+                entry = zero
                 for k in range(p):
                     entry += work[i, k] * transition[a, j, k]
-                cov[i, j] = cov[j, i] = entry
+                cov[i, j] = cov[j, i] = entry + noise[q, i, j] - pushed[i] * pushed[j] * precision
+        if len(gram) and extra < np.inf:
+            for i in range(width):
+                for k in range(width):
+                    sums[i, k] += error[i] * precision * error[k]
+            product *= total + extra  # one logarithm serves many steps
+            if not 1e-100 < product.real < 1e100:
+                logdet[0], product = logdet[0] + np.log(product), zero + 1
     logdet[0] += np.log(product)
     for i in range(len(gram)):
         for k in range(width):
