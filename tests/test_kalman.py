@@ -64,7 +64,9 @@ def test_thinning_picks_positions_and_restarts():
     chain = random_chain(0, 3, 2, steps=1, length=30)
     first, second, kernel = [0, 1, 6, 29], [0, 2], written_out(chain)
     expected = linalg.block_diag(kernel[np.ix_(first, first)], kernel[np.ix_(second, second)])
-    assert_allclose(covariance.matrix(thin(chain, np.array([1, 5, 23, RESTART, 2]))), expected, atol=1e-12)
+    assert_allclose(
+        covariance.matrix(thin(chain, np.array([1, 5, 23, RESTART, 2]), chain.initial)), expected, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(("rows", "count", "width"), [(50, 7, 1), (900, 60, 3), (30_000, 300, 1), (9000, 4000, 2)])

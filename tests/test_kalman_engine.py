@@ -56,8 +56,9 @@ def test_fits_and_derived_bands_match_the_information_engine(signal):
     assert ours.llf == pytest.approx(theirs.llf, abs=0.01)
     assert_allclose(taps(ours)[0], G[:60].tolist() + [0], atol=0.04)
     ours = ours.model.smooth(theirs.params)
-    for method, tolerance in ("get_step_response", 1e-3), ("get_gain", 1e-3), ("get_frequency_response", 0.06):
-        assert_allclose(getattr(ours, method)().sd, getattr(theirs, method)().sd, rtol=tolerance)
+    for method, tolerance in ("get_step_response", 1e-7), ("get_gain", 1e-7), ("get_frequency_response", 0.06):
+        assert_allclose(*(getattr(res, method)(conditional=True).sd for res in (ours, theirs)), rtol=tolerance)
+    assert_allclose(ours.get_gain().sd, theirs.get_gain().sd, rtol=0.05)
     forecasts = [res.get_forecast(5, inputs=1.0) for res in (ours, theirs)]
     assert_allclose(forecasts[0].predicted_mean, forecasts[1].predicted_mean)
     assert_allclose(forecasts[0].se_mean, forecasts[1].se_mean, rtol=0.06)

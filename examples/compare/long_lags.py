@@ -26,8 +26,10 @@ def ours(y, u, lags):
 
 
 def ridge(y, u, lags, alpha=1.0):
+    import mne
     from mne.decoding import TimeDelayingRidge
 
+    mne.set_log_level("ERROR")
     return TimeDelayingRidge(0, lags - 1, 1.0, alpha).fit(u[:, None], y[:, None]).coef_.ravel()
 
 
@@ -61,7 +63,7 @@ def plot(table, path):
             axes.loglog(rows.lags, rows[column], "o-", label=name)
         axes.set(xlabel="lags (ten rows for each)", ylabel=label)
         axes.grid(alpha=0.3)
-    axes.legend()
+    figure.axes[0].legend()
     figure.savefig(path, dpi=100)
 
 

@@ -1,6 +1,6 @@
 """One experiment: an output, its inputs and its regressors on a common grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,12 @@ class Record:
         The positions that the user's output had rows for; None if it had all.
     epoch : float
         How many steps of a linear trend have passed before position 0.
+    outliers : ndarray
+        Positions whose output is not to be believed.
+    weights : ndarray or None
+        The precision of each row's innovation; 1 past its end.
+    forgotten : int
+        How many rows came before position 0 and are no longer held.
     """
 
     name: str
@@ -72,13 +78,23 @@ class Record:
     timeline: Timeline | None
     given: Array | None = None
     epoch: float = 0.0
+    outliers: Array = field(default_factory=lambda: np.arange(0))
+    weights: Array | None = None
+    forgotten: int = 0
 
     def __len__(self) -> int:
         return len(self.output)
 
+    def after(self, other: "Record") -> "Record":
+        """Return this record with its trend's clock set by another's, where labels allow."""
+        mine, theirs = self.timeline, other.timeline
+        if mine and theirs and len(self) > 1 and theirs.comparable(mine):
+            return replace(self, epoch=other.epoch + theirs.offset(mine))
+        return self
+
     def labels(self, positions: Array) -> pd.Index:
         """Return the labels of grid positions."""
-        return pd.Index(positions) if self.timeline is None else self.timeline.labels(positions)
+        return pd.Index(positions + self.forgotten) if self.timeline is None else self.timeline.labels(positions)
 
     def wrap(self, values: Array, positions: Array, name: str | None = None) -> Any:
         """Return `values` as pandas if the data were labelled, and unchanged if not."""
@@ -155,11 +171,12 @@ def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = N
         if column.values.ndim == 0:
             return Track(np.full(steps, column.values), end)
         if column.labels is not None and (record.timeline or column.labels.dtype.kind in "iu"):
-            return _place(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
+            track = _place(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
+            return track if record.timeline else track._replace(start=track.start - record.forgotten)
         if positions is not None and len(positions) == len(column.values):
             return _scatter(column, positions)
-        if len(column.values) > steps and len(column.values) >= end + steps:
-            return Track(column.values)  # the history comes first
+        if len(column.values) > steps and len(column.values) >= record.forgotten + end + steps:
+            return Track(column.values, -record.forgotten)  # the history comes first
         return Track(column.values, end)
 
     output, given, positions = record.output, record.given, None

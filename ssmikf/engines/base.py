@@ -7,11 +7,12 @@ With Σ = Z K Z' + (noise covariance) in units of σ², and X the flat effects,
 where residual is the generalized least-squares sum of squares. Profiling gives σ² = residual / dof.
 """
 
+import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -49,8 +50,8 @@ class Posterior(ABC):
 
     own_spread = True  # False if only its mean differs from that of the posterior at the optimum
 
-    def __init__(self, z: Array, evaluation: Evaluation, mean: Array) -> None:
-        self.z, self.evaluation, self.mean = z, evaluation, mean
+    def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array) -> None:
+        self.problem, self.z, self.evaluation, self.mean = problem, z, evaluation, mean
 
     @abstractmethod
     def variance_of(self, linear: Linear) -> Array:
@@ -88,16 +89,18 @@ def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: in
 class RootPosterior(Posterior):
     """A posterior whose covariance is root root'."""
 
-    def __init__(self, z: Array, evaluation: Evaluation, mean: Array, root: Array) -> None:
-        super().__init__(z, evaluation, mean)
+    def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array, root: Array) -> None:
+        super().__init__(problem, z, evaluation, mean)
         self.root = root
 
     @classmethod
-    def from_covariance(cls, z: Array, evaluation: Evaluation, mean: Array, cov: Array) -> "RootPosterior":
+    def from_covariance(
+        cls, problem: Problem, z: Array, evaluation: Evaluation, mean: Array, cov: Array
+    ) -> "RootPosterior":
         """Factor a covariance that rounding may have left slightly indefinite."""
         sd = np.sqrt(np.abs(cov.diagonal()))[:, None] + 1e-150
         values, vectors = np.linalg.eigh(np.clip(cov / sd / sd.T, -1, 1))
-        return cls(z, evaluation, mean, sd * vectors * np.sqrt(np.maximum(values, 0)))
+        return cls(problem, z, evaluation, mean, sd * vectors * np.sqrt(np.maximum(values, 0)))
 
     def variance_of(self, linear: Linear) -> Array:
         total, done, width = 0.0, 0, 256
@@ -109,6 +112,22 @@ class RootPosterior(Posterior):
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         return self.mean[:, None] + self.root @ rng.standard_normal((self.root.shape[1], size))
+
+
+class Shifted(Posterior):
+    """A posterior close to `centre`, of which only the mean is kept."""
+
+    own_spread = False
+
+    def __init__(self, centre: Posterior, problem: Problem, z: Array, evaluation: Evaluation, mean: Array) -> None:
+        super().__init__(problem, z, evaluation, mean)
+        self.centre = centre
+
+    def variance_of(self, linear: Linear) -> Array:
+        return self.centre.variance_of(linear)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        return self.centre.draw(rng, size) + (self.mean - self.centre.mean)[:, None]
 
 
 class Engine(ABC):
@@ -132,15 +151,26 @@ class Engine(ABC):
         """Return a rough likelihood."""
         return Glance(*self.evaluate(z)[:2])
 
+    def variant(self, problem: Problem) -> Self:
+        """Return an engine that shares this one's statistics, for the same design and noise under another prior."""
+        engine = copy.copy(self)
+        engine.problem = problem
+        return engine
+
     def near(self, z: Array, rough: bool = False) -> "Engine":
         """Return an engine that is cheap, and right around `z`. For a direct engine that is itself."""
         return self
 
-    def differentiate(self, z: Array) -> Evaluation:
-        """Return the likelihood with its gradient and a curvature that is not negative."""
-        here = self._differences(z, np.arange(len(z)))
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        """Return the likelihood with its gradient and a curvature that is not negative.
+
+        Entries outside the coordinates `free` may be left at zero.
+        """
+        free = np.arange(len(z)) if free is None else free
+        here, gradient, curvature = self._differences(z, free), np.zeros(len(z)), np.zeros((len(z), len(z)))
         values, vectors = np.linalg.eigh(here.curvature)
-        return here._replace(curvature=vectors * np.abs(values) @ vectors.T)
+        gradient[free], curvature[np.ix_(free, free)] = here.gradient, vectors * np.abs(values) @ vectors.T
+        return here._replace(gradient=gradient, curvature=curvature)
 
     def bend(self, z: Array, free: Array) -> Array:
         """Return minus the Hessian in the coordinates `free`."""
@@ -166,3 +196,22 @@ class Engine(ABC):
         residual = max(float(residual), 1e-16 * dof)  # an exact fit is known only to rounding
         scale = self.noise_variance or residual / dof
         return Evaluation(-0.5 * (dof * math.log(2 * math.pi * scale) + residual / scale + float(logdet)), scale)
+
+
+class AnalyticEngine(Engine):
+    """An engine whose gradient is analytic."""
+
+    def scored(self, evaluation: Evaluation, traces: Array, pulls: Array, products: Array) -> Evaluation:
+        """Add the gradient and the average information, from trace(W dK), α' dK α and (dK α)' W (dK α)."""
+        pulls, curvature = pulls / evaluation.scale, products / (2 * evaluation.scale)
+        if self.noise_variance is None:
+            curvature -= pulls[:, None] * pulls / (2 * self.problem.design.dof)
+        return Evaluation(evaluation.llf, evaluation.scale, (pulls - traces) / 2, curvature)
+
+    def bend(self, z: Array, free: Array) -> Array:
+        steps = self.problem.space.steps[free, None] / 10 * np.eye(len(z))[free]
+        rows = [
+            self.differentiate(z - step, free).gradient - self.differentiate(z + step, free).gradient for step in steps
+        ]
+        matrix = np.reshape(rows, (len(free), len(z)))[:, free] / (2 * steps.sum(axis=1)[:, None])
+        return (matrix + matrix.T) / 2

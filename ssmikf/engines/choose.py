@@ -3,6 +3,7 @@
 from ..terms.problem import Problem
 from .base import Engine
 from .dense import Dense
+from .few_rows import FewRows
 from .information import Information
 from .iterative import Iterative
 from .kalman import Kalman
@@ -14,6 +15,15 @@ MEMORY_LIMIT = 16 * 2**30
 _SMALL, _CHEAP, _BEARABLE = 400, 1600, 5000  # coefficients, for the information engine
 
 
+def _few_rows(problem: Problem) -> bool:
+    return len(problem.design.rows) < 0.6 * problem.design.size and problem.design.weights is None
+
+
+def _by_rows(problem: Problem) -> bool:
+    """Return whether the information engine must write Z out."""
+    return not problem.noise.autoregressive or problem.design.weights is not None
+
+
 def memory(name: str, problem: Problem) -> int:
     """Return roughly the bytes that an engine would need."""
     design = problem.design
@@ -21,7 +31,9 @@ def memory(name: str, problem: Problem) -> int:
     if name in ("kalman", "statsmodels") and (axis := LagAxis.of(problem)):
         return 8 * axis.length * (axis.states + 1) ** 2 * (4 if name == "kalman" else 12)
     numbers = {
-        "information": 10 * size**2,
+        "information": 4 * size**2 + 6 * rows * size
+        if _few_rows(problem)
+        else 10 * size**2 + 8 * size * rows * _by_rows(problem),
         "iterative": 100 * size + 20 * span,
         "kalman": 0,  # it does not apply, and will say so
         "dense": 5 * (rows + size) ** 2,
@@ -37,8 +49,13 @@ def fastest(problem: Problem) -> str:
         quick = size > _CHEAP or 30 * axis.length * axis.states**3 < size**3
         if quick and memory("kalman", problem) <= MEMORY_LIMIT:
             return "kalman"
+    rows = len(problem.design.rows)
+    if problem.design.weights is not None or (_few_rows(problem) and rows**2 * size < 2e10 and size <= 2 * _BEARABLE):
+        return "information"
+    if _by_rows(problem) and rows * size > 2e7:
+        return "iterative"
     # With few rows for its coefficients, G is too far from Toeplitz for the surrogate.
-    return "information" if size <= _CHEAP or (size <= _BEARABLE and problem.design.dof < 2 * size) else "iterative"
+    return "information" if size <= _CHEAP or (size <= _BEARABLE and rows < 2 * size) else "iterative"
 
 
 def check_size(name: str, problem: Problem) -> None:
@@ -56,4 +73,4 @@ def make_engine(name: str, problem: Problem, noise_variance: float | None = None
     """Return the named engine, or for "auto" the fastest that suits the problem."""
     name = fastest(problem) if name == "auto" else name
     check_size(name, problem)
-    return ENGINES[name](problem, noise_variance)
+    return (FewRows if name == "information" and _few_rows(problem) else ENGINES[name])(problem, noise_variance)

@@ -5,6 +5,7 @@ from scipy import linalg
 
 from ..kalman.compiled import Array
 from ..terms.design import Span, gather
+from ..terms.noise import harmonics
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Posterior, RootPosterior
 from .closed_forms import kernel_matrix
@@ -31,18 +32,36 @@ class Dense(Engine):
                 weight = np.exp(z[part.index])
                 if tied is not None:
                     weight *= tied * np.average(np.arange(1, part.length + 1), weights=np.diag(matrix))
-                total = total + weight * matrix / np.trace(matrix)
+                total = total + weight * np.pad(matrix, (part.delay, 0)) / np.trace(matrix)
             blocks.append(total)
         return linalg.block_diag(*blocks)
 
     def _noise(self, z: Array) -> Array:
         from statsmodels.tsa.arima_process import arma_acovf  # slow to import
 
-        design = self.problem.design
-        record = design.starts.searchsorted(design.rows, "right")
-        distance = np.abs(design.rows[:, None] - design.rows)
-        polynomial = self.problem.noise.polynomial(z[self.problem.noise_index])
-        return arma_acovf(polynomial, [1], distance.max() + 1)[distance] * (record[:, None] == record)
+        design, noise, blocks = self.problem.design, self.problem.noise, []
+        params = self.problem.space.to_params(z)[self.problem.noise_index]
+        ar, ma, ratios = np.split(params, [noise.order, noise.order + noise.ma])
+        for rows in np.split(design.rows, design.rows.searchsorted(design.starts[1:])):
+            if len(rows) == 0:
+                continue
+            seen = rows - rows[0]
+            t = np.arange(seen[-1] + 1) if noise.differences else seen
+            cov = arma_acovf(np.append(1, -ar), np.append(1, ma), seen[-1] + 1)[np.abs(t[:, None] - t)]
+            for _ in range(noise.differences):
+                cov = cov.cumsum(axis=0).cumsum(axis=1)
+            cov = cov[np.ix_(seen, seen)] if noise.differences else cov
+            early, apart = np.minimum.outer(seen, seen), np.abs(seen[:, None] - seen)
+            shapes = [early * sum(np.cos(w * apart) for w in harmonics(period)) for period in noise.seasons]
+            if noise.walk:
+                shapes.insert(0, early if noise.walk == 1 else early * (early - 1) * (2 * early - 1 + 3 * apart) / 6)
+            blocks.append(cov + sum(ratio * shape for ratio, shape in zip(ratios, shapes)))
+        if noise.wanders and len(blocks) > 1:
+            raise NotImplementedError("engine 'dense' takes noise that is not stationary for one record only")
+        if design.weights is None:
+            return linalg.block_diag(*blocks)
+        root = linalg.cholesky(linalg.block_diag(*blocks), lower=True)
+        return root / design.weights @ root.T
 
     def _solve(self, z: Array) -> tuple[Evaluation, Effects, Array, Array, Array]:
         kernel = self._kernel(z)
@@ -59,4 +78,4 @@ class Dense(Engine):
         evaluation, effects, kernel, root, white = self._solve(z)
         link = linalg.solve_triangular(root, self.phi @ kernel, lower=True).T
         mean, cov = effects.moments(link @ white, kernel - link @ link.T)
-        return RootPosterior.from_covariance(z, evaluation, mean, evaluation.scale * cov)
+        return RootPosterior.from_covariance(self.problem, z, evaluation, mean, evaluation.scale * cov)

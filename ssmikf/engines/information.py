@@ -2,10 +2,7 @@
 
 With θ = L w for the chains' square root L, and G the whitened Z'Z, the posterior precision of w
 is M = I + L'GL; the flat effects have L = I and no I. Bordering M with y makes one Cholesky
-factorization yield both the determinant and the residual. With α = Z'Σ⁻¹ (y - Xβ) and
-W = G - GL M⁻¹ L'G,
-
-    2 d llf = α' dK α / σ² - trace(W dK)
+factorization yield both the determinant and the residual.
 """
 
 import numpy as np
@@ -13,12 +10,13 @@ from scipy.linalg import blas, lapack
 
 from ..kalman import covariance
 from ..kalman.chain import Chain
-from ..kalman.compiled import STEP, Array, compiled
+from ..kalman.compiled import Array, compiled
 from ..kalman.factor import Factor
 from ..terms.design import slices
 from ..terms.problem import Problem
-from .base import Engine, Evaluation, Glance, Posterior, RootPosterior
+from .base import AnalyticEngine, Evaluation, Glance, Posterior, RootPosterior
 from .moments import Moments
+from .score import Linearized
 
 _EXACT, _ROUGH = 1e-22, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
 
@@ -62,14 +60,14 @@ class _System:
         return blas.dgemv(1.0, inverse.T, self.fitted[:-1], trans=True), inverse
 
 
-class Information(Engine):
+class Information(AnalyticEngine):
     """The default engine."""
 
     name = "information"
 
-    def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
+    def __init__(self, problem: Problem, noise_variance: float | None = None, moments: Moments | None = None) -> None:
         super().__init__(problem, noise_variance)
-        self.moments = Moments(problem.design, problem.noise)
+        self.moments = moments or Moments(problem.design, problem.noise)
 
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
         whitened = self.moments.whitened(z[self.problem.noise_index])
@@ -88,51 +86,23 @@ class Information(Engine):
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
         mean, root = system.moments()
         root *= evaluation.scale**0.5
-        return RootPosterior(z, evaluation, mean, root)
+        return RootPosterior(self.problem, z, evaluation, mean, root)
 
-    def differentiate(self, z: Array) -> Evaluation:
-        prior = self.problem.prior
-        stepped = {part: part.linearized(z) for part in prior.components}
-        first = {part: sized[0] for part, sized in stepped.items()}
-        system, evaluation = self._solve(z, [block.chain(first).real for block in prior.blocks], _EXACT)
-        scale, size = evaluation.scale, len(system.gram) - 1
-
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        linearized, noise = Linearized(self.problem.prior, z), self.problem.noise_index
+        system, evaluation = self._solve(z, linearized.chains(), _EXACT)
         # Each row of `solved` is C⁻¹ times that of GL, for M = C C'. So W = G - solved solved'.
         solved = blas.dtrsm(1.0, system.root, system.pushed.T, lower=True, overwrite_b=True).T
-        solved[:, size] = 0.0
-        alpha = system.gram[size] - blas.dgemv(1.0, solved.T, system.fitted, trans=True)
-        gradient, moved = np.zeros(len(z)), np.zeros((size + 1, len(z)), order="F")
-        for block, where in zip(prior.blocks, system.blocks):
-            for source in block.sources:
-                part = source.component
-                for k, sized in enumerate(stepped[part]):
-                    chain = source.chain(sized).head(where.stop - where.start)
-                    trace, product = covariance.contract(chain, system.gram, solved, alpha, where.start)
-                    if k == 0:
-                        gradient[part.index] -= trace.real
-                        moved[where, part.index] += product.real
-                    if part.shape:
-                        gradient[part.shape[k]] -= trace.imag / STEP
-                        moved[where, part.shape[k]] += product.imag / STEP
-        pull = alpha @ moved / scale
-        gradient = (gradient + pull) / 2
-
-        # The average of the observed and the expected information needs only the columns dK α.
+        solved[:, -1] = 0.0
+        alpha = system.gram[-1] - blas.dgemv(1.0, solved.T, system.fitted, trans=True)
+        traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
         half = blas.dgemm(1.0, solved.T, moved)
-        curvature = (moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)) / (2 * scale)
-        if self.noise_variance is None:
-            curvature -= pull[:, None] * pull / (2 * self.problem.design.dof)
-        noise = self.problem.noise_index
-        if noise.stop > noise.start:
-            gradient[noise] = -self.moments.gradient(z[noise], self._second_moment(system, scale)) / 2
-            curvature[noise, noise] = np.diag(self.problem.design.dof / np.cosh(z[noise]) ** 2 + 1)
-        return evaluation._replace(gradient=gradient, curvature=curvature)
-
-    def bend(self, z: Array, free: Array) -> Array:
-        steps = self.problem.space.steps[free, None] / 10 * np.eye(len(z))[free]
-        rows = [self.differentiate(z - step).gradient - self.differentiate(z + step).gradient for step in steps]
-        matrix = np.reshape(rows, (len(free), len(z)))[:, free] / (2 * steps.sum(axis=1)[:, None])
-        return (matrix + matrix.T) / 2
+        products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
+        out = self.scored(evaluation, traces, alpha.dot(moved), products)
+        if noise.stop > noise.start and (free is None or free.max(initial=0) >= noise.start):
+            slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, evaluation.scale))
+            out.gradient[noise], out.curvature[noise, noise] = -slopes / 2, curvature + 0.1 * np.eye(len(slopes))
+        return out
 
     def _second_moment(self, system: _System, scale: float) -> Array:
         """Return E[v v'] / σ² for v = (θ, -1)."""

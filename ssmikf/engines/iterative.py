@@ -15,8 +15,8 @@ from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
 from ..terms.prior import Component, Sized
 from ..terms.problem import Problem
-from .base import Engine, Evaluation, Glance, Posterior
-from .iterative_posterior import Probed, Shifted
+from .base import Engine, Evaluation, Glance, Posterior, Shifted
+from .iterative_posterior import Probed
 from .krylov import conjugate_gradients, dot
 from .moments import Moments
 from .preconditioned import Probes, System
@@ -32,8 +32,16 @@ class Iterative(Engine):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
+        if problem.design.weights is not None:
+            raise ValueError("family='t' needs the 'information' engine; use fewer lags or rows")
+        self._guide: list[Array] | None = None
         self._statistics: tuple[Products, list[Surrogate]] | None = None
         self._last: Anchored | None = None
+
+    def variant(self, problem: Problem) -> "Iterative":
+        engine = super().variant(problem)
+        engine._last = None
+        return engine
 
     def statistics(self, z: Array) -> tuple[Products, list[Surrogate]]:
         """Return G and its surrogates at the noise parameters in `z`."""
@@ -47,8 +55,9 @@ class Iterative(Engine):
     def near(self, z: Array, rough: bool = False) -> "Anchored":
         last = self._last
         if last is None or not np.array_equal(last.z, z) or last.rough > rough:
-            guide, self._last, last = None if last is None else last.data, None, None
-            self._last = last = Anchored(self, z.copy(), rough, guide)
+            self._last = last = None  # free its memory first
+            self._last = last = Anchored(self, z.copy(), rough, self._guide)
+            self._guide = last.data
         return last
 
     def evaluate(self, z: Array) -> Evaluation:
@@ -57,8 +66,8 @@ class Iterative(Engine):
     def glance(self, z: Array) -> Glance:
         return self.near(z, rough=True).glance(z)
 
-    def differentiate(self, z: Array) -> Evaluation:
-        return self.near(z).differentiate(z)
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        return self.near(z).differentiate(z, free)
 
     def posterior(self, z: Array) -> Posterior:
         return self.near(z).exact
@@ -115,7 +124,7 @@ class Anchored(Engine):
         logdet = self.system.rough_logdet + probes.logdets.mean() + self._noise_at_anchor[1]
         error = (probes.spreads.mean() / len(probes.spreads)) ** 0.5 / 2
         evaluation = self.likelihood(self.residual, logdet)._replace(error=error)
-        return Probed(self.z, evaluation, self.mean, self.system, probes)
+        return Probed(self.problem, self.z, evaluation, self.mean, self.system, probes)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -127,7 +136,7 @@ class Anchored(Engine):
 
     def _noise(self, z: Array) -> Array:
         """Return the residuals' whitened sum of squares, and log|Σe|."""
-        if not self.problem.noise.order:
+        if self.problem.noise.white:
             return np.zeros(2)
         whitened = self._moments.whitened(z[self.problem.noise_index])
         return np.array([whitened.gram.item(), whitened.logdet])
@@ -196,4 +205,4 @@ class Anchored(Engine):
         for where, surrogate, chain, data in zip(self.system.blocks, self.surrogates, chains, self.data):
             factor, pull = Factor.of(chain), surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
             mean[where] = factor.color_rows(factor.pull_back_rows(pull))[0]
-        return Shifted(self.exact, z, self.evaluate(z), mean)
+        return Shifted(self.exact, self.problem, z, self.evaluate(z), mean)

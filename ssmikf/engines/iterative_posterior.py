@@ -12,6 +12,7 @@ from scipy.ndimage import uniform_filter1d
 
 from ..kalman.compiled import Array, seeded
 from ..progress import watching
+from ..terms.problem import Problem
 from .base import Evaluation, Linear, Posterior, sampled_variance
 from .preconditioned import Probes, System
 
@@ -23,8 +24,10 @@ _BATCH = 2**17
 class Probed(Posterior):
     """The iterative engine's posterior."""
 
-    def __init__(self, z: Array, evaluation: Evaluation, mean: Array, system: System, first: Probes) -> None:
-        super().__init__(z, evaluation, mean)
+    def __init__(
+        self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array, system: System, first: Probes
+    ) -> None:
+        super().__init__(problem, z, evaluation, mean)
         self.system, self.first = system, first
 
     def _probes(self, rng: np.random.Generator, count: int) -> Iterator[Probes]:
@@ -78,22 +81,6 @@ class Probed(Posterior):
         return self.mean[:, None] + self.evaluation.scale**0.5 * errors.T
 
 
-class Shifted(Posterior):
-    """The posterior at nearby hyperparameters: its own mean, and the spread of `centre`."""
-
-    own_spread = False
-
-    def __init__(self, centre: Posterior, z: Array, evaluation: Evaluation, mean: Array) -> None:
-        super().__init__(z, evaluation, mean)
-        self.centre = centre
-
-    def variance_of(self, linear: Linear) -> Array:
-        return self.centre.variance_of(linear)
-
-    def draw(self, rng: np.random.Generator, size: int) -> Array:
-        return self.centre.draw(rng, size) + (self.mean - self.centre.mean)[:, None]
-
-
 def _corrected(rough: Array, pairs: Array, smooth: bool = True) -> tuple[Array, float]:
     """Return corrected variances and the relative error of their square roots.
 
@@ -117,5 +104,8 @@ def _corrected(rough: Array, pairs: Array, smooth: bool = True) -> tuple[Array, 
         best = min(best, (loss, sums), key=lambda pair: pair[0])
         width = 3 * width
     exact, surrogate = best[1]
-    error = np.sqrt(np.mean(np.diff(np.log(exact / surrogate), axis=0) ** 2)) / 4
+    # The halves differ by noise. What smoothing took from both alike is bias.
+    noise = np.mean(np.diff(np.log(exact / surrogate), axis=0) ** 2) / 4
+    bias = np.mean(np.prod(np.log(cells[0] / cells[1]) - np.log(exact / surrogate), axis=0))
+    error = np.sqrt(noise + max(bias, 0)) / 2
     return rough * np.repeat(exact.sum(axis=0) / surrogate.sum(axis=0), cell)[: len(rough)], float(error)

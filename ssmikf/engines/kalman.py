@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..kalman.chain import Chain
+from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array
 from ..kalman.factor import Factor
 from ..kalman.filter import reduce, smooth
@@ -31,6 +31,11 @@ class Kalman(Engine):
         self.axis = axis
         self.variance, self.data = axis.observations()
 
+    def variant(self, problem: Problem) -> "Kalman":
+        engine = super().variant(problem)
+        engine.axis = LagAxis(problem, self.axis.generators)
+        return engine
+
     def solve(self, z: Array, blocks: list[Chain]) -> tuple[Evaluation, Effects]:
         """Run the filter."""
         gram, logdet = reduce(self.axis.chain(z, blocks)[0], self.variance, self.data)
@@ -51,7 +56,7 @@ class _Smoothed(Posterior):
         self.engine, self.z, blocks = engine, z, engine.problem.prior.chains(z)
         evaluation, self.effects = engine.solve(z, blocks)
         mean, self.carried = self.effects.join(self._smooth(blocks, engine.data))
-        super().__init__(z, evaluation, mean)
+        super().__init__(engine.problem, z, evaluation, mean)
 
     def _smooth(self, blocks: list[Chain], data: Array) -> Array:
         """Return the taps that each column of data implies."""
@@ -96,8 +101,8 @@ class _Smoothed(Posterior):
         blocks, theta = problem.prior.chains(self.z), np.zeros((problem.design.size, size))
         for chain, where in zip(blocks, problem.design.columns):
             theta[where] = Factor.of(chain).color(rng.standard_normal((chain.length, size)))
-        noise = Factor.of(problem.noise.chain(self.z[problem.noise_index], axis.length))
+        noise = delayed(problem.noise.chain(self.z[problem.noise_index]), int(problem.design.rows[0]) - axis.low)
         data = problem.design.apply(theta, axis.low, axis.low + axis.length)
-        data += noise.color(rng.standard_normal(data.shape))
+        data += Factor.of(noise.head(axis.length)).color(rng.standard_normal(data.shape))
         theta[: problem.effects.start] -= self._smooth(blocks, data)
         return theta

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kalman.chain import Chain, add, repeated
+from ..kalman.chain import Chain, add, delayed, repeated
 from ..kalman.compiled import Array
 from ..terms.design import Span, gather
 from ..terms.problem import Problem
@@ -48,7 +48,7 @@ class LagAxis:
     def of(cls, problem: Problem) -> "LagAxis | None":
         """Return the layout, or None if some input has no small generator."""
         design, generators = problem.design, []
-        if len(design.starts) > 1:
+        if len(design.starts) > 1 or design.weights is not None:
             return None
         for span, _ in zip(design.spans, problem.prior.blocks):
             generator = recognize(span.track, int(design.rows[-1]) + 1 - span.first) if span.lags.step > 0 else None
@@ -61,13 +61,13 @@ class LagAxis:
     def states(self) -> int:
         """About how many states the joint chain has."""
         chains = sum(2 * len(block.sources) for block in self.problem.prior.blocks)
-        return chains + sum(generator.states for generator in self.generators) + self.problem.noise.order
+        return chains + sum(generator.states for generator in self.generators) + self.problem.noise.states - 1
 
     def observations(self) -> tuple[Array, Array]:
         """Return the variance of the white noise at each position, and the columns [X y]."""
         design, rows = self.problem.design, np.arange(self.low, self.low + self.length)
         variance = np.full(self.length, np.inf)
-        variance[design.rows - self.low] = 0.0 if self.problem.noise.order else 1.0
+        variance[design.rows - self.low] = float(self.problem.noise.white)
         data = gather([*design.spans[len(self.generators) :], Span(design.target)], rows)
         return variance[:1] if len(design.rows) == self.length else variance, data
 
@@ -78,7 +78,7 @@ class LagAxis:
             # The chain carries the input's size, so that a lone pulse needs no pass over the lags.
             size = generator.numerator[0] or 1.0
             unit = generator._replace(numerator=generator.numerator / size)
-            part = _delayed(_filtered(_ended(chain.scaled(size**2), self.length), unit, k == summed), start - self.low)
+            part = delayed(_filtered(_ended(chain.scaled(size**2), self.length), unit, k == summed), start - self.low)
             positions = slice(start - self.low, start - self.low + chain.length)
             loadings = chain.output
             if k == summed:
@@ -87,8 +87,9 @@ class LagAxis:
             readings.append(Reading(positions, slice(first, first + loadings.shape[1]), loadings, size))
             parts.append(part.head(self.length))
             first += part.states
-        if self.problem.noise.order:
-            parts.append(self.problem.noise.chain(z[self.problem.noise_index], self.length))
+        if not self.problem.noise.white:
+            noise = self.problem.noise.chain(z[self.problem.noise_index])
+            parts.append(delayed(noise, int(self.problem.design.rows[0]) - self.low).head(self.length))
         return add(parts), readings
 
 
@@ -120,12 +121,3 @@ def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
     output[:, p : p + 1] = generator.states > 0
     noise = np.pad(chain.noise, [(0, 0), (0, extra), (0, extra)])
     return Chain(transition, noise, np.pad(chain.initial, (0, extra)), output, chain.length)
-
-
-def _delayed(chain: Chain, steps: int) -> Chain:
-    """Hold the state at zero for some steps first."""
-    if steps == 0:
-        return chain
-    transition, noise = (np.pad(part, [(steps, 0), (0, 0), (0, 0)]) for part in chain[:2])
-    noise[steps - 1] = chain.initial
-    return Chain(transition, noise, 0 * chain.initial, np.pad(chain.output, [(steps, 0), (0, 0)]), chain.length)

@@ -1,20 +1,26 @@
-"""The record reduced to [Z y]' Σe⁻¹ [Z y], for any noise parameters, with no new pass over it.
+"""The record reduced to [Z y]' Σe⁻¹ [Z y], for any noise parameters.
 
-A row that follows p observed ones is whitened by the AR polynomial, so its part comes from
-correlations at p more lags. The few others go through the noise's Kalman filter.
+Under AR(p) noise that needs no new pass over the record. A row that follows p observed ones is
+whitened by the polynomial, so its part comes from correlations at p more lags. A lone missing
+row counts as observed, with an effect of its own that is integrated out. The few other rows,
+and all rows under other noise, go through the noise's Kalman filter.
 """
 
+import copy
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
 
-from ..kalman.chain import RESTART, thin
+from ..kalman.chain import RESTART
 from ..kalman.compiled import STEP, Array, compiled, nudged
 from ..kalman.filter import whiten
 from ..terms.design import Design, Span, gather, slices
 from ..terms.noise import Noise
 from .gram import gram
+
+_MANY_HOLES = 10
 
 
 class Whitened(NamedTuple):
@@ -25,56 +31,124 @@ class Whitened(NamedTuple):
     rows: Array
 
 
+class _Pattern(NamedTuple):
+    """Rows that one filter whitens: their products at every lag it reaches, and where each column starts."""
+
+    lagged: Array
+    base: Array
+    sign: float
+    taps: Callable[[Array], Array]  # the filter, given the AR polynomial
+
+    @classmethod
+    def of(cls, spans: list[Span], rows: Array, ahead: int, behind: int, sign: float, taps: Callable) -> "_Pattern":
+        wide = [Span(span.track, range(span.first - ahead, span.last + behind + 1)) for span in spans]
+        places = slices([len(span.lags) for span in wide])
+        base = [np.arange(k.start, k.stop - ahead - behind)[:: span.lags.step] for k, span in zip(places, spans)]
+        return cls(_gram_of_rows(wide, rows), np.concatenate(base), sign, taps)
+
+
 def square(rows: Array) -> Array:
     """Return rows' rows, in SciPy's BLAS so that one thread pool does all the work."""
     return blas.dgemm(1.0, rows.T, rows.T, trans_b=True).T
 
 
 class Moments:
-    """The statistics of one design under one kind of noise."""
+    """The statistics of one design under one kind of noise. Rows before `since` are only history."""
 
-    def __init__(self, design: Design, noise: Noise) -> None:
-        self.noise = noise
-        spans, order, rows = [*design.spans, Span(design.target)], noise.order, design.rows
-        regular = np.ones(len(rows), bool)
-        regular[:order] = False
-        if order and rows[-1] - rows[0] >= len(rows):
-            regular[order:] = rows[order:] - rows[:-order] == order
-        wide = [Span(span.track, range(span.first, span.last + order + 1)) for span in spans]
-        places = slices([len(span.lags) for span in wide])
-        self.base = np.concatenate([np.arange(k.start, k.stop - order)[:: s.lags.step] for k, s in zip(places, spans)])
-        self.lagged = _gram_of_rows(wide, rows[regular] if order else rows)
+    def __init__(self, design: Design, noise: Noise, since: int | None = None) -> None:
+        self.noise, self.weights, self.holes = noise, design.weights, 0
+        self.patterns: list[_Pattern] = []
         self._last: tuple[bytes, Whitened] | None = None
-        if order:
-            # The p rows before an irregular one fix the noise's state, so the filter needs no others.
-            picked = np.unique(np.maximum(np.flatnonzero(~regular)[:, None] - np.arange(order + 1), 0))
+        spans, order, rows = [*design.spans, Span(design.target)], noise.order, design.rows
+        picked, regular = np.arange(0), np.zeros(len(rows), bool)
+        if noise.autoregressive and design.weights is None:
+            holes = _lone_holes(rows, order) if since is None else picked
+            if len(holes) > _MANY_HOLES:
+                rows, self.holes = np.insert(rows, rows.searchsorted(holes), holes), len(holes)
+                self.patterns.append(_Pattern.of(spans, holes, order, order, -1.0, _interpolator))
+            regular = np.ones(len(rows), bool)
+            regular[:order] = False
+            if order and rows[-1] - rows[0] >= len(rows):
+                regular[order:] = rows[order:] - rows[:-order] == order
+            plain = rows[regular] if order else rows
+            self.patterns.append(_Pattern.of(spans, plain[plain.searchsorted(since or 0) :], 0, order, 1.0, np.asarray))
+            if order:
+                # The p rows before an irregular one fix the noise's state, so the filter needs no others.
+                regular[: rows.searchsorted(since or 0)] = True
+                picked = np.unique(np.maximum(np.flatnonzero(~regular)[:, None] - np.arange(order + 1), 0))
+        else:
+            picked = np.arange(len(rows))
+        self.rows, self.counted, self.gaps = gather(spans, rows[picked]), ~regular[picked], picked
+        if len(picked):
             self.gaps = np.where(np.diff(picked) > 1, RESTART, design.gaps(rows[picked]))
-            self.rows, self.counted = gather(spans, rows[picked]), ~regular[picked]
+
+    def joined(self, later: "Moments") -> "Moments":
+        """Return the statistics with those of later rows added."""
+        out, last = copy.copy(self), self.patterns[-1]
+        out.patterns = [*self.patterns[:-1], last._replace(lagged=last.lagged + later.patterns[-1].lagged)]
+        if len(later.rows):
+            out.rows, out.counted = np.vstack([self.rows, later.rows]), np.append(self.counted, later.counted)
+            out.gaps = np.concatenate([self.gaps, [RESTART], later.gaps])
+        out._last = None
+        return out
 
     def whitened(self, z: Array) -> Whitened:
         """Return the statistics at the noise parameters `z`."""
         last = self._last
         if last is None or last[0] != z.tobytes():
-            products = _filtered(self.lagged, self.base, self.noise.polynomial(z))
-            rows, logdet = self._irregular(z) if len(z) else (products[:0], 0.0)
-            if len(rows):
-                products += square(rows)
-            last = self._last = z.tobytes(), Whitened(products, logdet, rows)
+            rows, logdet = self._filter(z)
+            pieces = [square(rows)] if len(rows) else []
+            for lagged, base, sign, taps in self.patterns:
+                pieces.append(_filtered(lagged, base, taps(self.noise.polynomial(z)), sign))
+            last = self._last = z.tobytes(), Whitened(sum(pieces[1:], pieces[0]), logdet, rows)
         return last[1]
 
-    def gradient(self, z: Array, weights: Array) -> Array:
-        """Return the gradient of trace(weights gram) + logdet, for symmetric `weights`."""
-        pairs = _shifted_traces(self.lagged, self.base, self.noise.order, weights)
-        pulled = blas.dgemm(2.0, weights.T, self.whitened(z).rows.T).T
-        slopes = np.empty(len(z))
-        for k in range(len(z)):
-            polynomial, (rows, logdet) = self.noise.polynomial(nudged(z, k)), self._irregular(nudged(z, k))
-            slopes[k] = ((polynomial @ pairs @ polynomial + logdet).imag + np.einsum("ij,ij", pulled, rows.imag)) / STEP
-        return slopes
+    def gradient(self, z: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the gradient of trace(weights gram) + logdet, for symmetric `weights`, and a guess at its curvature.
 
-    def _irregular(self, z: Array) -> tuple[Array, float]:
-        rows, logs = whiten(thin(self.noise.chain(z), self.gaps), self.rows)
-        return rows[self.counted], logs[self.counted].sum()
+        The last column of `weights` must be the direction that makes a row into its residual.
+        """
+        traces = [
+            _shifted_traces(lagged, base, len(lagged) - base.max() - 1, weights) for lagged, base, *_ in self.patterns
+        ]
+        pulled = blas.dgemm(2.0, weights.T, self.whitened(z).rows.T).T
+        slopes, moves = np.empty(len(z)), []
+        for k in range(len(z)):
+            rows, total = self._filter(nudged(z, k))
+            for pattern, pairs in zip(self.patterns, traces):
+                taps = pattern.taps(self.noise.polynomial(nudged(z, k)))
+                total += pattern.sign * taps @ pairs @ taps
+            slopes[k] = (total.imag + np.einsum("ij,ij", pulled, rows.imag)) / STEP
+            moves.append(np.einsum("ij,j->i", rows.imag, weights[-1]) / (STEP * weights[-1, -1] ** 0.5))
+        # Gauss-Newton: the products of the residuals' derivatives.
+        curvature = np.einsum("it,jt->ij", moves, moves)
+        if self.patterns:
+            taps = np.array([self.noise.polynomial(nudged(z, k)).imag / STEP for k in range(len(z))])
+            curvature += taps @ traces[-1] @ taps.T
+        return slopes, curvature
+
+    def _filter(self, z: Array) -> tuple[Array, float]:
+        logdet = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0
+        if len(self.rows) == 0:
+            return self.rows, logdet
+        rows, logs = whiten(self.noise.along(z, self.gaps), self.rows)
+        if self.weights is not None:
+            rows, logs = rows * np.sqrt(self.weights)[:, None], logs - np.log(self.weights)
+        return rows if self.counted.all() else rows[self.counted], logdet + logs[self.counted].sum()
+
+
+def _interpolator(polynomial: Array) -> Array:
+    """Return the filter that gives the standardized error of interpolating one value from those around it."""
+    return np.convolve(polynomial, polynomial[::-1]) / np.sqrt((polynomial**2).sum())
+
+
+def _lone_holes(rows: Array, order: int) -> Array:
+    """Return the missing rows that have `order` observed ones on both sides."""
+    if order == 0 or rows[-1] - rows[0] < len(rows):
+        return rows[:0]
+    before = np.flatnonzero(np.diff(rows) == 2)
+    before = before[(before >= order - 1) & (before + order < len(rows))]
+    return rows[before[rows[before + order] - rows[before - order + 1] == 2 * order]] + 1
 
 
 def _gram_of_rows(spans: list[Span], rows: Array) -> Array:
@@ -90,26 +164,26 @@ def _gram_of_rows(spans: list[Span], rows: Array) -> Array:
         skipped = np.ones(high - low, bool)
         skipped[rows - low] = False
         rows = low + np.flatnonzero(skipped)
-    chunk = max(2**21 // size, 256)
+    chunk = max(2**19 // size, 256)
     for first in range(0, len(rows), chunk):
         total += sign * square(gather(spans, rows[first : first + chunk]))
     return total
 
 
 @compiled
-def _filtered(lagged: Array, base: Array, polynomial: Array) -> Array:
+def _filtered(lagged: Array, base: Array, taps: Array, sign: float) -> Array:
     out = np.zeros((len(base), len(base)))
     row = np.empty(len(lagged))
     for c in range(len(base)):
         for k in range(len(row)):
             row[k] = 0.0
-        for i in range(len(polynomial)):
+        for i in range(len(taps)):
             source = lagged[base[c] + i]
             for k in range(len(row)):
-                row[k] += polynomial[i] * source[k]
-        for j in range(len(polynomial)):
+                row[k] += sign * taps[i] * source[k]
+        for j in range(len(taps)):
             for d in range(len(base)):
-                out[c, d] += polynomial[j] * row[base[d] + j]
+                out[c, d] += taps[j] * row[base[d] + j]
     return out
 
 

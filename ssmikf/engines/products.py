@@ -6,7 +6,6 @@ import numpy as np
 from scipy import fft
 
 from ..data.record import Track
-from ..kalman.chain import thin
 from ..kalman.compiled import Array
 from ..kalman.filter import smooth, whiten
 from ..terms.convolution import correlate
@@ -27,7 +26,7 @@ class Products:
         self.low, self.high = int(design.rows[0]), int(design.rows[-1]) + 1
         self.lagged = design.spans[: len(design.spans) - design.flat]
         self.random = design.size - design.flat
-        self.chain = thin(noise.chain(z), design.gaps(design.rows)) if noise.order else None
+        self.chain = None if noise.white else noise.along(z, design.gaps(design.rows))
         self.unbroken = len(design.rows) == self.high - self.low
         self.polynomial = noise.polynomial(z)
 
@@ -40,7 +39,7 @@ class Products:
             row[:] = np.concatenate([self._correlate(weighted), [weighted @ other for other in series]])
         widest = max(len(span.lags) for span in self.lagged)
         self.wrapped = None
-        if self.unbroken and self.high - self.low > 2 * widest + noise.order:
+        if self.unbroken and noise.autoregressive and self.high - self.low > 2 * widest + noise.order:
             spans = [Span(filtered(span.track, self.polynomial), span.lags) for span in self.lagged]
             self.wrapped = _Wrapped(spans, self.low + noise.order, self.high)
 
@@ -49,7 +48,7 @@ class Products:
         if self.unbroken and self.chain is None:
             return series
         order, out = self.noise.order, np.zeros_like(series)
-        if self.unbroken and len(series) > order:
+        if self.unbroken and self.noise.autoregressive and len(series) > order:
             for k in range(series.shape[1]):
                 out[:, k] = np.convolve(np.convolve(series[:, k], self.polynomial, "valid"), self.polynomial[::-1])
             out[:order] += np.linalg.solve(self.noise.chain(self.z).initial, series[:order])

@@ -86,20 +86,21 @@ class AlongTime(_Form):
     """Every tap as a constant state, then the noise's states."""
 
     def __init__(self, problem: Problem, start: Any = None) -> None:
-        design, self.size, states = problem.design, problem.effects.start, max(problem.noise.order, 1)
-        if len(design.starts) > 1:
-            raise NotImplementedError("the statsmodels form holds one record")
+        design, self.size, states = problem.design, problem.effects.start, problem.noise.states
+        if len(design.starts) > 1 or design.weights is not None:
+            raise NotImplementedError("the statsmodels form holds one record, with Gaussian noise")
         low, high = design.rows[[0, -1]]
-        super().__init__(problem, low, high + 1 - low, self.size + states, 1, start)
+        super().__init__(problem, low, high + 1 - low, self.size + states, states, start)
         lagged = gather(design.spans[: len(problem.prior.blocks)], self.rows)
-        self["design"] = np.hstack([lagged, np.tile(np.eye(1, states), (self.nobs, 1)), self.regressors]).T[None]
+        self["design"] = np.hstack([lagged, np.zeros((self.nobs, states)), self.regressors]).T[None]
         self["transition"] = np.eye(self.k_states)
-        self["selection", self.size, 0] = self["state_cov", 0, 0] = 1.0
+        self["selection"] = np.eye(self.k_states, states, -self.size)
 
     def place(self, z: Array) -> None:
         noise = self.problem.noise.chain(z[self.problem.noise_index])
         where = slice(self.size, self.size + noise.states)
-        self["transition", where, where] = noise.transition[0]
+        self["transition", where, where], self["state_cov"] = noise.transition[0], noise.noise[0]
+        self["design", 0, where, :] = np.tile(noise.output.T, self.nobs)
         self._initialize(linalg.block_diag(*map(covariance.matrix, self.problem.prior.chains(z)), noise.initial))
 
     def coefficients(self, results: Any) -> tuple[Array, Array]:
@@ -115,7 +116,7 @@ class AlongLags(_Form):
         states = axis.chain(z, problem.prior.chains(z))[0].states
         super().__init__(problem, axis.low, axis.length, states, states, start)
         self["selection"] = np.eye(self.k_states, states)
-        self["obs_cov", 0, 0] = 0.0 if problem.noise.order else 1.0
+        self["obs_cov", 0, 0] = float(problem.noise.white)
 
     def place(self, z: Array) -> None:
         chain, self.readings = self.axis.chain(z, self.problem.prior.chains(z))
@@ -157,6 +158,9 @@ class Statsmodels(Engine):
         self.models = [statespace_form(replace(problem, design=replace(bare, target=target))) for target in targets]
         self.seen = design.rows - self.models[0].low
 
+    def variant(self, problem: Problem) -> "Statsmodels":
+        return Statsmodels(problem, self.noise_variance)
+
     def _run(self, z: Array, smooth: bool) -> tuple[Evaluation, Effects, list[Any]]:
         runs = []
         for model in self.models:
@@ -179,14 +183,14 @@ class Statsmodels(Engine):
             variances = np.pad(np.maximum(spreads[0], 0), (0, len(effects.mean))) + (carried**2).sum(axis=1)
             return _Marginal(Kalman(self.problem, self.noise_variance).posterior(z), evaluation, mean, variances)
         mean, cov = effects.moments(np.column_stack(means), spreads[0])
-        return RootPosterior.from_covariance(z, evaluation, mean, evaluation.scale * cov)
+        return RootPosterior.from_covariance(self.problem, z, evaluation, mean, evaluation.scale * cov)
 
 
 class _Marginal(Posterior):
     """statsmodels' smoother gives each tap's mean and variance. How taps covary comes from `joint`."""
 
     def __init__(self, joint: Posterior, evaluation: Evaluation, mean: Array, variances: Array) -> None:
-        super().__init__(joint.z, evaluation, mean)
+        super().__init__(joint.problem, joint.z, evaluation, mean)
         self.joint, self.variances = joint, evaluation.scale * variances
 
     def variance(self, taps: Array) -> Array:

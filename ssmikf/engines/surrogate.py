@@ -14,10 +14,10 @@ from ..kalman.banded import Band, Innovations
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array
 from ..terms.design import Span
-from .gram import gram
+from ..terms.parameters import levinson
+from .burg import fit_track, prediction_gains
 from .products import Products, filtered
 
-_FLOOR = 1e-8  # of the spectrum, relative to its mean
 _CHEAP, _DEAR = 4e7, 1e9  # lags times order², for a pass of the filter
 
 
@@ -33,10 +33,8 @@ class Surrogate:
             rows = track.start, track.stop + self.length
         if order is None:
             order = _choose_order(Span(track), self.length, *rows)
-        reflections = _burg(gram([Span(track, range(order + 1))], *rows))
-        self.order, self.polynomial = order, np.ones(1)
-        for reflection in reflections:
-            self.polynomial = np.append(self.polynomial, 0) - reflection * np.append(0, self.polynomial[::-1])
+        reflections = fit_track(track, order, *rows)
+        self.order, self.polynomial = order, np.append(1.0, -levinson(reflections)[0])
         variances = np.cumprod(np.append(1.0, 1 - reflections**2))
         self.band = Band.inverse_of_ar(self.polynomial, variances[-1], self.length)
         self.band_logdet = -np.log(variances).sum() - (self.length - order - 1) * np.log(variances[-1])
@@ -68,18 +66,13 @@ class Surrogate:
 def _choose_order(span: Span, length: int, low: int, high: int) -> int:
     """Return the lowest order that predicts the input about as well as any affordable one."""
     top = min(length - 1, max(int((_CHEAP / length) ** 0.5), 12), 48)
-    gains = _gains(span, top, low, high)
+    gains = prediction_gains(fit_track(span.track, top, low, high))
     order = int(np.argmax(gains >= gains[-1] - 0.03))
     # An input that repeats within the window is predictable only from a whole period back.
     longest = min(length - 1, int((_DEAR / length) ** 0.5))
     if longest > top and gains[-1] < 12 and (period := _period(span, longest, low, high)) > top:
         return period
     return order
-
-
-def _gains(span: Span, order: int, low: int, high: int) -> Array:
-    reflections = _burg(gram([Span(span.track, range(order + 1))], low, high))
-    return -np.cumsum(np.log(np.append(1.0, 1 - reflections**2)))
 
 
 def _period(span: Span, longest: int, low: int, high: int) -> int:
@@ -90,16 +83,3 @@ def _period(span: Span, longest: int, low: int, high: int) -> int:
         if np.abs(values[period:] - values[:-period]).max() < tolerance:
             return int(period)
     return 0
-
-
-def _burg(products: Array) -> Array:
-    """Return Burg's reflection coefficients from the Gram matrix of an input's lags."""
-    products = products + (_FLOOR * products.diagonal().mean() + 1e-300) * np.eye(len(products))
-    forward, reflections = np.ones(1), []
-    for size in range(2, len(products) + 1):
-        forward = np.append(forward, 0)
-        backward, block = forward[::-1], products[:size, :size]
-        ahead, behind = np.einsum("ij,j->i", block, forward), np.einsum("ij,j->i", block, backward)
-        reflections.append(np.clip(2 * (ahead @ backward) / (ahead @ forward + behind @ backward), -1 + 1e-9, 1 - 1e-9))
-        forward = forward - reflections[-1] * backward
-    return np.array(reflections)

@@ -6,16 +6,14 @@ import numpy as np
 from scipy import fft
 
 from ..engines.base import Engine
-from ..engines.choose import make_engine
 from ..kalman.compiled import Array
 from ..kernels import DI
-from ..terms.problem import Problem, assemble
 
 
-def pilot(problem: Problem) -> Engine:
+def pilot(engine: Engine) -> Engine:
     """Return an engine for the same data under a prior that favours no frequency."""
-    spec = replace(problem.spec, kernels=dict.fromkeys(problem.spec.kernels, DI()))
-    return make_engine("auto", assemble(problem.records, spec, problem.scaling, problem.pads))
+    spec = engine.problem.spec
+    return engine.variant(engine.problem.variant(replace(spec, kernels=dict.fromkeys(spec.kernels, DI()))))
 
 
 def resonances(taps: Array, count: int) -> list[float]:

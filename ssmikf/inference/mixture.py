@@ -1,66 +1,128 @@
-"""Bands that include the uncertainty of the hyperparameters.
+"""Bands that include the uncertainty of the hyperparameters, the kernel and the delay.
 
-The posterior is averaged over a few points around the optimum, two along each principal axis
-of the likelihood. The estimate stays the optimum's, and the spread is taken about it.
+The posterior is averaged over two points on each principal axis of the likelihood, and over the
+rivals of the chosen prior. The estimate stays the optimum's, and the spread is taken about it.
 """
 
-from collections.abc import Callable
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.base import Engine, Linear, Posterior
+from ..engines.base import Engine, Linear, Posterior, Shifted
 from ..kalman.compiled import Array
-from ..progress import watching
+from ..progress import tick, watching
+from .selection import Rival
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
+_LARGE = 1000  # past this many coefficients, only the means of the other members are kept
+_SURE = 5000  # past this many rows, the noise's uncertainty is left out
+
+Weighted = Iterator[tuple[Posterior, float]]
 
 
 class Mixture(NamedTuple):
     """Posteriors. The first gives the estimate, and `weights` weigh how the others differ from it."""
 
     members: list[Posterior]
-    weights: Array
-    dof: float = np.inf  # of σ²
+    weights: list[float]
+    inflation: float  # of every variance
+
+    @classmethod
+    def single(cls, posterior: Posterior) -> "Mixture":
+        """Return the posterior at fixed hyperparameters. Weights overstate what Student's t rows tell."""
+        return cls([posterior], [1.0], 1 + 2 / (posterior.problem.spec.df + 1))
 
     def spread(self, mean: Callable[[Posterior], Array], variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
         """Return the estimate and sd of a quantity, given its mean and variance under each member."""
-        inflation = 1 + 2 / max(self.dof - 2, 1)
         with watching("bands"):
             estimate, central = mean(self.members[0]), variance(self.members[0])
             within, between = central, 0.0
             for member, weight in zip(self.members[1:], self.weights[1:]):
+                tick()
                 between = between + weight * (mean(member) - estimate) ** 2
                 if member.own_spread:
                     within = within + weight * (variance(member) - central)
-        return estimate, np.sqrt(inflation * np.maximum(within, central) + between)
+        return estimate, np.sqrt(self.inflation * np.maximum(within, central) + between)
 
     def linear(self, function: Linear) -> tuple[Array, Array]:
         """Return the estimate and sd of a linear function of θ."""
         return self.spread(lambda m: function(m.mean[:, None])[:, 0], lambda m: m.variance_of(function))
 
 
-def around(engine: Engine, centre: Posterior, free: Array, curvature: Array) -> Mixture:
-    """Integrate over the parameters `free`, where minus the Hessian is `curvature`."""
-    engine = engine.near(centre.z)
+def around(engine: Engine, centre: Posterior, free: Array, rivals: Sequence[Rival]) -> Mixture:
+    """Average over the parameters `free`, over σ², and over `rivals`."""
+    problem, (members, weights, inflation) = engine.problem, Mixture.single(centre)
+    if problem.design.dof > _SURE:
+        free = free[free < problem.noise_index.start]
+    local = engine.near(centre.z)
+    with watching("bands"):
+        for source in _axes(local, centre, free), _unseen(local, centre, free), _rivals(engine, centre, rivals):
+            for member, weight in source:
+                if problem.design.size > _LARGE and member.own_spread:
+                    member = Shifted(centre, member.problem, member.z, member.evaluation, member.mean)
+                members.append(member)
+                weights.append(weight)
+    return Mixture(
+        members, weights, inflation * (1 if engine.noise_variance else 1 + 2 / max(problem.design.dof - 2, 1))
+    )
+
+
+def _axes(engine: Engine, centre: Posterior, free: Array) -> Weighted:
+    """A three-point Gauss-Hermite rule on each axis, with its weights corrected by the true likelihood."""
     space, top = engine.problem.space, centre.evaluation.llf
-    values, vectors = np.linalg.eigh(curvature)
-    members, weights = [centre], [0.0]
+    values, vectors = np.linalg.eigh(engine.differentiate(centre.z, free).curvature[np.ix_(free, free)])
     for value, vector in zip(values, vectors.T):
-        # A three-point Gauss-Hermite rule, with the weights corrected by the true likelihood.
         reach, pair = np.sqrt(3 / max(value, _WIDEST**-2)), []
         for sign in (-1, 1):
             for share in (1.0, 0.4):
+                tick()
                 z = centre.z.copy()
                 z[free] = np.clip(z[free] + sign * share * reach * vector, space.lower[free], space.upper[free])
-                try:
+                with contextlib.suppress(np.linalg.LinAlgError):
                     member = engine.posterior(z)
-                except np.linalg.LinAlgError:
-                    continue
-                if member.evaluation.llf > top - 5:
-                    members.append(member)
-                    pair.append(share * np.exp(min(member.evaluation.llf - top, 0) + 1.5 * share**2) / 6)
+                    if member.evaluation.llf > top - 5:
+                        pair.append(
+                            (member, share * math.exp(min(member.evaluation.llf - top, 0) + 1.5 * share**2) / 6)
+                        )
+                        break
+        yield from ((member, weight / (2 / 3 + sum(w for _, w in pair))) for member, weight in pair)
+
+
+def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
+    """A response that shrank to nothing may only be too small to see. Add the largest that the data allow."""
+    problem = engine.problem
+    faint = -math.log(problem.design.dof)
+    for block in problem.prior.blocks:
+        part = block.sources[0].component
+        if block.input and part.index in free and all(centre.z[s.component.index] < faint for s in block.sources):
+            z, best = centre.z.copy(), None
+            for k, hyper in zip(part.shape, part.hypers):
+                if k in free and hyper.grid:  # the shape of nothing means nothing, so take a middling one
+                    middle = hyper.grid[len(hyper.grid) // 2]
+                    z[k] = math.log(middle) if hyper.lower > 0 else middle
+            for size in np.arange(max(faint - 8, problem.space.lower[part.index]), 8, 1.5):
+                z[part.index] = size
+                if engine.evaluate(z).llf < centre.evaluation.llf - 1.5:
                     break
-        weights += [weight / (2 / 3 + sum(pair)) for weight in pair]
-    dof = np.inf if engine.noise_variance else engine.problem.design.dof
-    return Mixture(members, np.array(weights), dof)
+                best = z.copy()
+            if best is not None:
+                yield engine.posterior(best), 0.5
+
+
+def _rivals(engine: Engine, centre: Posterior, rivals: Sequence[Rival]) -> Weighted:
+    problem = engine.problem
+    values = dict(zip(problem.space.names, centre.z))
+    for rival in rivals:
+        tick()
+        kernels, delays = (
+            problem.spec.kernels | {rival.name: rival.kernel},
+            problem.spec.delays | {rival.name: rival.delay},
+        )
+        other = engine.variant(problem.variant(replace(problem.spec, kernels=kernels, delays=delays)))
+        with contextlib.suppress(np.linalg.LinAlgError):
+            member = other.posterior(np.array([(values | rival.values)[name] for name in other.problem.space.names]))
+            yield member, rival.weight

@@ -7,13 +7,15 @@ in θ, so its variance is the filter's own plus that of a linear function of the
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from ..engines.base import Linear, Posterior
+from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
 from ..kalman.filter import predict
 from ..terms.problem import Problem
-from ..terms.rows import usable_rows
+from ..terms.rows import Driver, usable_rows
 
 _TRANSIENT_DRAWS = 256
 
@@ -41,53 +43,67 @@ class Predictor:
         self.copies = [(where, known[key]) for key, where in places.items() if key in known]
         self.fresh = [k for k, key in enumerate(places) if key not in known]
 
-        # The filter can start at the last run of p observed rows, which fixes its state.
-        rows = design.rows[: design.rows.searchsorted(min(cutoff, high))] if order else design.rows[:0]
-        before = rows[: rows.searchsorted(low)]
-        lead = max(order - 1, 0)
+        # Under AR noise the filter can start at the last run of p observed rows, which fixes its state.
+        rows = design.rows[: 0 if problem.noise.white else design.rows.searchsorted(min(cutoff, high))]
+        before, lead = rows[: rows.searchsorted(low)], max(order - 1, 0)
         runs = np.flatnonzero(before[lead:] - before[: max(len(before) - lead, 0)] == lead)
-        self.first = int(before[runs[-1]] if len(runs) else before[0] if len(before) else low)
+        self.first = int(before[runs[-1] if len(runs) and problem.noise.autoregressive else 0] if len(before) else low)
+        self.adrift, self.wait = not continues or len(fitted.records) > 1, 0
+        if problem.noise.wanders and len(design.rows):  # it sets out from the first row that was fitted
+            self.first = min(low, int(design.rows[0]))
+            self.wait = min(int(design.rows[0]), high - 1) - self.first
+        self.adrift &= cutoff > 0
+        self.heaviness = (
+            (special.stdtrit(problem.spec.df, 0.975) / special.ndtri(0.975)) ** 2 if problem.spec.df < np.inf else 1.0
+        )
         self.unseen = np.full(high - self.first, np.inf)
         self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
 
         offset = np.zeros((design.size, 1))
         offset[problem.effects, 0] = problem.scaling.offset
         record = problem.records[0]
-        blank = replace(record, output=np.zeros(len(record)))
+        blank = replace(record, output=np.zeros(len(record)), outliers=design.rows[:0])
+        drivers = {k: Driver.of(record, k, problem.spec)._replace(pad=pad) for k, pad in problem.pads[0].items()}
         predictable = np.zeros(len(record), bool)
-        predictable[usable_rows(blank, problem.spec, problem.pads[0])[0]] = True
+        predictable[usable_rows(blank, replace(problem.spec, settling={}, gap_costs={}), drivers)[0]] = True
         self.offset = np.where(predictable[low:high], design.apply(offset, low, high)[:, 0], np.nan)
 
     def mean(self, posterior: Posterior) -> Array:
         """Return the predictions."""
         signal = self._signal(self._adopt(posterior.mean[:, None]))
-        return self._to_user(signal + self._forecast(posterior.z, self._target() - signal)[0])[:, 0]
+        return self._to_user(signal + self._forecast(posterior, self._target() - signal)[0])[:, 0]
 
     def variance(self, posterior: Posterior, noise: bool = True) -> Array:
         """Return the variances of the predictions, with or without the noise's own."""
 
         def effect(theta: Array) -> Array:
             signal = self._signal(theta)
-            return (signal - self._forecast(posterior.z, signal)[0])[self.low - self.first :]
+            return (signal - self._forecast(posterior, signal)[0])[self.low - self.first :]
 
         variance = posterior.variance_of(lambda theta: effect(self._adopt(theta)))
         if self.fresh:
-            variance = variance + posterior.evaluation.scale * self._transient_variance(posterior.z, effect)
+            variance = variance + posterior.evaluation.scale * self._transient_variance(posterior, effect)
         if noise:
-            own = self._forecast(posterior.z, self._target())[1][self.low - self.first :]
-            variance = variance + posterior.evaluation.scale * own
+            own = self._forecast(posterior, self._target())[1][self.low - self.first :]
+            variance = variance + posterior.evaluation.scale * self.heaviness * own
         return variance * self.problem.scaling.output**2 + 0 * self.offset
 
     def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
         """Draw θ, then noise that carries on from the residuals before the cutoff."""
         sd, theta = posterior.evaluation.scale**0.5, self._adopt(posterior.draw(rng, size))
-        chains = self.problem.prior.chains(posterior.z) if self.fresh else []
+        chains = self._chains(posterior) if self.fresh else []
         for k in self.fresh:
             white = rng.standard_normal((chains[k].length, size))
             theta[self.problem.design.columns[k]] = sd * Factor.of(chains[k]).color(white)
-        chain = self.problem.noise.chain(posterior.z[self.problem.noise_index], len(self.unseen))
-        paths = self._signal(theta) + sd * Factor.of(chain).color(rng.standard_normal((chain.length, size)))
-        return self._to_user(paths + self._forecast(posterior.z, self._target() - paths)[0])
+        shape, df = (len(self.unseen), size), self.problem.spec.df
+        shocks = rng.standard_normal(shape) if df == np.inf else rng.standard_t(df, shape)
+        paths = self._signal(theta) + sd * Factor.of(self._noise(posterior)).color(shocks)
+        return self._to_user(paths + self._forecast(posterior, self._target() - paths)[0])
+
+    def _chains(self, posterior: Posterior) -> list[Chain]:
+        theirs = posterior.problem.spec
+        spec = replace(self.problem.spec, kernels=theirs.kernels, delays=theirs.delays)
+        return self.problem.variant(spec).prior.chains(posterior.z)
 
     def _adopt(self, theta: Array) -> Array:
         out = np.zeros((self.problem.design.size, theta.shape[1]))
@@ -101,17 +117,21 @@ class Predictor:
     def _target(self) -> Array:
         return self.problem.design.target.window(self.first, self.high)[:, None]
 
-    def _forecast(self, z: Array, residuals: Array) -> tuple[Array, Array]:
-        if self.problem.noise.order == 0:
+    def _noise(self, posterior: Posterior) -> Chain:
+        chain = self.problem.noise.chain(posterior.z[posterior.problem.noise_index], adrift=self.adrift)
+        return delayed(chain, self.wait).head(len(self.unseen))
+
+    def _forecast(self, posterior: Posterior, residuals: Array) -> tuple[Array, Array]:
+        if self.problem.noise.white:
             return np.zeros(1), np.ones(len(residuals))
-        return predict(self.problem.noise.chain(z[self.problem.noise_index], len(residuals)), self.unseen, residuals)
+        return predict(self._noise(posterior), self.unseen, residuals)
 
     def _to_user(self, values: Array) -> Array:
         return values[self.low - self.first :] * self.problem.scaling.output + self.offset[:, None]
 
-    def _transient_variance(self, z: Array, effect: Linear) -> Array:
+    def _transient_variance(self, posterior: Posterior, effect: Linear) -> Array:
         """Return what the transients that were never fitted add: exactly, or by draws if they are long."""
-        chains, total, rng = (self.problem.prior.chains(z), np.zeros(self.high - self.low), seeded(4))
+        chains, total, rng = (self._chains(posterior), np.zeros(self.high - self.low), seeded(4))
         for k in self.fresh:
             length, factor = chains[k].length, Factor.of(chains[k])
             exact, width = length <= 4 * _TRANSIENT_DRAWS, 2**22 // (len(self.unseen) + length) + 1
@@ -133,5 +153,5 @@ def _places(problem: Problem, origin: int, transients: bool) -> dict[object, sli
         if block.input is not None:
             places[block.input, span.lags] = where
         elif transients:
-            places[span.track.start - origin, span.lags, *(s.component.index for s in block.sources)] = where
+            places[span.track.start - origin, span.lags, block.input_names] = where
     return places | {"effects": problem.effects}

@@ -5,30 +5,40 @@ At a draw from the posterior they are exactly independent and standard normal un
 """
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from ..engines.base import Posterior
-from ..kalman.chain import thin
+from ..kalman.chain import Chain
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
 from ..terms.convolution import correlate
 from ..terms.problem import Problem
 
 
-def innovations(problem: Problem, z: Array, theta: Array) -> Array:
-    """Return the whitened residuals of the rows used, for θ of shape (size, k)."""
+def residuals(problem: Problem, theta: Array, data: bool = True) -> Array:
+    """Return y - Z θ in the rows used, or without `data` just -Z θ, for θ of shape (size, k)."""
     design = problem.design
     low, high = int(design.rows[0]), int(design.rows[-1]) + 1
-    residuals = (design.target.window(low, high)[:, None] - design.apply(theta, low, high))[design.rows - low]
-    if problem.noise.order == 0:
-        return residuals
-    return whiten(thin(problem.noise.chain(z[problem.noise_index]), design.gaps(design.rows)), residuals)[0]
+    return (data * design.target.window(low, high)[:, None] - design.apply(theta, low, high))[design.rows - low]
 
 
-def drawn_innovations(problem: Problem, posterior: Posterior) -> Array:
-    """Return standardized innovations at one seeded draw of θ."""
-    theta = posterior.draw(seeded(3), 1)
-    return innovations(problem, posterior.z, theta)[:, 0] / posterior.evaluation.scale**0.5
+def noise_chain(posterior: Posterior) -> Chain:
+    """Return the noise's chain over the rows used."""
+    problem = posterior.problem
+    return problem.noise.along(posterior.z[problem.noise_index], problem.design.gaps(problem.design.rows))
+
+
+def innovations(posterior: Posterior, theta: Array, data: bool = True) -> Array:
+    """Return `residuals`, whitened."""
+    values = residuals(posterior.problem, theta, data)
+    return values if posterior.problem.noise.white else whiten(noise_chain(posterior), values)[0]
+
+
+def drawn_innovations(posterior: Posterior) -> Array:
+    """Return standard normal innovations at one seeded draw of θ."""
+    errors = innovations(posterior, posterior.draw(seeded(3), 1))[:, 0] / posterior.evaluation.scale**0.5
+    df = posterior.problem.spec.df
+    return errors if df == np.inf else -np.sign(errors) * special.ndtri(special.stdtr(df, -np.abs(errors)))
 
 
 def portmanteau(errors: Array, lags: Array, method: str, fitted: int) -> Array:

@@ -1,6 +1,7 @@
 """Linear functions of one input's response, with their standard deviations, in the user's units."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -12,28 +13,46 @@ from ..terms.problem import Problem
 from .mixture import Mixture
 
 
+class Term(NamedTuple):
+    """One fit's response to an input: where its taps lie in θ, and what takes them to the user's units."""
+
+    mixture: Mixture
+    taps: Array
+    unit: float
+
+
 class Response:
-    """The response to one input under a mixture of posteriors."""
+    """The response to one input, as a sum of independent terms. If it `integrates`, the taps are its increments."""
 
-    def __init__(self, problem: Problem, mixture: Mixture, name: str) -> None:
-        self.mixture, self.taps, self.lags = mixture, problem.taps(name), problem.spec.lags[name]
-        self.unit = problem.scaling.output / problem.scaling.inputs[name].scale
+    def __init__(self, terms: list[Term], lags: range, integrates: bool) -> None:
+        self.terms, self.lags, self.integrates = terms, lags, integrates
 
-    def estimate(self) -> Track:
-        """Return the taps alone, placed at their lags."""
-        return Track(self.unit * self.mixture.members[0].mean[self.taps], self.lags.start)
+    @classmethod
+    def of(cls, problem: Problem, mixture: Mixture, name: str) -> "Response":
+        """Return the response that a mixture of posteriors gives."""
+        term = Term(mixture, problem.taps(name), problem.scaling.output / problem.scaling.inputs[name].scale)
+        return cls([term], problem.spec.lags[name], name in problem.spec.integrated)
+
+    def _taps(self) -> Array:
+        return np.asarray(sum(term.unit * term.mixture.members[0].mean[term.taps] for term in self.terms))
+
+    def estimate(self, count: int) -> Array:
+        """Return the response at lags 0 to `count` - 1."""
+        taps = Track(self._taps(), self.lags.start).window(0, count)
+        return taps.cumsum() if self.integrates else taps
 
     def impulse(self) -> tuple[Array, Array]:
-        """Return the taps and their sd."""
-        return self._spread(lambda taps: taps, lambda member: member.variance(self.taps))
+        """Return the response and its sd."""
+        return self._summed() if self.integrates else self._spread(np.asarray, lambda m, taps: m.variance(taps))
 
     def step(self) -> tuple[Array, Array]:
-        """Return the running sums of the taps and their sd."""
-        return self._spread(np.cumsum, lambda member: member.cumulative_variance(self.taps))
+        """Return the running sum of the response and its sd."""
+        return self._linear(lambda taps: taps.cumsum(axis=0).cumsum(axis=0)) if self.integrates else self._summed()
 
     def gain(self) -> tuple[Array, Array]:
-        """Return the sum of the taps and its sd, each of shape (1,)."""
-        return self._spread(lambda taps: taps.sum(keepdims=True), lambda member: member.total_variance(self.taps))
+        """Return the sum of the response and its sd, each of shape (1,)."""
+        total, sd = self._spread(lambda taps: taps.sum(keepdims=True), lambda m, taps: m.total_variance(taps))
+        return (np.copysign(np.inf, total), np.nan * sd) if self.integrates else (total, sd)
 
     def frequency(self, frequencies: Array | int) -> tuple[Array, Array, Array]:
         """Return the complex response, and its sd along and across its own direction.
@@ -41,15 +60,21 @@ class Response:
         `frequencies` are in cycles per step; an integer n stands for those of an n-point real FFT.
         """
         transform = self._transform(frequencies)
-        estimate = transform(self.mixture.members[0].mean[self.taps, None])
-        turn = np.exp(-1j * np.angle(estimate))
+        estimate = transform(self._taps()[:, None])[:, 0]
+        turn = np.exp(-1j * np.angle(estimate))[:, None]
 
-        def parts(theta: Array) -> Array:
-            turned = turn * transform(theta[self.taps])
+        def parts(taps: Array) -> Array:
+            turned = turn * transform(taps)
             return np.vstack([turned.real, turned.imag])
 
-        sd = self.unit * self.mixture.linear(parts)[1]
-        return self.unit * estimate[:, 0], sd[: len(turn)], sd[len(turn) :]
+        along, across = self._linear(parts)[1].reshape(2, -1)
+        if not self.integrates:
+            return estimate, along, across
+        difference = 1 - np.exp(
+            -2j * np.pi * (fft.rfftfreq(frequencies) if isinstance(frequencies, int) else frequencies)
+        )
+        summing = np.divide(1, difference, out=np.full(len(difference), np.nan + 0j), where=difference != 0)
+        return estimate * summing, along * np.abs(summing), across * np.abs(summing)
 
     def _transform(self, frequencies: Array | int) -> Linear:
         if isinstance(frequencies, int):
@@ -66,9 +91,22 @@ class Response:
 
         return transform
 
-    def _spread(self, function: Linear, variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
-        estimate, sd = self.mixture.spread(lambda member: function(member.mean[self.taps]), variance)
-        return self.unit * estimate, self.unit * sd
+    def _summed(self) -> tuple[Array, Array]:
+        return self._spread(np.cumsum, lambda member, taps: member.cumulative_variance(taps))
+
+    def _linear(self, function: Linear) -> tuple[Array, Array]:
+        return self._spread(
+            lambda taps: function(taps[:, None])[:, 0],
+            lambda member, taps: member.variance_of(lambda theta: function(theta[taps])),
+        )
+
+    def _spread(self, function: Linear, variance: Callable[[Posterior, Array], Array]) -> tuple[Array, Array]:
+        def one(term: Term) -> Array:
+            spread = term.mixture.spread(lambda m: function(m.mean[term.taps]), lambda m: variance(m, term.taps))
+            return term.unit * np.array(spread)
+
+        pairs = np.array([one(term) for term in self.terms])
+        return pairs[:, 0].sum(axis=0), np.hypot.reduce(np.abs(pairs[:, 1]), axis=0)
 
 
 def effects(problem: Problem, mixture: Mixture) -> tuple[Array, Array]:
@@ -78,7 +116,7 @@ def effects(problem: Problem, mixture: Mixture) -> tuple[Array, Array]:
 
     def unscale(theta: Array) -> Array:
         out = scaling.output * theta[problem.effects] / scales[:, None]
-        if problem.spec.trend != "n":  # the constant took in every centre
+        if problem.spec.polynomial:  # the constant took in every centre
             out[0] -= centres @ out
             for name, unit in scaling.inputs.items():
                 out[0] -= scaling.output * unit.centre / unit.scale * theta[problem.taps(name)].sum(axis=0)

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,8 @@ _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within th
 
 class Search:
     """A search within bounds. Equal bounds fix a parameter."""
+
+    thorough = True  # False to scan once and climb once
 
     def __init__(
         self, engine: Engine, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
@@ -42,8 +44,10 @@ class Search:
 
     @cached_property
     def _rough(self) -> Array:
-        engine = pilot(self.engine.problem)
-        search = Search(engine, engine.problem.space.lower, engine.problem.space.upper)
+        engine, noise = pilot(self.engine), self.engine.problem.noise_index
+        lower, upper = engine.problem.space.lower.copy(), engine.problem.space.upper.copy()
+        lower[engine.problem.noise_index], upper[engine.problem.noise_index] = self.lower[noise], self.upper[noise]
+        search = Search(engine, lower, upper)
         search = search.on(engine.near(search.broad(), rough=True))
         return search.engine.posterior(search.scan()[0]).mean
 
@@ -70,6 +74,10 @@ class Search:
                     middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
                     z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
         z[[part.index for part in self.parts]] = math.log(10 / len(self.parts))
+        noise, first = self.engine.problem.noise, self.engine.problem.noise_index.start
+        z[first + noise.order + noise.ma :] = -8.0
+        if noise.order and noise.ma:  # at zero the two polynomials cancel, and the likelihood is flat
+            z[first] = 0.5
         return np.minimum(np.maximum(z, self.lower), self.upper)
 
     def broad(self) -> Array:
@@ -151,18 +159,39 @@ class Search:
 
     def climb(self, z: Array) -> Summit:
         """Ascend from `z`."""
-        return ascend(self.engine.differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
+        differentiate = partial(self.engine.differentiate, free=np.flatnonzero(self.lower < self.upper))
+        return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
+
+    def _scan_noise(self, z: Array) -> Array:
+        """Scan the noise parameters whose likelihood is flat at zero or far from it."""
+        problem = self.engine.problem
+        rows, noise, first = problem.design.rows, problem.noise, problem.noise_index.start
+        grids = {k: np.linspace(-16, 0, 5) for k in range(first + noise.order + noise.ma, len(z))}
+        if noise.order and 2 * len(rows) < rows[-1] - rows[0]:
+            grids[first] = np.linspace(0.5, 3.5, 4)
+        for k, grid in grids.items():
+            if self.lower[k] < self.upper[k]:
+                z = max(
+                    (np.where(np.arange(len(z)) == k, value, z) for value in grid), key=lambda z: self.glance(z).llf
+                )
+        return z
 
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""
-        starts = [self.opening()]
+        starts = [self._scan_noise(self.opening())]
         for part in self.parts:
+            if self.lower[part.index] == self.upper[part.index] and all(
+                self.lower[k] == self.upper[k] for k in part.shape
+            ):
+                continue
             peaks = self.peaks(starts[0], part)
             starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
         return starts
 
     def run(self) -> Summit:
         """Return the highest summit found."""
+        if not self.thorough:
+            return self.climb(self.scan()[0])
         best = max(map(self.climb, self.scan()), key=_height)
         if len(best.z) > 2:  # the first scan saw each shape with the other parameters far from their best
             for part in self.parts:

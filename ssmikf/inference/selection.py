@@ -1,34 +1,234 @@
-"""Settling whatever the user left automatic."""
+"""Settling whatever the user left automatic.
 
-from typing import NamedTuple
+First the rows, the noise and the windows are settled under one flexible kernel. Then each input
+gets its kernel and delay, and the noise is looked at once more. Evidence is compared only
+between models of the same rows and the same flat effects.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import kernels
 from ..data.record import Record
 from ..kernels.base import Kernel
+from ..progress import watching
 from ..terms.noise import Noise
+from ..terms.problem import Problem, TooFewRows, assemble
+from ..terms.rows import resting_value
 from ..terms.specification import TRANSIENT, Specification
+from . import noise_choice, prior_choice, robust, windows
+from .residuals import drawn_innovations
+from .trials import Trial
+
+_LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
+_TEMPER = 0.5  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 
 
 class Request(NamedTuple):
-    """A specification in which None stands for "auto"."""
+    """A specification in which None stands for "auto". `noise` always has the trend and seasons."""
 
     lags: dict[str, range | None]
     kernels: dict[str, Kernel | None]
-    noise: Noise | None
+    noise: Noise
+    auto_noise: bool
     trend: str
     initial: str
+    family: str
+
+    @property
+    def automatic(self) -> bool:
+        """Whether anything is left to choose."""
+        return self.auto_noise or any(None in (self.lags[name], self.kernels[name]) for name in self.lags)
 
 
-def resolve(records: list[Record], request: Request) -> Specification:
-    """Fill in the defaults: lags to a quarter of the record and at most 100, DC, and AR(1) noise."""
-    window = range(min(max(map(len, records)) // 4, 100) + 1)
-    chosen = {name: kernel or kernels.DC() for name, kernel in request.kernels.items()}
+class Rival(NamedTuple):
+    """Another kernel or delay for one input, its z by name, and its share of the posterior."""
+
+    name: str
+    kernel: Kernel
+    delay: int
+    values: dict[str, float]
+    weight: float
+
+
+@dataclass
+class Selection:
+    """The chosen problem, where its tuning should start, its rivals, and rows for a table of what was tried."""
+
+    problem: Problem
+    start: dict[str, float] | None = None
+    rivals: list[Rival] = field(default_factory=list)
+    tried: list[dict[str, Any]] = field(default_factory=list)
+
+
+def opening(records: list[Record], request: Request) -> Specification:
+    """Return the specification that the search starts from."""
+    chosen = {name: request.kernels[name] or kernels.DC() for name in request.lags}
     if request.initial == "est":
         chosen[TRANSIENT] = request.kernels[TRANSIENT] or next(iter(chosen.values()))
-    return Specification(
-        {name: lags or window for name, lags in request.lags.items()},
-        chosen,
-        request.noise or Noise(1),
-        request.trend,
-        request.initial,
+    lags = {name: window or windows.first_window(records) for name, window in request.lags.items()}
+    coloured = request.auto_noise and np.count_nonzero(~np.isnan(records[0].output)) >= 15
+    spec = Specification(
+        lags, chosen, replace(request.noise, order=1) if coloured else request.noise, request.trend, request.initial
     )
+    return replace(spec, settling=_settling(records, request, lags))
+
+
+def resolve(problem: Problem, request: Request) -> Selection:
+    """Choose what `request` leaves open, starting from the problem of `opening`."""
+    gappy = any(np.isnan(track.values).any() for record in problem.records for track in record.inputs.values())
+    if not (request.automatic or gappy or request.family == "t"):
+        return Selection(problem)
+    with watching("choosing the model"):
+        search = _Chooser(request)
+        trial = search.priors(search.integrators(search.settle(Trial.of(problem))))
+        if request.auto_noise:
+            trial = search.noise(trial)
+        if request.family == "t":
+            trial = robust.with_student_weights(trial)
+    return Selection(trial.problem, trial.values, search.rivals, search.tried)
+
+
+def _settling(records: list[Record], request: Request, lags: dict[str, range]) -> dict[str, int]:
+    """Return the rows to leave out where an automatic window is short beside the records."""
+    shortest = min(np.count_nonzero(~np.isnan(record.output)) for record in records)
+    return {
+        name: window[-1]
+        for name, window in lags.items()
+        if request.lags[name] is None
+        and request.initial == "auto"
+        and shortest >= _LONG * len(window)
+        and resting_value(records[0].inputs[name].values) is None
+    }
+
+
+class _Chooser:
+    def __init__(self, request: Request) -> None:
+        self.request, self.rivals, self.tried = request, list[Rival](), list[dict[str, Any]]()
+
+    def note(self, step: str, name: str, options: list[tuple[str, float, float]], chosen: int = 0) -> None:
+        for k, (label, llf, evidence) in enumerate(options):
+            row = {"step": step, "input": name, "candidate": label, "llf": llf}
+            self.tried.append(row | {"evidence": evidence - options[chosen][2], "chosen": k == chosen})
+
+    def settle(self, trial: Trial) -> Trial:
+        """Drop bad rows, refit the noise and widen the windows until nothing changes."""
+        request, regaps, seen = self.request, 3, {name: [lags] for name, lags in trial.spec.lags.items()}
+        noises = {trial.spec.noise}
+        for _ in range(12):
+            spec, records = trial.spec, trial.problem.records
+            if request.auto_noise and (cleaned := robust.without_outliers(trial)):
+                noise = replace(spec.noise, order=min(spec.noise.order, 1))
+                trial = Trial.of(assemble(cleaned, replace(spec, noise=noise)))
+                continue
+            changes: dict[str, Any] = {}
+            start = trial.values
+            if regaps and (costs := robust.gap_costs(trial)):
+                changes["gap_costs"], regaps = costs, regaps - 1
+            if request.auto_noise and (suggested := noise_choice.suggestion(trial))[0] not in noises:
+                changes["noise"], start = suggested[0], start | suggested[1]
+                noises.add(suggested[0])
+            automatic = [name for name in spec.lags if request.lags[name] is None]
+            errors = drawn_innovations(trial.posterior) if automatic else np.empty(0)
+            lags = spec.lags | {name: range(windows.wanted_lag(trial, errors, name) + 1) for name in automatic}
+            if lags != spec.lags:
+                settling = _settling(records, request, lags) | self._for_integrators(spec, lags)
+                changes |= {"lags": lags, "settling": settling}
+                start = {
+                    label: z
+                    for label, z in start.items()
+                    if label not in trial.problem.space.names[: trial.problem.noise_index.start]
+                }
+                seen = {name: [*past, lags[name]] for name, past in seen.items()}
+            if not changes:
+                break
+            try:
+                trial = Trial.of(assemble(records, replace(spec, **changes)), start)
+            except TooFewRows:
+                break
+        if not trial.spec.integrated:
+            for name, past in seen.items():
+                if request.lags[name] is None:
+                    past = [lags for lags in dict.fromkeys(past) if lags[-1] <= trial.spec.lags[name][-1]]
+                    self.note("window", name, [(f"0..{lags[-1]}", np.nan, np.nan) for lags in past], len(past) - 1)
+        return trial
+
+    @staticmethod
+    def _for_integrators(spec: Specification, lags: dict[str, range]) -> dict[str, int]:
+        return {name: lags[name][-1] for name in spec.integrated if name in spec.settling}
+
+    def integrators(self, trial: Trial) -> Trial:
+        """Where a response has not died away by the longest window, try summing the input instead."""
+        records = trial.problem.records
+        for name in trial.spec.lags:
+            if self.request.lags[name] is not None or self.request.initial != "auto" or len(records) > 1:
+                continue
+            share, clearness = windows.ending(trial, name)
+            if share < 0.15 or clearness < 3 or len(trial.spec.lags[name]) < 8:
+                continue
+            pad, first = trial.problem.pads[0][name], windows.first_window(records)
+            lags = trial.spec.lags | {name: first[: len(first) // 2]}
+            settling = trial.spec.settling | ({name: lags[name][-1]} if pad is None else {})
+            level = trial.problem.scaling.means[name] if pad is None else pad
+            summed = trial.changed(
+                rescan=True, lags=lags, settling=settling, integrated=trial.spec.integrated | {name: level}
+            )
+            trend = "ct" if trial.spec.trend in ("n", "c") else trial.spec.trend
+            plain = trial.changed(settling=settling, trend=trend)
+            if (
+                len(plain.problem.design.rows) != len(summed.problem.design.rows)
+                or plain.problem.design.flat != summed.problem.design.flat
+            ):
+                continue
+            options = [("decays", plain.llf, plain.llf), ("integrates", summed.llf, summed.llf)]
+            self.note("integrator", name, options, summed.llf > plain.llf)
+            if summed.llf > plain.llf:
+                self.tried = [row for row in self.tried if (row["step"], row["input"]) != ("window", name)]
+                trial = self.settle(summed)
+        return trial
+
+    def priors(self, trial: Trial) -> Trial:
+        """Choose the kernel and delay of each input for which either is automatic."""
+        request, spec = self.request, trial.spec
+        names = [name for name in spec.lags if None in (request.lags[name], request.kernels[name])]
+        if not names:
+            return trial
+        delays = {name: prior_choice.delay_range(trial, name) for name in names}
+        # Every candidate, and every rival afterwards, must see the same rows.
+        settling = dict(spec.settling)
+        for name, tried in delays.items():
+            early = max(spec.lags[name].start, 0) + tried[-1] - 1
+            if (
+                early > settling.get(name, 0)
+                and spec.initial == "auto"
+                and any(p[name] is None for p in trial.problem.pads)
+            ):
+                settling[name] = early
+        chosen, waits, start = dict(spec.kernels), {}, trial.values
+        for name in names:
+            found = prior_choice.candidates(
+                prior_choice.alone(trial, name, settling), name, request.kernels[name], delays[name]
+            )
+            chosen[name], waits[name], start = found[0].kernel, found[0].delay, start | found[0].values
+            self.note("prior", name, [(f"{c.kernel!r}, delay {c.delay}", c.llf, c.evidence) for c in found])
+            weights = np.exp(_TEMPER * np.array([c.evidence - found[0].evidence for c in found]))
+            weights /= weights.sum()
+            self.rivals += [
+                Rival(name, c.kernel, c.delay, c.values, w) for c, w in zip(found[1:12], weights[1:]) if w > 0.01
+            ]
+        spec = replace(spec, kernels=chosen, delays=waits, settling=settling)
+        if settling == trial.spec.settling:
+            return Trial.tuned(trial.engine.variant(trial.problem.variant(spec)), start)
+        return Trial.of(assemble(trial.problem.records, spec), start)
+
+    def noise(self, trial: Trial) -> Trial:
+        """Compare the noise model with its rivals, each fitted jointly with the responses."""
+        trials = [trial]
+        for noise, start in noise_choice.rivals(trial):
+            trials.append(Trial.of(trial.problem.variant(replace(trial.spec, noise=noise)), trial.values | start))
+        options = [(str(each.spec.noise), each.llf, each.llf - noise_choice.penalty(each)) for each in trials]
+        best = int(np.argmax([evidence for *_, evidence in options]))
+        self.note("noise", "", options, best)
+        return trials[best]

@@ -25,7 +25,7 @@ def noise_variance(setting: str | float, problem: Problem) -> float | None:
         return setting / problem.scaling.output**2
     if setting == "profile":
         return None
-    if problem.noise.parameters:
+    if not problem.noise.white:
         raise ValueError("noise_variance='ls' needs noise='white'")
     check_size("information", problem)
     gram = Moments(problem.design, problem.noise).whitened(np.empty(0)).gram

@@ -85,8 +85,11 @@ def add(chains: Sequence[Chain]) -> Chain:
     )
 
 
-def thin(chain: Chain, gaps: Array) -> Chain:
-    """Return a time-invariant chain as seen at positions `gaps` steps apart."""
+def thin(chain: Chain, gaps: Array, restart: Array) -> Chain:
+    """Return a time-invariant chain as seen at positions `gaps` steps apart.
+
+    After a RESTART the state is independent of the past, with covariance `restart`.
+    """
     if (gaps == 1).all():
         return chain.head(len(gaps) + 1)
     sizes, which = np.unique(gaps, return_inverse=True)
@@ -99,5 +102,18 @@ def thin(chain: Chain, gaps: Array) -> Chain:
         noise[use] = leap @ noise[use] @ leap.T + spread
         leap, spread = leap @ leap, leap @ spread @ leap.T + spread
     transition[sizes == RESTART] = 0
-    noise[sizes == RESTART] = chain.initial
+    noise[sizes == RESTART] = restart
     return Chain(transition[which], noise[which], chain.initial, chain.output, len(gaps) + 1)
+
+
+def delayed(chain: Chain, steps: int) -> Chain:
+    """Return a chain that is zero for some steps first."""
+    if steps == 0:
+        return chain
+
+    def shifted(part: Array) -> Array:
+        return np.concatenate([np.zeros((steps, *part.shape[1:]), part.dtype), part])
+
+    noise = shifted(chain.noise)
+    noise[steps - 1] = chain.initial
+    return Chain(shifted(chain.transition), noise, 0 * chain.initial, shifted(chain.output), chain.length + steps)

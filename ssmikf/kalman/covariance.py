@@ -33,7 +33,10 @@ def matrix(chain: Chain) -> Array:
 
 
 def contract(chain: Chain, gram: Array, root: Array, vector: Array, start: int) -> tuple[complex, Array]:
-    """Return trace(K (gram - root root')) and K vector, for the rows and columns from `start` on."""
+    """Return trace(K (gram - root root')) and K vector, for the rows and columns from `start` on.
+
+    An empty `gram` is zero.
+    """
     links = _linked(chain)[0]
     product = _multiply(chain.transition, chain.output, links, vector[start : start + chain.length, None])
     return _trace(chain.transition, chain.output, links, gram, root, start), product[:, 0]
@@ -128,10 +131,10 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
     # The first `width` columns of the state sum link[s] root[s], carried to t; column width + s is
     # link[s] alone. Real and imaginary parts are kept apart so that the loops vectorize.
     real, imag = np.zeros((2, p, width + n)), np.zeros((2, p, width + n))
-    total = 0j
+    total, nothing = 0j, np.zeros(n)
     for t in range(n):
         a, c, new = min(t, len(transition) - 1), min(t, len(output) - 1), t & 1
-        plus, minus = gram[start + t, start:], root[start + t]
+        plus, minus = gram[start + t, start:] if len(gram) else nothing, root[start + t]
         diagonal = plus[t]
         for k in range(width):
             diagonal -= minus[k] * minus[k]

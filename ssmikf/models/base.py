@@ -1,7 +1,7 @@
 """An MLEModel whose likelihood comes from an engine and not from its own Kalman filter."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 from ..engines.base import Engine
 from ..inference.ascent import Summit
 from ..inference.search import Search
+from ..inference.selection import Rival
 from ..inference.tuning import tune
 from ..kalman.compiled import STEP, Array, nudged
 from ..terms.parameters import Space
@@ -38,6 +39,15 @@ class EngineModel(MLEModel):
     def _engine(self) -> Engine:
         raise NotImplementedError
 
+    @property
+    def _rivals(self) -> Sequence[Rival]:
+        return ()
+
+    @property
+    def _start(self) -> Array | None:
+        """Where choosing the model left the hyperparameters, if it had to be chosen."""
+        return None
+
     def _results(self, z: Array, summit: Summit | None = None) -> Any:
         raise NotImplementedError
 
@@ -57,7 +67,7 @@ class EngineModel(MLEModel):
     @cached_property
     def ssm(self) -> SimulationSmoother:
         """The noise model alone, with unit innovations, as `update` last set it."""
-        return SimulationSmoother(1, max(self._engine.problem.noise.order, 1))
+        return SimulationSmoother(1, self._engine.problem.noise.states)
 
     @property
     def loglikelihood_burn(self) -> int:
@@ -71,7 +81,9 @@ class EngineModel(MLEModel):
 
     @property
     def start_params(self) -> Array:
-        """Middling hyperparameters. `fit` scans around them."""
+        """Those that the automatic choices ended with, or else middling ones, which `fit` scans around."""
+        if self._start is not None:
+            return self._space.to_params(self._start)
         return self._space.to_params(Search(self._engine, self._space.lower, self._space.upper).opening())
 
     def transform_params(self, unconstrained: Any) -> Array:
@@ -195,7 +207,7 @@ class EngineModel(MLEModel):
         -------
         results, or ndarray
         """
-        start = None if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
+        start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
         summit = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
         if not summit.converged:
             warnings.warn(

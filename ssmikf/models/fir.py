@@ -1,6 +1,8 @@
 """The FIR model."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +15,23 @@ from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
 from ..engines.statespace import statespace_form
 from ..inference.ascent import Summit
-from ..inference.selection import Request, resolve
+from ..inference.robust import with_student_weights
+from ..inference.selection import Request, Rival, Selection, opening, resolve
+from ..inference.trials import Trial
 from ..inference.two_step import noise_variance, read_noise_variance
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
-from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags
+from ..terms.scaling import warn_of_twins
+from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
 from .base import EngineModel
 from .fir_results import FIRResults
 from .results import Estimate
+
+
+class _Aligned(list[Record]):
+    """Records that are on their grids already."""
 
 
 class FIR(EngineModel):
@@ -41,16 +50,20 @@ class FIR(EngineModel):
         gives them by input name.
     kernel : str, Kernel, dict or "auto"
         The prior: a name or an object from `ssmikf.kernels`, or a dict of them by input name.
-    noise : "white", int or "auto"
-        An integer is an AR order.
-    trend : {"n", "c", "ct"}
-        Nothing, a constant, or a constant and a linear trend.
+    noise : "white", int, (p, d, q) or "auto"
+        An AR order, or ARIMA orders.
+    trend : {"n", "c", "ct", "level", "smooth"}
+        Nothing, a constant, a line, a random walk, or an integrated random walk.
+    seasonal : float or list of float, optional
+        The periods, in steps, of seasonals that may change slowly.
     exog : array_like, optional
         Regressors that act without lags.
     initial : {"auto", "nw", "pw", "est"}
         What to do about input before the record. "auto" uses what was given and estimates the
         transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero;
         "est" gives the transient hyperparameters of its own, and the kernel ``kernel["transient"]``.
+    family : {"gaussian", "t"}
+        The distribution of the noise's innovations.
     engine : {"auto", "information", "kalman", "iterative", "dense", "statsmodels"}
     noise_variance : "profile", "ls" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
@@ -75,39 +88,98 @@ class FIR(EngineModel):
         kernel: Any = "auto",
         noise: Any = "auto",
         trend: str = "c",
+        seasonal: Any = None,
         exog: Any = None,
         initial: str = "auto",
+        family: str = "gaussian",
         engine: str = "auto",
         noise_variance: str | float = "profile",
     ) -> None:
-        record = align(endog, inputs, exog)
-        names = list(record.inputs)
+        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog)]
+        names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
+        walk = {"level": 1, "smooth": 2}.get(choice(trend, TRENDS, "trend"), 0)
+        self._noise_variance = read_noise_variance(noise_variance)
         self._request = Request(
             per_input(lags, names, read_lags, "lags"),
             per_input(kernel, [*names, TRANSIENT] if initial == "est" else names, kernels.get, "kernel"),
-            None if isinstance(noise, str) and noise == "auto" else Noise.parse(noise),
-            choice(trend, TRENDS, "trend"),
+            replace(Noise() if auto_noise else Noise.parse(noise), walk=walk, seasons=read_seasons(seasonal)),
+            auto_noise and self._noise_variance != "ls",
+            trend,
             choice(initial, INITIALS, "initial"),
+            choice(family, ("gaussian", "t"), "family"),
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
-        self._noise_variance = read_noise_variance(noise_variance)
-        self._hold([record])
-        self._problem = assemble([record], resolve([record], self._request))
+        self._hold(list(records))
+        self._opening = assemble(list(records), opening(records, self._request))
+        warn_of_twins(records, self._request.lags)
+
+    @classmethod
+    def from_records(cls, records: Sequence[Sequence[Any]], lags: Any = "auto", **options: Any) -> "FIR":
+        """Return a model of one response seen in several experiments.
+
+        They share the constant and the noise model. Nothing carries from one into the next.
+        Residuals, predictions and forecasts are those of the last.
+
+        Parameters
+        ----------
+        records : sequence of (endog, inputs) or (endog, inputs, exog)
+            Columns are matched to the first record's by name.
+        lags, **options
+            As for `FIR`.
+
+        Returns
+        -------
+        FIR
+        """
+        if len(records) == 0 or any(not isinstance(r, tuple | list) or len(r) not in (2, 3) for r in records):
+            raise ValueError("records must be a list of (endog, inputs) or (endog, inputs, exog)")
+        if "exog" in options:
+            raise ValueError("give exog as the third item of each record")
+        first = align(*records[0])
+        later = [align(y, u, x[0] if x else None, like=first).after(first) for y, u, *x in records[1:]]
+        return cls(_Aligned([first, *later]), None, lags, **options)
 
     def _hold(self, records: list[Record], origin: int = 0) -> None:
         """Take the records as this model's data. Its sample begins at row `origin` of the last."""
         self._record, self._origin = records[-1], origin
         super().__init__(self._record.output[origin:], self._record.name)
 
-    def _derive(self, problem: Problem, origin: int = 0) -> "FIR":
-        """Return a model of the same kind for a problem that is already assembled."""
+    def _derive(self, problem: Problem, origin: int = 0, start: dict[str, float] | None = None) -> "FIR":
+        """Return a model with the same choices for a problem that is already assembled."""
         model = object.__new__(type(self))
-        model._request, model._engine_name, model._problem = self._request, self._engine_name, problem
-        model._noise_variance = self._noise_variance
+        model._request, model._engine_name, model._noise_variance = (
+            self._request,
+            self._engine_name,
+            self._noise_variance,
+        )
+        model._selection = replace(self._selection, problem=problem, start=start)
         model._hold(problem.records, origin)
         return model
+
+    def _reweighted(self, problem: Problem, start: dict[str, float]) -> Problem:
+        """Give new rows their Student's t weights."""
+        return with_student_weights(Trial.of(problem, start)).problem if self._request.family == "t" else problem
+
+    @cached_property
+    def _selection(self) -> Selection:
+        selection = resolve(self._opening, self._request)
+        del self._opening
+        return selection
+
+    @property
+    def _problem(self) -> Problem:
+        return self._selection.problem
+
+    @property
+    def _rivals(self) -> list[Rival]:
+        return self._selection.rivals
+
+    @property
+    def _start(self) -> Array | None:
+        start = self._selection.start
+        return None if start is None else np.array([start[name] for name in self._space.names])
 
     @cached_property
     def _engine(self) -> Engine:
@@ -121,7 +193,12 @@ class FIR(EngineModel):
         return rows[rows >= 0]
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
-        return FIRResults(self, Estimate(self, z), summit)
+        results = FIRResults(self, Estimate(self, z), summit)
+        if summit is not None and self._request.automatic:
+            for finding in results._findings:
+                if finding.grave:
+                    warnings.warn(finding.text, stacklevel=3)
+        return results
 
     @property
     def input_names(self) -> list[str]:
@@ -150,7 +227,10 @@ class FIR(EngineModel):
         -------
         FIR
         """
-        return self._derive(assemble([align(endog, inputs, exog, like=self._record)], self._problem.spec))
+        problem = assemble([align(endog, inputs, exog, like=self._record)], replace(self._problem.spec, df=np.inf))
+        model = self._derive(self._reweighted(problem, {}))
+        model._selection.rivals = []  # they were weighed on other data
+        return model
 
     def prior_covariance(self, params: Sequence[float]) -> dict[str, Array]:
         """Return the prior covariance of each input's taps, over the noise variance.

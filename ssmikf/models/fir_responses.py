@@ -20,7 +20,7 @@ class ResponseResults(EngineResults):
 
     def _responses(self, conditional: bool) -> dict[str, Response]:
         problem, mixture = self._estimate.problem, self._estimate.mixture(conditional)
-        return {name: Response(problem, mixture, name) for name in problem.spec.lags}
+        return {name: Response.of(problem, mixture, name) for name in problem.spec.lags}
 
     def _over_lags(
         self, pick: Callable[[Response], tuple[Array, Array]], alpha: float, conditional: bool
@@ -88,7 +88,7 @@ class ResponseResults(EngineResults):
             if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
                 raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
         value, along, across = map(np.array, zip(*(response.frequency(grid) for response in responses.values())))
-        size, phase = np.abs(value), np.unwrap(np.angle(value))
+        size, phase = np.abs(value), np.unwrap(np.nan_to_num(np.angle(value)))
         out = banded(size, along, {"input": tuple(responses), "frequency": frequencies}, alpha)
         # Where the band around the complex value takes in zero, the phase could be anything.
         ratio = quantile(alpha) * across / np.maximum(size, 1e-300)
@@ -131,6 +131,6 @@ class ResponseResults(EngineResults):
         if impulse not in names and impulse not in range(len(names)):
             raise ValueError(f"impulse must be a position in, or one of, {names}, not {impulse!r}")
         response = responses[impulse if isinstance(impulse, str) else names[impulse]]
-        values = response.estimate().window(0, steps + 1)
+        values = response.estimate(steps + 1)
         values = values.cumsum() if cumulative else values
         return pd.Series(values, name=self.model.endog_names) if self._labelled else values

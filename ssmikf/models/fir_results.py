@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
@@ -12,7 +13,10 @@ from statsmodels.tsa.base.prediction import PredictionResults
 from ..data.record import Record, align, continued
 from ..engines.choose import make_engine
 from ..inference.ascent import Summit
+from ..inference.checks import Finding, examine
+from ..inference.components import components
 from ..inference.prediction import Predictor
+from ..inference.trials import Trial
 from ..kalman.compiled import Array
 from ..terms.problem import Problem, assemble
 from .bands import banded
@@ -33,7 +37,7 @@ class FIRResults(ResponseResults):
 
     def __init__(self, model: Any, estimate: Estimate, summit: Summit | None = None, continues: bool = True) -> None:
         super().__init__(model, estimate, summit, model._record.timeline is not None)
-        self._record: Record = model._record
+        self._record: Record = model._problem.records[-1]
         self._continues, self._kept = continues, model._problem is not estimate.problem
         if self._kept:
             self.nobs_effective = len(model._rows)
@@ -238,11 +242,9 @@ class FIRResults(ResponseResults):
         return ((self.model.endog[:, 0] - self._fitted) / sd)[self.model._rows]
 
     def _alone(self, record: Record) -> Problem:
-        """Assemble a record of its own. A linear trend goes on from this one's where labels allow."""
-        problem, mine, theirs = self.model._problem, self._record.timeline, record.timeline
-        if mine and theirs and len(record) > 1 and mine.comparable(theirs):
-            record = replace(record, epoch=self._record.epoch + mine.offset(theirs))
-        return assemble([record], problem.spec, problem.scaling)
+        """Assemble a record of its own."""
+        problem = self.model._problem
+        return assemble([record.after(self._record)], replace(problem.spec, settling={}), problem.scaling)
 
     def _refit(self, model: Any, start: Any, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
         fixed = {name: value for name, value in zip(model.param_names, self._params) if name in self.fixed_params}
@@ -300,7 +302,9 @@ class FIRResults(ResponseResults):
         kept = len(fitted.records) - self._continues
         records = [*fitted.records[:kept], self._longer(endog, inputs, exog)]
         problem = assemble(records, own.spec, own.scaling, fitted.pads[:kept] + own.pads[-1:])
-        return self._refit(self.model._derive(problem), self._params, (fit_kwargs or {}) if refit else None)
+        values = dict(zip(own.space.names, self._estimate.z))
+        model = self.model._derive(self.model._reweighted(problem, values))
+        return self._refit(model, self._params, (fit_kwargs or {}) if refit else None)
 
     def extend(self, endog: Any, inputs: Any = None, exog: Any = None) -> "FIRResults":
         """Return results for later rows alone. The response is kept; the history carries over.
@@ -316,6 +320,53 @@ class FIRResults(ResponseResults):
         own = self.model._problem
         problem = assemble([self._longer(endog, inputs, exog)], own.spec, own.scaling, own.pads[-1:])
         return FIRResults(self.model._derive(problem, len(self._record)), self._estimate, continues=self._continues)
+
+    def get_components(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Split the output into smoothed parts that add up to it.
+
+        Parameters
+        ----------
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over (``component``, ``time``): each input, "trend", each column of `exog`, each
+            seasonal, and "noise". With a constant in the model, inputs and `exog` count from
+            their means or resting values.
+        """
+        problem = self._estimate.problem
+        if self._kept or len(problem.records) > 1:
+            raise ValueError("components need the results of fitting one record")
+        names, estimate, sd = zip(*components(problem, self._estimate.mixture(conditional)))
+        time = self._record.labels(np.arange(self.nobs)).rename("time")
+        return banded(np.array(estimate), np.array(sd), {"component": list(names), "time": time}, alpha)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """What the automatic choices tried. ``evidence`` is the penalized llf, less that of the one chosen."""
+        return pd.DataFrame(
+            self.model._selection.tried, columns=["step", "input", "candidate", "llf", "evidence", "chosen"]
+        )
+
+    @property
+    def outliers(self) -> pd.Index:
+        """The rows that were left out as gross outliers."""
+        return self._record.labels(self.model._problem.records[-1].outliers)
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        estimate = self._estimate
+        trial = Trial(estimate.engine, estimate.z, estimate.posterior.evaluation.llf)
+        trial.posterior = estimate.posterior
+        automatic = [name for name, lags in self.model._request.lags.items() if lags is None]
+        return [] if self._kept else examine(trial, self._errors, automatic)
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """What the checks of feedback, window and excitation found. It is empty for a clean record."""
+        return pd.DataFrame(self._findings, columns=Finding._fields)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return tables of the model, its gains, effects, hyperparameters and residual tests.

@@ -27,7 +27,7 @@ class Estimate:
 
     def __init__(self, model: EngineModel, z: Array) -> None:
         self.engine, self.z, self.free = model._engine, z, model._free()
-        self.problem = self.engine.problem
+        self.problem, self.rivals = self.engine.problem, model._rivals
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -41,11 +41,11 @@ class Estimate:
 
     @cached_property
     def _wide(self) -> Mixture:
-        return around(self.engine, self.posterior, self.free, self.curvature)
+        return around(self.engine, self.posterior, self.free, self.rivals)
 
     def mixture(self, conditional: bool) -> Mixture:
         """Return the posterior with the hyperparameters fixed, or averaged over."""
-        return Mixture([self.posterior], np.ones(1)) if conditional else self._wide
+        return Mixture.single(self.posterior) if conditional else self._wide
 
     @cached_property
     def covariance(self) -> Array:
@@ -235,13 +235,13 @@ class EngineResults(MLEResults):
 
     @cached_property
     def _errors(self) -> Array:
-        return drawn_innovations(self._estimate.problem, self._estimate.posterior)
+        return drawn_innovations(self._estimate.posterior)
 
     @property
     def standardized_forecasts_error(self) -> Array:
         """What the residual tests use, shape (1, nobs): innovations at a seeded posterior draw."""
         out = np.full((1, self.nobs), np.nan)
-        out[0, self.model._rows] = self._errors
+        out[0, self.model._rows] = self._errors[len(self._errors) - len(self.model._rows) :]
         return out
 
     @cached_property

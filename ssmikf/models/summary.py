@@ -1,6 +1,8 @@
 """The summary tables."""
 
 import html
+import re
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -22,12 +24,17 @@ class _TextSummary(Summary):
 def equation(problem: Problem) -> list[str]:
     """Return the model's equation, a line for each term."""
     spec, name = problem.spec, problem.records[0].name
-    terms = [
-        f"sum of g(k) {source}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.kernels[source]!r}"
-        for source, lags in spec.lags.items()
+    terms = []
+    for source, lags in spec.lags.items():
+        what = f"(running sum of {source})" if source in spec.integrated else source
+        delay = f" from lag {max(lags.start, 0) + spec.delays[source]}" if spec.delays.get(source) else ""
+        terms.append(f"sum of g(k) {what}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.kernels[source]!r}{delay}")
+    trend = ["const", "trend t"][: len(spec.polynomial)] + [
+        ["level(t)", "smooth(t)"][k - 1] for k in [spec.noise.walk] if k
     ]
-    effects = [{"const": "const", "trend": "trend t"}.get(k, f"b {k}(t)") for k in problem.scaling.effects]
-    terms.append(" + ".join([*effects, f"{spec.noise} noise"]))
+    rest = [f"b {label}(t)" for label in problem.records[0].exog] + [f"seasonal({p:g})" for p in spec.noise.seasons]
+    tails = f" with t({spec.df:g}) innovations" if spec.df < np.inf else ""
+    terms.append(" + ".join([*trend, *rest, f"{spec.noise} noise{tails}"]))
     return [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
 
 
@@ -61,6 +68,12 @@ def summarize(results: Any, alpha: float, title: str) -> Summary:
     if len(results._errors) >= 10:
         summary.tables.append(_tests(results))
     notes = [f"Rows left out for {reason}: {count:,}" for reason, count in problem.left_out.items()]
+    if len(results.outliers):
+        shown = ", ".join(results.outliers[:10].astype(str))
+        notes.append(f"Outliers: {shown}{', ...' * (len(results.outliers) > 10)}")
+    if model._selection.tried:
+        notes.append(f"Chosen automatically from {len(model._selection.tried)} candidates; see res.selection.")
+    notes += [textwrap.fill(finding.text, 78) for finding in results._findings]
     if results.llf_se:
         notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
     summary.add_extra_txt([*equation(problem), *notes])
@@ -72,11 +85,16 @@ def _past(problem: Problem) -> str:
         return {"nw": "rows left out", "pw": "zero", "est": "own transient"}[problem.spec.initial]
     if any(block.input is None for block in problem.prior.blocks):
         return "tied transient"
+    if problem.spec.settling and any(reason.startswith("unknown") for reason in problem.left_out):
+        return "rows left out"
     return "given" if all(pad is None for pad in problem.pads[-1].values()) else "at rest"
 
 
 def _rows(data: xr.Dataset, prefix: str) -> list[tuple[str, Any]]:
-    return [(f"{prefix}{name}", values) for name, values in data.to_pandas().iterrows()]
+    rows = data.to_pandas().iterrows()
+    return [
+        (f"{prefix}{name}", values) for name, values in rows if not re.fullmatch(r"seasonal.*\.(cos|sin)\d+", str(name))
+    ]
 
 
 def _pairs(left: dict[str, Any], right: dict[str, Any], title: str | None = None) -> SimpleTable:

@@ -71,6 +71,10 @@ class Design:
     rows : ndarray
     starts : ndarray
         The position of each record's first row.
+    weights : ndarray or None
+        The precision of each used row's innovation.
+    forgotten : int
+        How many earlier rows live on only in an engine's statistics.
     """
 
     spans: list[Span]
@@ -78,6 +82,8 @@ class Design:
     target: Track
     rows: Array
     starts: Array
+    weights: Array | None = None
+    forgotten: int = 0
 
     @cached_property
     def columns(self) -> list[slice]:
@@ -92,7 +98,7 @@ class Design:
     @property
     def dof(self) -> int:
         """The rows that are left once the flat effects are integrated out."""
-        return len(self.rows) - self.flat
+        return self.forgotten + len(self.rows) - self.flat
 
     def gaps(self, rows: Array) -> Array:
         """Return the steps between successive `rows`, with RESTART where a new record begins."""

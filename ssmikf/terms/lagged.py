@@ -23,7 +23,8 @@ class Lagged:
         """Add an input's lags and its leads."""
         for side in sides(self.spec.lags[name]):
             self.spans.append(Span(track, side))
-            self.blocks.append(Block(name, self._sources(name + (".lead" if side.step < 0 else ""), name, len(side))))
+            label, delay = (f"{name}.lead", 0) if side.step < 0 else (name, self.spec.delays.get(name, 0))
+            self.blocks.append(Block(name, self._sources(label, name, len(side) - delay, delay=delay)))
 
     def add_transients(self, record: Record, start: int, pads: Pads, variances: dict[str, float]) -> None:
         """Add the transients of a record that lies at `start`.
@@ -35,8 +36,9 @@ class Lagged:
             if block.input is None or pads[block.input] is not None:
                 continue
             known, leads = record.inputs[block.input], span.lags.step < 0
+            first_row = max(known.start + self.spec.settling.get(block.input, 0), 0)
             pulse = known.stop if leads else known.start - 1
-            reached = pulse + span.first < len(record) if leads else pulse + span.last >= 0
+            reached = pulse + span.first < len(record) if leads else pulse + span.last >= first_row
             if reached and (self.spec.initial == "auto" or (leads and self.spec.initial == "est")):
                 tied = [Source(source.component, variances[block.input]) for source in block.sources]
                 transients.setdefault((pulse, span.lags), []).extend(tied)
@@ -49,10 +51,10 @@ class Lagged:
             self.spans.append(Span(Track(np.ones(1), start + pulse), lags))
             self.blocks.append(Block(None, sources))
 
-    def _sources(self, label: str, name: str, length: int, pulse: bool = False) -> list[Source]:
+    def _sources(self, label: str, name: str, length: int, pulse: bool = False, delay: int = 0) -> list[Source]:
         parts = self.spec.kernels[name].parts
         for number, part in enumerate(parts, 1):
             index = self.components[-1].shape.stop if self.components else 0
             full = label if len(parts) == 1 else f"{label}.{part.name}{number}"
-            self.components.append(Component(full, part, length, index, pulse))
+            self.components.append(Component(name, full, part, length, index, pulse, delay))
         return [Source(part) for part in self.components[-len(parts) :]]

@@ -1,51 +1,143 @@
-"""The noise model: e(t) = a1 e(t-1) + ... + ap e(t-p) + innovation."""
+"""The disturbance: ARIMA noise, plus any stochastic trend and seasonals, as one chain.
 
+Variances are relative to that of the ARIMA innovations. States that wander start at zero, since
+flat effects (a constant, a line, sines and cosines) stand for where they start.
+"""
+
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
-from ..kalman.chain import Chain
+from ..kalman.chain import Chain, add, thin
 from ..kalman.compiled import Array
+from ..kalman.filter import whiten
 from .parameters import Parameter, levinson
 
 MAX_ORDER = 100
 _EDGE = 6.0  # partial autocorrelations stop at tanh of this
+_HARMONICS = 12
+_WIDE = 1e7  # the variance of a wandering state at the start of a further record
+
+
+def harmonics(period: float) -> list[float]:
+    """Return a seasonal's frequencies, in radians per step."""
+    return [2 * math.pi * k / period for k in range(1, min(int(period / 2), _HARMONICS) + 1)]
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Stationary AR noise with unit innovations; order 0 is white."""
+    """ARIMA(`order`, `differences`, `ma`) noise, a random walk of order `walk`, and `seasons`."""
 
     order: int = 0
+    differences: int = 0
+    ma: int = 0
+    walk: int = 0
+    seasons: tuple[float, ...] = ()
 
     @classmethod
     def parse(cls, noise: Any) -> "Noise":
         """Read the `noise` argument of a model."""
-        if isinstance(noise, str) and noise == "white":
-            return cls()
-        if isinstance(noise, int | np.integer) and 0 <= noise <= MAX_ORDER:
-            return cls(int(noise))
-        raise ValueError(f"noise must be 'auto', 'white' or an AR order up to {MAX_ORDER}, not {noise!r}")
+        orders = (0, 0, 0) if isinstance(noise, str) and noise == "white" else noise
+        orders = tuple(orders) if isinstance(orders, tuple | list) else (orders, 0, 0)
+        if len(orders) == 3 and all(isinstance(k, int | np.integer) and 0 <= k <= MAX_ORDER for k in orders):  # noqa: SIM102
+            if orders[1] <= 2:
+                return cls(int(orders[0]), int(orders[1]), int(orders[2]))
+        raise ValueError(
+            f"noise must be 'auto', 'white', an AR order, or (p, d, q) with orders up to {MAX_ORDER} "
+            f"and d up to 2, not {noise!r}"
+        )
 
     def __str__(self) -> str:
+        if self.differences or self.ma:
+            return f"ARIMA({self.order},{self.differences},{self.ma})"
         return f"AR({self.order})" if self.order else "white"
 
     @property
+    def wanders(self) -> bool:
+        """Whether it is not stationary."""
+        return bool(self.differences or self.walk or self.seasons)
+
+    @property
+    def autoregressive(self) -> bool:
+        """Whether `polynomial` whitens it exactly, after `order` rows."""
+        return not (self.wanders or self.ma)
+
+    @property
+    def white(self) -> bool:
+        """Whether it needs no filter at all."""
+        return self.autoregressive and not self.order
+
+    @cached_property
     def parameters(self) -> list[Parameter]:
-        """One for each coefficient."""
-        return [Parameter(f"ar.L{lag}", -_EDGE, _EDGE) for lag in range(1, self.order + 1)]
+        """The AR and MA coefficients, then the variance ratios."""
+        lags = [f"ar.L{k + 1}" for k in range(self.order)] + [f"ma.L{k + 1}" for k in range(self.ma)]
+        ratios = [Parameter.between(f"{name}.ratio", 1e-20, 1e6) for name in self.part_names[1:]]
+        return [Parameter(name, -_EDGE, _EDGE) for name in lags] + ratios
+
+    @property
+    def part_names(self) -> list[str]:
+        """The names of what `parts` returns."""
+        return ["noise", *["trend"] * (self.walk > 0), *(f"seasonal{period:g}" for period in self.seasons)]
+
+    @cached_property
+    def states(self) -> int:
+        """The number of states."""
+        return self.chain(np.zeros(len(self.parameters))).states
 
     def polynomial(self, z: Array) -> Array:
-        """Return the whitening filter 1, -a1, ..., -ap."""
-        return np.concatenate([[1], -levinson(np.tanh(z))[0]])
+        """Return the whitening filter 1, -a1, ..., -ap; unless the noise is AR, a close one."""
+        if self.autoregressive:
+            return np.concatenate([[1], -levinson(np.tanh(z))[0]])
+        size = int(min(16 + 2 * max(self.seasons, default=0), 64))
+        return whiten(self.chain(z, size), np.eye(size))[0][-1, ::-1].copy()
 
-    def chain(self, z: Array, length: int = 1) -> Chain:
-        """Return the chain whose state is the last p values."""
-        coefficients, autocovariances = levinson(np.tanh(z))
-        states = max(self.order, 1)
-        transition = np.eye(states, k=-1, dtype=z.dtype)
-        transition[0, : self.order] = coefficients
-        first, lags = np.eye(1, states, dtype=z.dtype), np.arange(states)
-        initial = autocovariances[np.abs(lags[:, None] - lags)]
-        return Chain(transition[None], (first.T * first)[None], initial, first, length)
+    def parts(self, z: Array, length: int = 1) -> list[Chain]:
+        """Return the chains of the noise proper, the trend and each seasonal."""
+        chains, ratios = [self._arima(z, length)], iter(np.exp(z[self.order + self.ma :]))
+
+        def wandering(transition: Array, shocked: Array, output: Array) -> Chain:
+            arrays = transition[None], next(ratios) * np.diag(shocked)[None], 0 * transition, output[None]
+            return Chain(*(array.astype(z.dtype) for array in arrays), length)  # type: ignore[call-arg, arg-type]
+
+        if self.walk:
+            ends = np.eye(self.walk)
+            chains.append(wandering(np.triu(np.ones_like(ends)), ends[-1], ends[0]))
+        for period in self.seasons:
+            turns = [np.array([[math.cos(w), math.sin(w)], [-math.sin(w), math.cos(w)]]) for w in harmonics(period)]
+            output = np.tile([1.0, 0.0], len(turns))
+            chains.append(wandering(linalg.block_diag(*turns), np.ones(len(output)), output))
+        return chains
+
+    def chain(self, z: Array, length: int = 1, adrift: bool = False) -> Chain:
+        """Return the chain of the whole. If `adrift`, nothing is known of where it has wandered to."""
+        chain = add(self.parts(z, length))
+        return (
+            chain._replace(initial=chain.initial + _WIDE * np.diag(chain.initial.diagonal() == 0)) if adrift else chain
+        )
+
+    def along(self, z: Array, gaps: Array) -> Chain:
+        """Return the chain at rows that are `gaps` apart."""
+        chain = self.chain(z)
+        return thin(chain, gaps, self.chain(z, adrift=True).initial if self.wanders else chain.initial)
+
+    def _arima(self, z: Array, length: int) -> Chain:
+        """The state is the last values of an AR process, which the MA polynomial combines, and then its sums."""
+        lags = max(self.order, self.ma + 1)
+        partial, size = np.zeros(lags, z.dtype), lags + self.differences
+        partial[: self.order] = np.tanh(z[: self.order])
+        coefficients, autocovariances = levinson(partial)
+        transition, shock, initial = np.zeros((3, size, size), z.dtype)
+        transition[0, :lags], shock[0, 0], steps = coefficients, 1.0, np.arange(lags)
+        transition[steps[1:], steps[:-1]] = 1.0
+        initial[:lags, :lags] = autocovariances[np.abs(steps[:, None] - steps)]
+        output = np.zeros((1, size), z.dtype)
+        output[0, 0] = output[0, lags:] = 1.0
+        if self.ma:
+            output[0, 1 : self.ma + 1] = -levinson(np.tanh(z[self.order : self.order + self.ma]))[0]
+        for k in range(lags, size):
+            transition[k, :lags], transition[k, k:] = output[0, :lags], 1.0
+        return Chain(transition[None], shock[None], initial, output, length)

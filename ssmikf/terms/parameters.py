@@ -43,21 +43,22 @@ def partial_autocorrelations(coefficients: Array) -> Array:
     for order in range(len(coefficients) - 1, -1, -1):
         partial[order] = value = coefficients[order]
         if not abs(value.real) < 1:
-            raise ValueError("the noise parameters must describe a stationary process")
+            raise ValueError("the noise parameters must describe a stationary and invertible process")
         coefficients = (coefficients[:order] + value * coefficients[:order][::-1]) / (1 - value**2)
     return partial
 
 
 class Space:
-    """All parameters. In each of the `polynomials`, tanh(z) are partial autocorrelations."""
+    """All parameters. In the slices `ar` and `ma`, tanh(z) are partial autocorrelations."""
 
-    def __init__(self, parameters: list[Parameter], polynomials: list[slice]) -> None:
+    def __init__(self, parameters: list[Parameter], ar: slice, ma: slice) -> None:
         self.names = [parameter.name for parameter in parameters]
         self.lower = np.array([parameter.lower for parameter in parameters])
         self.upper = np.array([parameter.upper for parameter in parameters])
         self.log = np.array([parameter.log for parameter in parameters], bool)
         self.steps = np.array([parameter.step for parameter in parameters])
-        self.polynomials = [where for where in polynomials if where.stop > where.start]
+        self.signed = [(where, sign) for where, sign in ((ar, 1), (ma, -1)) if where.stop > where.start]
+        self.polynomials = [where for where, _ in self.signed]
 
     def separable(self, index: int) -> bool:
         """Return whether a parameter depends on its own coordinate alone."""
@@ -66,8 +67,8 @@ class Space:
     def to_params(self, z: Array) -> Array:
         """Return the parameters at `z`."""
         params = np.exp(z, where=self.log, out=z.copy())
-        for where in self.polynomials:
-            params[where] = levinson(np.tanh(z[where]))[0]
+        for where, sign in self.signed:
+            params[where] = sign * levinson(np.tanh(z[where]))[0]
         return params
 
     def from_params(self, params: Array) -> Array:
@@ -76,6 +77,6 @@ class Space:
             if not np.isfinite(value) or (log and value.real <= 0):
                 raise ValueError(f"{name} must be {'positive and ' if log else ''}finite, not {value}")
         z = np.log(params, where=self.log, out=params.copy())
-        for where in self.polynomials:
-            z[where] = np.arctanh(partial_autocorrelations(params[where]))
+        for where, sign in self.signed:
+            z[where] = np.arctanh(partial_autocorrelations(sign * params[where]))
         return z

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kalman import covariance
-from ..kalman.chain import Chain, add
+from ..kalman.chain import Chain, add, delayed
 from ..kalman.compiled import Array, nudged
 from ..kernels.base import Hyper, Kernel
 from .parameters import Parameter
@@ -29,11 +29,13 @@ class Sized(NamedTuple):
 class Component:
     """One kernel over `length` lags. z[index] is its log snr, and its shape parameters follow."""
 
+    owner: str  # an input, or TRANSIENT
     label: str
     kernel: Kernel
     length: int
     index: int
     pulse: bool = False  # it is seen through one unit pulse, and not through an input of unit variance
+    delay: int = 0  # lags of zero that come before the `length`
 
     @cached_property
     def hypers(self) -> list[Hyper]:
@@ -67,7 +69,7 @@ class Component:
             raise np.linalg.LinAlgError(
                 f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
             )
-        return Sized(chain.scaled(np.exp(z[self.index]) / total), moment / total)
+        return Sized(delayed(chain.scaled(np.exp(z[self.index]) / total), self.delay), moment / total)
 
     def linearized(self, z: Array) -> list[Sized]:
         """Return the chain with a complex step in each shape parameter, or once if there is none."""
@@ -99,6 +101,11 @@ class Block(NamedTuple):
     def indices(self) -> list[int]:
         """The entries of z that it depends on."""
         return [k for part, _ in self.sources for k in (part.index, *part.shape)]
+
+    @property
+    def input_names(self) -> frozenset[str]:
+        """Whose response or transient it is."""
+        return frozenset(part.owner for part, _ in self.sources)
 
     def chain(self, sized: dict[Component, Sized]) -> Chain:
         """Return its chain, given those of the components."""

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
+from scipy import special
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
@@ -15,9 +16,13 @@ from .lagged import Lagged
 from .noise import Noise
 from .parameters import Space
 from .prior import Prior
-from .rows import Pads, padding, usable_rows
+from .rows import Driver, Pads, usable_rows
 from .scaling import Scaling, regressors
-from .specification import TRENDS, Specification
+from .specification import Specification
+
+
+class TooFewRows(ValueError):
+    """The records leave too few usable rows for the model."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,10 @@ class Problem:
     @cached_property
     def space(self) -> Space:
         """The parameters."""
-        rows = len(self.design.rows)
+        rows, first = len(self.design.rows) + self.design.forgotten, self.noise_index.start
         shapes = [parameter for part in self.prior.components for parameter in part.parameters(rows)]
-        return Space(shapes + self.noise.parameters, [self.noise_index])
+        middle = first + self.noise.order
+        return Space(shapes + self.noise.parameters, slice(first, middle), slice(middle, middle + self.noise.ma))
 
     @cached_property
     def noise_index(self) -> slice:
@@ -52,9 +58,11 @@ class Problem:
 
     @cached_property
     def log_jacobian(self) -> float:
-        """What takes a log-likelihood from standardized units to the user's."""
+        """What takes a log-likelihood from standardized units to the user's, and from Gaussian rows to Student's."""
         effects = sum(math.log(unit.scale) for unit in self.scaling.effects.values())
-        return -self.design.dof * math.log(self.scaling.output) - effects
+        return (
+            -self.design.dof * math.log(self.scaling.output) - effects + _heavy_tails(self.design.weights, self.spec.df)
+        )
 
     @property
     def effects(self) -> slice:
@@ -70,63 +78,97 @@ class Problem:
         ]
         return np.concatenate(pieces[::-1])
 
+    def variant(self, spec: Specification) -> "Problem":
+        """Return the same rows and columns under other kernels, delays or stationary noise."""
+        tracks = {block.input: span.track for block, span in zip(self.prior.blocks, self.design.spans) if block.input}
+        terms = _lagged(self.records, spec, self.scaling, self.pads, self.design.starts.tolist(), tracks)
+        return replace(self, prior=Prior(terms.components, terms.blocks), noise=spec.noise, spec=spec)
+
 
 def assemble(
     records: list[Record], spec: Specification, scaling: Scaling | None = None, pads: Sequence[Pads] = ()
 ) -> Problem:
     """Build the problem. To carry on from another, pass its `scaling` and the `pads` of its records."""
-    pads = [*pads, *({k: padding(track, spec) for k, track in r.inputs.items()} for r in records[len(pads) :])]
+    drivers = [{name: Driver.of(record, name, spec) for name in spec.lags} for record in records]
+    for each, kept in zip(drivers, pads):
+        each |= {name: driver._replace(pad=kept[name]) for name, driver in each.items()}
     rows, left_out = [], dict[str, int]()
-    for record, pad in zip(records, pads):
-        used, reasons = usable_rows(record, spec, pad)
+    for record, each in zip(records, drivers):
+        used, reasons = usable_rows(record, spec, each)
         rows.append(used)
         left_out |= {reason: left_out.get(reason, 0) + count for reason, count in reasons.items()}
     if scaling is None:
-        count, needed = (sum(map(len, rows)), len(TRENDS[spec.trend]) + len(records[0].exog) + spec.noise.order + 2)
+        count, needed = sum(map(len, rows)), len(regressors(records[0], spec)) + len(spec.noise.parameters) + 2
         if count < needed:
             why = "".join(f"; {rows} left out for {reason}" for reason, rows in left_out.items())
-            raise ValueError(f"only {count} rows can be used and the model needs {needed}{why}")
-        scaling = Scaling.measure(records, spec, rows, pads[0])
+            raise TooFewRows(f"only {count} rows can be used and the model needs {needed}{why}")
+        scaling = Scaling.measure(records, spec, rows, drivers)
 
     # Records lie end to end, far enough apart that no window reaches from one into the next.
     margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in spec.lags.values()) + 2
     starts = [0, *accumulate(len(record) + margin for record in records[:-1])]
     tracks = {
-        name: _end_to_end([_input(r, name, spec, scaling, pad[name]) for r, pad in zip(records, pads)], starts)
+        name: _end_to_end(
+            [_input(each[name], len(r), name, spec, scaling) for r, each in zip(records, drivers)], starts
+        )
         for name in spec.lags
     }
+    pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
+    terms = _lagged(records, spec, scaling, pads, starts, tracks)
+    effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
+    spans = terms.spans + [Span(_end_to_end(list(column), starts)) for column in zip(*effects)]
+    all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
+    weights = None
+    if records[0].weights is not None:
+        held = [Track(np.ones(1) if r.weights is None else r.weights).window(0, len(r), 1.0) for r in records]
+        weights = np.concatenate([values[used] for values, used in zip(held, rows)])
+    design = Design(
+        spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts), weights
+    )
+    return Problem(design, Prior(terms.components, terms.blocks), spec.noise, scaling, spec, records, pads, left_out)
+
+
+def _lagged(
+    records: list[Record],
+    spec: Specification,
+    scaling: Scaling,
+    pads: list[Pads],
+    starts: list[int],
+    tracks: dict[str, Track],
+) -> Lagged:
     terms = Lagged(spec)
     for name, track in tracks.items():
         terms.add_response(name, track)
     for record, start, pad in zip(records, starts, pads):
         terms.add_transients(record, start, pad, scaling.variances)
-    spans = terms.spans
-
-    effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
-    spans += [Span(_end_to_end(list(column), starts)) for column in zip(*effects)]
-    all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
-    design = Design(spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts))
-    return Problem(design, Prior(terms.components, terms.blocks), spec.noise, scaling, spec, records, pads, left_out)
+    return terms
 
 
-def _input(record: Record, name: str, spec: Specification, scaling: Scaling, pad: float | None) -> Track:
+def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
     """Return a standardized input over all that the window reaches. The unknown is its mean."""
-    track, lags, unit = record.inputs[name], spec.lags[name], scaling.inputs[name]
-    low, high = min(-lags[-1], 0), len(record) - min(lags[0], 0)
-    holds = pad is not None and spec.initial == "auto"
+    (track, _, pad), lags, unit = driver, spec.lags[name], scaling.inputs[name]
+    low, high = min(-lags[-1], 0), length - min(lags[0], 0)
     fill = scaling.means[name] if pad is None else pad
     if fill == unit.centre:
         low = max(low, track.start)
     values = unit.standardize(track.window(low, max(high, low + 1), fill))
-    if holds and track.stop < high:  # a test signal stays where it ends
+    if pad is not None and spec.initial == "auto" and low < track.stop < high:  # a test signal stays where it ends
         values[track.stop - low :] = values[track.stop - low - 1]
-    values[np.isnan(values)] = (scaling.means[name] - unit.centre) / unit.scale
     return Track(values, low)
+
+
+def _heavy_tails(weights: Array | None, df: float) -> float:
+    """Return what turns the likelihood at given weights into the variational bound on Student's."""
+    if weights is None or df == np.inf:
+        return 0.0
+    level = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) + df / 2 * math.log(df / 2)
+    level += (df + 1) / 2 * (1 - math.log((df + 1) / 2))
+    return float(len(weights) * level + df / 2 * (np.log(weights) - weights).sum())
 
 
 def _effects(record: Record, spec: Specification, scaling: Scaling, rows: Array) -> tuple[list[Track], Track]:
     """Return the standardized regressors and output."""
-    table = regressors(record, spec.trend, 0, len(record))
+    table = regressors(record, spec)
     columns = [unit.standardize(table[name]) for name, unit in scaling.effects.items()]
     left = record.output.copy()
     for column, offset in zip(columns, scaling.offset):

@@ -1,9 +1,13 @@
 """Which rows of a record can be used, and what stands in for input that was not recorded."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
+from .convolution import convolve
+from .gaps import fill_gaps
 from .specification import Specification
 
 Pads = dict[str, float | None]  # by input: its value before the record, or None if unknown
@@ -28,14 +32,29 @@ def resting_value(values: Array) -> float | None:
     return float(values[0]) if held >= 2 and (1 - rate) ** held < 1e-4 and len(np.unique(values[:999])) > 9 else None
 
 
-def padding(track: Track, spec: Specification) -> float | None:
-    """Return the value taken for the input before its track, or None for its mean."""
-    if spec.initial == "auto":
-        return resting_value(track.values)
-    return 0.0 if spec.initial == "pw" or (spec.initial == "est" and spec.trend == "n") else None
+class Driver(NamedTuple):
+    """An input as the model sees it: its track, the variance of each value if it had gaps, and its resting value."""
+
+    track: Track
+    doubt: Array | None
+    pad: float | None
+
+    @classmethod
+    def of(cls, record: Record, name: str, spec: Specification) -> "Driver":
+        """Fill the gaps of a record's input, and sum it if the plant integrates."""
+        track, doubt = fill_gaps(record.inputs[name])
+        if name in spec.integrated:
+            return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
+        if spec.initial == "auto":
+            return cls(
+                track, doubt, resting_value(record.inputs[name].values if doubt is None else track.values[doubt == 0])
+            )
+        return cls(
+            track, doubt, 0.0 if spec.initial == "pw" or (spec.initial == "est" and not spec.polynomial) else None
+        )
 
 
-def usable_rows(record: Record, spec: Specification, pads: Pads) -> tuple[Array, dict[str, int]]:
+def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver]) -> tuple[Array, dict[str, int]]:
     """Return the rows to fit, and how many others were left out for each reason."""
     length = len(record)
     usable = ~np.isnan(record.output)
@@ -50,18 +69,26 @@ def usable_rows(record: Record, spec: Specification, pads: Pads) -> tuple[Array,
     for name, track in record.exog.items():
         usable &= ~np.isnan(track.window(0, length, np.nan))
         note(f"missing {name}")
-    for name, track in record.inputs.items():
-        first, last = spec.lags[name][0], spec.lags[name][-1]
+    for name, driver in drivers.items():
+        track, first, last = driver.track, spec.lags[name][0], spec.lags[name][-1]
         if spec.initial == "nw":
-            low, high = track.start + last, track.stop + first
+            low, high = last, first
         else:
             # A transient cannot stand for a window that is unknown from end to end.
-            low = track.start + (max(first - 1, 0) if pads[name] is None and spec.initial == "auto" else 0)
-            high = track.stop + max(first, 0) + min(last + 1, 0)
-        usable[: max(low, 0)] = usable[max(high, 0) :] = False
-        missing = np.isnan(track.values)
-        if missing.any():
-            so_far = np.cumsum(Track(missing, track.start).window(-last - 1, length - first))
-            usable &= so_far[last - first + 1 :] == so_far[:length]
+            tied = driver.pad is None and spec.initial == "auto"
+            low, high = max(first + spec.delays.get(name, 0) - 1, 0) * tied, max(first, 0) + min(last + 1, 0)
+        low = max(low, spec.settling.get(name, low))
+        usable[: max(track.start + low, 0)] = usable[max(track.stop + high, 0) :] = False
+        if driver.doubt is not None and name in spec.gap_costs:
+            usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1
         note(f"unknown {name}")
+    if len(record.outliers):
+        usable[record.outliers] = False
+        note("being outliers")
     return np.flatnonzero(usable), {reason: int(rows) for reason, rows in left_out.items() if rows}
+
+
+def gap_variance(driver: Driver, squares: Track, length: int) -> Array:
+    """Return the variance that an input's gaps add to each row, given the squared response by lag."""
+    doubt = Track(np.asarray(driver.doubt), driver.track.start).window(1 - squares.stop, length - squares.start)
+    return convolve(doubt, squares.values[:, None])[:, 0]

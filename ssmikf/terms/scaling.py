@@ -10,7 +10,9 @@ from scipy.linalg import blas
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
-from .specification import TRENDS, Specification
+from .noise import harmonics
+from .rows import Driver
+from .specification import MAX_LAGS, Specification
 
 
 class Unit(NamedTuple):
@@ -30,15 +32,21 @@ class Unit(NamedTuple):
         return (values - self.centre) / self.scale
 
 
-def regressors(record: Record, trend: str, low: int, high: int) -> dict[str, Array]:
+def regressors(record: Record, spec: Specification) -> dict[str, Array]:
     """Return the columns with flat priors in the user's units. As in statsmodels, time counts from 1."""
-    columns = {
-        name: np.ones(high - low) if name == "const" else record.epoch + np.arange(low + 1, high + 1)
-        for name in TRENDS[trend]
-    }
+    columns = {"const": np.ones(len(record))} if spec.polynomial else {}
+    if len(spec.polynomial) > 1 or spec.noise.seasons:
+        time, seen = record.epoch + np.arange(1, len(record) + 1), set()
+        columns |= {"trend": time} if len(spec.polynomial) > 1 else {}
+        for period in spec.noise.seasons:
+            for k, frequency in enumerate(harmonics(period), 1):
+                if round(frequency, 9) not in seen:  # two periods may share a harmonic
+                    columns[f"seasonal{period:g}.cos{k}"] = np.cos(frequency * time)
+                    columns |= {f"seasonal{period:g}.sin{k}": np.sin(frequency * time)} if 2 * k != period else {}
+                seen.add(round(frequency, 9))
     if clash := set(columns) & set(record.exog):
-        raise ValueError(f"exog has a column {clash.pop()!r}, which trend={trend!r} supplies already")
-    return columns | {name: track.window(low, high, np.nan) for name, track in record.exog.items()}
+        raise ValueError(f"exog has a column {clash.pop()!r}, which the trend supplies already")
+    return columns | {name: track.window(0, len(record), np.nan) for name, track in record.exog.items()}
 
 
 @dataclass(frozen=True)
@@ -65,14 +73,14 @@ class Scaling:
 
     @classmethod
     def measure(
-        cls, records: list[Record], spec: Specification, rows: list[Array], pads: dict[str, float | None]
+        cls, records: list[Record], spec: Specification, rows: list[Array], drivers: list[dict[str, Driver]]
     ) -> "Scaling":
         """Choose units, and refuse what no amount of such data could identify."""
-        centred = "const" in TRENDS[spec.trend]
+        centred = bool(spec.polynomial)
         inputs, means, variances = {}, {}, {}
         for name in spec.lags:
-            values = _join([_used(record.inputs[name], spec.lags[name], len(record)) for record in records])
-            means[name], pad = float(values.mean()), pads[name]
+            values = _join([_used(each[name].track, spec.lags[name], len(r)) for r, each in zip(records, drivers)])
+            means[name], pad = float(values.mean()), drivers[0][name].pad
             if values.min() == values.max() and pad in (None, values[0]):
                 raise ValueError(
                     f"input {name!r} is constant, so it says nothing about a response; "
@@ -82,10 +90,9 @@ class Scaling:
             centre = pad if pad is not None and rests else means[name]
             inputs[name] = unit = Unit.of(values, centre if centred else 0.0)
             variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
-        _warn_of_twins(records, spec)
 
         y = _join([record.output[used] for record, used in zip(records, rows)])
-        tables = [regressors(record, spec.trend, 0, len(record)) for record in records]
+        tables = [regressors(record, spec) for record in records]
         effects, basis = {}, np.empty((len(tables[0]), len(y)))
         for k, name in enumerate(tables[0]):
             if centred and k == 0:
@@ -108,10 +115,8 @@ def _join(pieces: list[Array]) -> Array:
 
 
 def _used(track: Track, lags: range, length: int) -> Array:
-    """Return the known values that the window reaches."""
-    values = track.window(max(track.start, min(-lags[-1], 0)), min(track.stop, length - min(lags[0], 0)))
-    missing = np.isnan(values)
-    return values[~missing] if missing.any() else values
+    """Return the values that the window reaches."""
+    return track.window(max(track.start, min(-lags[-1], 0)), min(track.stop, length - min(lags[0], 0)))
 
 
 def _least_squares(basis: Array, y: Array, names: list[str]) -> Array:
@@ -125,8 +130,9 @@ def _least_squares(basis: Array, y: Array, names: list[str]) -> Array:
     return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
 
 
-def _warn_of_twins(records: list[Record], spec: Specification) -> None:
-    names = list(spec.lags)
+def warn_of_twins(records: list[Record], lags: dict[str, range | None]) -> None:
+    """Warn of inputs that no amount of data could tell apart. A window of None starts at lag 0."""
+    names = list(lags)
     if len(names) < 2:
         return
     table = np.hstack([[r.inputs[name].window(0, len(r), np.nan) for name in names] for r in records])
@@ -136,10 +142,10 @@ def _warn_of_twins(records: list[Record], spec: Specification) -> None:
     with np.errstate(all="ignore"):  # a stepped input can be constant over these rows
         correlation = np.corrcoef(table)
     for (i, one), (j, other) in itertools.combinations(enumerate(names), 2):
-        a, b = spec.lags[one], spec.lags[other]
+        a, b = (lags[name] or range(MAX_LAGS) for name in (one, other))
         if abs(correlation[i, j]) > 1 - 1e-8 and max(a.start, b.start) < min(a.stop, b.stop):
             warnings.warn(
                 f"inputs {one!r} and {other!r} are identical but for scale, so the data fix only their "
                 "combined response; the prior splits it between them",
-                stacklevel=2,
+                stacklevel=4,
             )

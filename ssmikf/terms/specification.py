@@ -1,16 +1,17 @@
 """A model's structure, with nothing left automatic, and the reading of its arguments."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..data.record import Track
 from ..kernels.base import Kernel
 from .noise import Noise
 
 MAX_LAGS = 20_000_000
-TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"]}
+TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"], "level": ["const"], "smooth": ["const", "trend"]}
 INITIALS = ("auto", "nw", "pw", "est")
 TRANSIENT = "transient"  # the name that initial="est" gives its kernel
 Value = TypeVar("Value")
@@ -18,13 +19,38 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Specification:
-    """What `FIR` was asked for. `lags` and `kernels` are keyed by input, or by TRANSIENT."""
+    """What a model is. The dicts are keyed by input; `kernels` may also hold TRANSIENT.
+
+    Attributes
+    ----------
+    delays : dict of int
+        How many of the window's first lags are zero.
+    settling : dict of int
+        How many rows after the input's start are left out.
+    integrated : dict of float
+        Inputs whose running sum, about this level, drives the output.
+    gap_costs : dict of Track
+        By lag, the squared response over the most error variance that a gap in the input may add to a row.
+    df : float
+        The degrees of freedom of the innovations.
+    """
 
     lags: dict[str, range]
     kernels: dict[str, Kernel]
     noise: Noise
     trend: str
     initial: str
+    delays: dict[str, int] = field(default_factory=dict)
+    settling: dict[str, int] = field(default_factory=dict)
+    integrated: dict[str, float] = field(default_factory=dict)
+    gap_costs: dict[str, Track] = field(default_factory=dict)
+    df: float = np.inf
+
+    @property
+    def polynomial(self) -> list[str]:
+        """The trend's flat effects. Integrated noise or input needs them too, for where it starts or drifts."""
+        needed = max(len(TRENDS[self.trend]), self.noise.differences, 2 * bool(self.integrated))
+        return TRENDS["ct"][:needed]
 
 
 def choice(value: Any, allowed: Any, what: str) -> str:
@@ -58,3 +84,11 @@ def sides(lags: range) -> list[range]:
     """Split a window into its lags from zero upwards and its leads from -1 downwards."""
     both = range(max(lags.start, 0), lags.stop), range(min(lags.stop, 0) - 1, lags.start - 1, -1)
     return [side for side in both if side]
+
+
+def read_seasons(seasonal: Any) -> tuple[float, ...]:
+    """Return the periods that a `seasonal` setting means."""
+    periods = [] if seasonal is None else np.ravel(seasonal).tolist()
+    if not all(isinstance(period, int | float) and 2 <= period < np.inf for period in periods):
+        raise ValueError(f"seasonal must be a period of at least 2 steps, or a list of them, not {seasonal!r}")
+    return tuple(sorted(set(map(float, periods))))

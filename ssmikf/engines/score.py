@@ -1,0 +1,43 @@
+"""The analytic gradient. With α = Z'Σ⁻¹ (y - Xβ) and W the precision of y carried back to θ,
+
+    2 d llf = α' dK α / σ² - trace(W dK)
+
+The average of the observed and the expected information needs only the columns dK α.
+"""
+
+import numpy as np
+
+from ..kalman import covariance
+from ..kalman.chain import Chain
+from ..kalman.compiled import STEP, Array
+from ..terms.prior import Prior
+
+
+class Linearized:
+    """The prior's chains at one z, with a complex step in each of their parameters."""
+
+    def __init__(self, prior: Prior, z: Array) -> None:
+        self.prior, self.count = prior, len(z)
+        self.stepped = {part: part.linearized(z) for part in prior.components}
+
+    def chains(self) -> list[Chain]:
+        """Return each block's real chain."""
+        first = {part: sized[0] for part, sized in self.stepped.items()}
+        return [block.chain(first).real for block in self.prior.blocks]
+
+    def contract(self, blocks: list[slice], gram: Array, root: Array, alpha: Array) -> tuple[Array, Array]:
+        """Return trace(W dK) and the column dK α for each parameter, where W = gram - root root'."""
+        traces, moved = np.zeros(self.count), np.zeros((len(alpha), self.count), order="F")
+        for block, where in zip(self.prior.blocks, blocks):
+            for source in block.sources:
+                part = source.component
+                for k, sized in enumerate(self.stepped[part]):
+                    chain = source.chain(sized).head(where.stop - where.start)
+                    trace, product = covariance.contract(chain, gram, root, alpha, where.start)
+                    if k == 0:
+                        traces[part.index] += trace.real
+                        moved[where, part.index] += product.real
+                    if part.shape:
+                        traces[part.shape[k]] += trace.imag / STEP
+                        moved[where, part.shape[k]] += product.imag / STEP
+        return traces, moved

@@ -1,0 +1,76 @@
+"""What the innovations still have to do with an input: a response beyond the window, or feedback.
+
+If the model is right, the innovations' correlations with the prewhitened input are standard
+normal at every lag outside the window. Their squares are summed over stretches of many lengths.
+"""
+
+import numpy as np
+from scipy import special
+
+from ..data.record import Track
+from ..engines.burg import fit_track, prediction_gains
+from ..kalman.compiled import Array
+from ..terms.convolution import correlate
+from ..terms.parameters import levinson
+from ..terms.problem import Problem
+
+_FALSE_ALARM = 1e-4
+
+
+class Echoes:
+    """The correlations between standard normal `errors`, one for each row used, and one input."""
+
+    def __init__(self, problem: Problem, errors: Array, name: str) -> None:
+        rows, self.lags = problem.design.rows, problem.spec.lags[name]
+        self.low, self.high = int(rows[0]), int(rows[-1]) + 1
+        self.errors, self.seen = np.zeros((2, self.high - self.low))
+        self.errors[rows - self.low], self.seen[rows - self.low] = errors, 1.0
+        track = next(
+            span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
+        )
+        if len(problem.records) == 1:  # the design holds only as much history as the window needs
+            given = problem.records[0].inputs[name]
+            track = Track(np.nan_to_num(given.values - problem.scaling.means[name]), given.start)
+            track = track._replace(values=track.values / max(np.abs(track.values).max(), 1e-300))
+        order = min(8, len(track.values) // 10)
+        reflections = fit_track(track, order, track.start + order, track.stop, 1e-4)
+        order = int(np.argmax(prediction_gains(reflections) - 8 * np.arange(order + 1) / len(track.values)))
+        polynomial = np.append(1.0, -levinson(reflections[:order])[0])
+        self.white = Track(np.convolve(track.values, polynomial, "valid"), track.start + order)
+
+    def scores(self, lags: range) -> Array:
+        """Return the standardized correlations at increasing lags."""
+        series = self.white.window(self.low - lags[-1], self.high - lags[0])
+        plain = correlate(series**2, self.seen)
+        # Uneven noise needs the errors' own sizes, but those say little where few rows count.
+        spread = np.maximum(plain, np.minimum(correlate(series**2, self.errors**2), 4 * plain))
+        return (correlate(series, self.errors) / np.sqrt(np.maximum(spread, 1e-9 * spread.max() + 1e-300)))[::-1]
+
+    def reach(self, limit: int) -> int:
+        """Return the furthest lag, from the window's end to `limit`, that still shows a response; else 0."""
+        if limit < self.lags.stop:
+            return 0
+        scores = self.scores(range(self.lags.stop, limit + 1))
+        own = correlate(np.append(self.white.values, np.zeros(len(scores))), self.white.values)
+        # A repeating input makes the scores repeat, so that they count for fewer.
+        repeats = 1 + 2 * np.cumsum(np.maximum((own[1:] / (own[0] + 1e-300)) ** 2 - 1 / len(self.white.values), 0))
+        furthest, width = 0, 1
+        while width <= len(scores):
+            stretches = (scores[: len(scores) // width * width] ** 2).reshape(-1, width).sum(axis=1)
+            chance = special.chdtrc(width / repeats[width - 1], stretches / repeats[width - 1])
+            # Nearer stretches get more of the allowance.
+            found = np.flatnonzero(chance < _FALSE_ALARM / 10 / (1 + np.arange(len(chance))) ** 1.5)
+            if len(found):
+                furthest = max(furthest, self.lags.stop + int((found[-1] + (1 if width == 1 else 0.5)) * width) - 1)
+            width *= 4
+        return furthest
+
+    def feedback(self) -> tuple[float, float]:
+        """Return the p-value of no feedback, and the sign with which the input follows the innovations."""
+        last = min(self.lags.start, 0) - 1
+        scores = self.scores(range(last - 9, last + 1))[::-1]
+        widths = np.array([1, 3, 10])
+        chance = special.chdtrc(widths, np.cumsum(scores**2)[widths - 1]).min()
+        return min(3 * float(chance), 1.0), float(
+            np.sign(scores[np.argmax(np.abs(scores) >= np.abs(scores).max() / 2)])
+        )

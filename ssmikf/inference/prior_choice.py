@@ -1,0 +1,136 @@
+"""Which kernel and delay an input's response calls for.
+
+Each input is judged on what is left of the output once the others' fitted responses are taken
+out, so the work grows linearly with the number of inputs.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import kernels
+from ..engines.choose import make_engine
+from ..kernels import Kernel
+from ..terms.problem import assemble
+from ..terms.specification import TRANSIENT
+from .trials import Trial
+
+_KERNELS = "dc", "tc", "ss", "ssmis2", "osc"
+_KERNELS_IF_LARGE = "dc", "ss", "osc"
+_PER_PARAMETER = 1.0  # what a hyperparameter costs in llf
+
+
+class Candidate(NamedTuple):
+    """A kernel and delay for one input, with its llf and its z by name."""
+
+    kernel: Kernel
+    delay: int
+    llf: float
+    values: dict[str, float]
+
+    @property
+    def evidence(self) -> float:
+        """The llf less the cost of the hyperparameters and of a delay."""
+        return self.llf - _PER_PARAMETER * len(self.values) - math.log1p(self.delay) / 2
+
+
+def delay_range(trial: Trial, name: str) -> range:
+    """Return the delays worth trying: from a little before the response is clear of zero to a little after."""
+    lags = trial.spec.lags[name]
+    if lags.stop - max(lags.start, 0) < 4:
+        return range(1)
+    mean, sd = trial.taps(name)
+    clear = (np.abs(mean) > 3 * sd) & (np.abs(mean) > 0.1 * np.abs(mean).max())
+    if not clear.any():
+        return range(1)
+    onset, peak = int(clear.argmax()), int(np.abs(mean).argmax())
+    slack = (peak - onset) // 4
+    last = min(onset + 3 + slack, peak, len(mean) - 2, max(map(len, trial.problem.records)) // 2)
+    return range(max(min(onset, last) - 4 - 2 * slack, 0), last + 1)
+
+
+def alone(trial: Trial, name: str, settling: dict[str, int]) -> Trial:
+    """Return a trial of one input, on the output less the other inputs' responses."""
+    problem, spec = trial.problem, replace(trial.spec, settling=settling)
+    records = problem.records
+    if len(spec.lags) > 1:
+        design, theta, records = problem.design, trial.posterior.mean.copy(), []
+        for block, where in zip(problem.prior.blocks, design.columns):
+            theta[where] *= block.input not in (None, name) or not block.input_names & {name, TRANSIENT}
+        theta[problem.effects] = 0.0
+        for record, start in zip(problem.records, design.starts):
+            rows = design.rows[(design.rows >= start) & (design.rows < start + len(record))] - start
+            others = design.apply(theta[:, None], start, start + len(record))[rows, 0] * problem.scaling.output
+            output = np.full(len(record), np.nan)
+            output[rows] = record.output[rows] - others
+            records.append(replace(record, output=output, inputs={name: record.inputs[name]}))
+        spec = replace(spec, lags={name: spec.lags[name]})
+    elif settling == trial.spec.settling:
+        return trial
+    engine = make_engine("auto", assemble(records, spec))
+    return Trial(engine, np.array([trial.values[label] for label in engine.problem.space.names]), -math.inf)
+
+
+def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> list[Candidate]:
+    """Return what was tried for the only input of `base`, the best first."""
+    found: dict[tuple[str, int], Candidate] = {}
+    direct = base.engine.direct and base.problem.design.size <= 1600
+
+    def engine_for(kernel: Kernel, delay: int):  # type: ignore[no-untyped-def]
+        spec = replace(base.spec, kernels=base.spec.kernels | {name: kernel}, delays={name: delay})
+        return base.engine.variant(base.problem.variant(spec))
+
+    def keep(trial: Trial) -> Candidate:
+        owned = [k for part in trial.problem.prior.components if part.owner == name for k in (part.index, *part.shape)]
+        values = {trial.problem.space.names[k]: trial.z[k] for k in owned}
+        new = Candidate(trial.spec.kernels[name], trial.spec.delays[name], trial.llf, values)
+        key = repr(new.kernel), new.delay
+        found[key] = max(new, found.get(key, new), key=lambda candidate: candidate.llf)
+        return found[key]
+
+    def tuned(kernel: Kernel, delay: int, start: dict[str, float]) -> Candidate:
+        return keep(Trial.tuned(engine_for(kernel, delay), base.noise_values | start, hold_noise=True))
+
+    def slide(candidate: Candidate) -> Candidate:
+        """Move the delay for as long as that gains, by strides that shrink to one lag."""
+        best, stride, tried = candidate, max(len(delays) // 6, 1), {candidate.delay}
+        while stride:
+            moves = [
+                d for d in (best.delay - stride, best.delay + stride, 0) if (d in delays or not d) and d not in tried
+            ]
+            tried.update(moves)
+            seen = []
+            for delay in dict.fromkeys(moves):
+                engine = engine_for(candidate.kernel, delay)
+                z = np.array([(base.values | candidate.values)[label] for label in engine.problem.space.names])
+                seen.append(keep(Trial(engine, z, engine.evaluate(z).llf)))
+            better = max([best, *seen], key=_evidence)
+            best, stride = better, stride if better is not best else stride // 2
+        return best if best is candidate else tuned(best.kernel, best.delay, best.values)
+
+    options = [given] if given else [kernels.get(label) for label in (_KERNELS if direct else _KERNELS_IF_LARGE)]
+    best = slide(tuned(options[0], delays[len(delays) // 2] if delays[0] or len(delays) > 5 else 0, {}))
+    best = slide(best)
+    for kernel in options[1:]:
+        candidate = tuned(kernel, best.delay, {})
+        if candidate.evidence > best.evidence - 12 and direct:
+            candidate = slide(candidate)
+        best = max(best, candidate, key=_evidence)
+    if given is None and direct:
+        # A second term may catch a resonance or a time scale that the first leaves.
+        for extra in "osc", "tc":
+            tuned(best.kernel + kernels.get(extra), best.delay, _as_first_term(best, name))
+    return sorted(found.values(), key=_evidence, reverse=True)
+
+
+def _as_first_term(candidate: Candidate, name: str) -> dict[str, float]:
+    term = f"{candidate.kernel.name}1"
+    return {
+        ".".join([label.rsplit(".", 1)[0], term, label.rsplit(".", 1)[1]]): z for label, z in candidate.values.items()
+    }
+
+
+def _evidence(candidate: Candidate) -> float:
+    return candidate.evidence

@@ -1,0 +1,53 @@
+"""How many lags an input needs."""
+
+import numpy as np
+
+from ..data.record import Record
+from ..kalman import covariance
+from ..kalman.compiled import Array
+from ..terms.specification import MAX_LAGS
+from .echoes import Echoes
+from .trials import Trial
+
+_FIRST = 60  # lags, for each step between outputs
+
+
+def first_window(records: list[Record]) -> range:
+    """Return the window that the search starts with."""
+    record = max(records, key=len)
+    spacing = min(len(record) / max(np.count_nonzero(~np.isnan(record.output)), 1), 20)
+    return range(min(int(_FIRST * round(spacing)), max(len(record) // 3, 1)) + 1)
+
+
+def longest_lag(trial: Trial, name: str) -> int:
+    """Return the longest lag that the records can say something about."""
+    problem = trial.problem
+    rests = problem.pads[0][name] is not None and problem.spec.initial != "nw" and name not in problem.spec.integrated
+    share = 0.95 if rests else 1 / 3 if problem.spec.initial == "nw" else 0.6
+    return min(int(share * max(map(len, problem.records))), MAX_LAGS - 1)
+
+
+def ending(trial: Trial, name: str) -> tuple[float, float]:
+    """Return the mean of the window's last quarter, over the peak of the response and over its own sd."""
+    taps = trial.problem.taps(name)
+    late, mean = taps[-(len(taps) // 4 + 1) :], trial.posterior.mean
+    total, sd = abs(mean[late].sum()), trial.posterior.variance_of(lambda theta: theta[late].sum(axis=0)[None]) ** 0.5
+    return total / len(late) / (np.abs(mean[taps]).max() + 1e-300), total / (sd.item() + 1e-300)
+
+
+def wanted_lag(trial: Trial, errors: Array, name: str) -> int:
+    """Return the last lag that the window should have. `errors` are the trial's drawn innovations."""
+    problem, last, limit = trial.problem, trial.spec.lags[name][-1], longest_lag(trial, name)
+    if last >= limit:
+        return last
+    wanted = int(1.5 * Echoes(problem, errors, name).reach(limit))
+    mean, sd = trial.taps(name)
+    block = next(k for k, block in enumerate(problem.prior.blocks) if block.input == name)
+    prior = covariance.variances(problem.prior.chains(trial.z)[block])
+    left, late = (prior[-1] / prior.max()) ** 0.5, slice(-(len(mean) // 4 + 1), None)
+    if np.abs(mean / sd).max() > 3 and left > 0.005:
+        if left < 0.3:  # the prior is decaying, and has not finished
+            wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
+        elif np.mean((mean / sd)[late] ** 2) > 2 or ending(trial, name)[1] > 2.5:
+            wanted = max(wanted, 4 * last)
+    return min(max(wanted, last), limit)
