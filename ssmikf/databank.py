@@ -52,6 +52,8 @@ class Experiment(NamedTuple):
     g : ndarray
         The true response at those lags.
     noise_variance : float
+    whole : ndarray
+        The true response from lag 1 until it has died away.
     """
 
     y: Array
@@ -59,6 +61,7 @@ class Experiment(NamedTuple):
     lags: range
     g: Array
     noise_variance: float
+    whole: Array
 
 
 def experiment(name: str, number: int = 0, *, seed: int = 0) -> Experiment:
@@ -88,7 +91,7 @@ def experiment(name: str, number: int = 0, *, seed: int = 0) -> Experiment:
     clean = convolve(u, g[:, None])[:, 0]
     variance = clean.var() / kind.snr
     y = clean + variance**0.5 * rng.standard_normal(kind.rows)
-    return Experiment(y, u[run_in:].copy(), range(1, kind.lags + 1), g[1 : kind.lags + 1].copy(), variance)
+    return Experiment(y, u[run_in:].copy(), range(1, kind.lags + 1), g[1 : kind.lags + 1].copy(), variance, g[1:])
 
 
 def collection(name: str, count: int, *, seed: int = 0) -> Iterator[Experiment]:

@@ -27,7 +27,7 @@ PUBLISHED = np.array(TABLES.split(), float).reshape(2, 9, 6)
 
 
 def fits(task):
-    y, u, lags, g, _ = databank.experiment(*task)
+    y, u, lags, g, *_ = databank.experiment(*task)
     scores = []
     for estimator, (kernel, initial) in itertools.product(ESTIMATORS, ROWS):
         options = {"kernel": kernel, "initial": initial, "noise_variance": estimator}

@@ -134,6 +134,7 @@ class Engine(ABC):
     """A way of solving a problem. `noise_variance` fixes σ²; None profiles it out."""
 
     name: str
+    coarse = False  # True to allow errors of about 0.01 in llf, for speed
     direct = True  # False if the search should climb `near` and not the engine itself
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:

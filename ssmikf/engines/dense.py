@@ -25,14 +25,14 @@ class Dense(Engine):
 
     def _kernel(self, z: Array) -> Array:
         blocks = []
-        for block in self.problem.prior.blocks:
+        for block, span in zip(self.problem.prior.blocks, self.problem.design.spans):
             total = 0.0
             for part, tied in block.sources:
                 matrix = kernel_matrix(part.kernel, part.length, part.values(z))
                 weight = np.exp(z[part.index])
                 if tied is not None:
                     weight *= tied * np.average(np.arange(1, part.length + 1), weights=np.diag(matrix))
-                total = total + weight * np.pad(matrix, (part.delay, 0)) / np.trace(matrix)
+                total = total + weight * np.pad(matrix, (part.delay, len(span.lags) - part.delay - part.length)) / np.trace(matrix)
             blocks.append(total)
         return linalg.block_diag(*blocks)
 

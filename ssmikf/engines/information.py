@@ -18,7 +18,7 @@ from .base import AnalyticEngine, Evaluation, Glance, Posterior, RootPosterior
 from .moments import Moments
 from .score import Linearized
 
-_EXACT, _ROUGH = 1e-22, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
+_EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
 
 
 class _System:
@@ -90,7 +90,7 @@ class Information(AnalyticEngine):
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         linearized, noise = Linearized(self.problem.prior, z), self.problem.noise_index
-        system, evaluation = self._solve(z, linearized.chains(), _EXACT)
+        system, evaluation = self._solve(z, linearized.chains(), _COARSE if self.coarse else _EXACT)
         # Each row of `solved` is C⁻¹ times that of GL, for M = C C'. So W = G - solved solved'.
         solved = blas.dtrsm(1.0, system.root, system.pushed.T, lower=True, overwrite_b=True).T
         solved[:, -1] = 0.0

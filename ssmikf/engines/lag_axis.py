@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kalman.chain import Chain, add, delayed, repeated
+from ..kalman.chain import Chain, add, delayed, ended, repeated
 from ..kalman.compiled import Array
 from ..terms.design import Span, gather
 from ..terms.problem import Problem
@@ -78,7 +78,7 @@ class LagAxis:
             # The chain carries the input's size, so that a lone pulse needs no pass over the lags.
             size = generator.numerator[0] or 1.0
             unit = generator._replace(numerator=generator.numerator / size)
-            part = delayed(_filtered(_ended(chain.scaled(size**2), self.length), unit, k == summed), start - self.low)
+            part = delayed(_filtered(ended(chain.scaled(size**2), self.length), unit, k == summed), start - self.low)
             positions = slice(start - self.low, start - self.low + chain.length)
             loadings = chain.output
             if k == summed:
@@ -91,13 +91,6 @@ class LagAxis:
             noise = self.problem.noise.chain(z[self.problem.noise_index])
             parts.append(delayed(noise, int(self.problem.design.rows[0]) - self.low).head(self.length))
         return add(parts), readings
-
-
-def _ended(chain: Chain, length: int) -> Chain:
-    """Make the output zero after the window."""
-    if chain.length >= length:
-        return chain
-    return chain._replace(output=np.vstack([repeated(chain.output, chain.length), np.zeros(chain.states)]))
 
 
 def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:

@@ -32,12 +32,13 @@ class Linearized:
             for source in block.sources:
                 part = source.component
                 for k, sized in enumerate(self.stepped[part]):
-                    chain = source.chain(sized).head(where.stop - where.start)
+                    chain = source.chain(sized).head(min(where.stop - where.start, sized.chain.length))
+                    own = slice(where.start, where.start + chain.length)
                     trace, product = covariance.contract(chain, gram, root, alpha, where.start)
                     if k == 0:
                         traces[part.index] += trace.real
-                        moved[where, part.index] += product.real
+                        moved[own, part.index] += product.real
                     if part.shape:
                         traces[part.shape[k]] += trace.imag / STEP
-                        moved[where, part.shape[k]] += product.imag / STEP
+                        moved[own, part.shape[k]] += product.imag / STEP
         return traces, moved

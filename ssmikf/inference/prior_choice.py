@@ -11,15 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import kernels
+from ..engines.base import Engine
 from ..engines.choose import make_engine
 from ..kernels import Kernel
 from ..terms.problem import assemble
 from ..terms.specification import TRANSIENT
 from .trials import Trial
 
-_KERNELS = "dc", "tc", "ss", "ssmis2", "osc"
+_KERNELS = "ssmis2", "dc", "tc", "ss", "osc"
 _KERNELS_IF_LARGE = "dc", "ss", "osc"
-_PER_PARAMETER = 1.0  # what a hyperparameter costs in llf
+_PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
+_FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
+_MOST_TERMS = 6
 
 
 class Candidate(NamedTuple):
@@ -32,8 +35,10 @@ class Candidate(NamedTuple):
 
     @property
     def evidence(self) -> float:
-        """The llf less the cost of the hyperparameters and of a delay."""
-        return self.llf - _PER_PARAMETER * len(self.values) - math.log1p(self.delay) / 2
+        """The llf less the cost of the hyperparameters, of the search for a frequency, and of a delay."""
+        costs = _PER_PARAMETER * (len(self.values) + sum(label.endswith(".omega") for label in self.values))
+        costs -= _FAVOUR * (self.kernel.parts[0].name == "ssmis2")
+        return self.llf - costs - (_PER_DELAY + math.log(self.delay) if self.delay > 1 else 0.0)
 
 
 def delay_range(trial: Trial, name: str) -> range:
@@ -78,10 +83,6 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
     found: dict[tuple[str, int], Candidate] = {}
     direct = base.engine.direct and base.problem.design.size <= 1600
 
-    def engine_for(kernel: Kernel, delay: int):  # type: ignore[no-untyped-def]
-        spec = replace(base.spec, kernels=base.spec.kernels | {name: kernel}, delays={name: delay})
-        return base.engine.variant(base.problem.variant(spec))
-
     def keep(trial: Trial) -> Candidate:
         owned = [k for part in trial.problem.prior.components if part.owner == name for k in (part.index, *part.shape)]
         values = {trial.problem.space.names[k]: trial.z[k] for k in owned}
@@ -91,7 +92,7 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
         return found[key]
 
     def tuned(kernel: Kernel, delay: int, start: dict[str, float]) -> Candidate:
-        return keep(Trial.tuned(engine_for(kernel, delay), base.noise_values | start, hold_noise=True))
+        return keep(Trial.tuned(_engine_for(base, name, kernel, delay), base.noise_values | start, hold_noise=True))
 
     def slide(candidate: Candidate) -> Candidate:
         """Move the delay for as long as that gains, by strides that shrink to one lag."""
@@ -103,7 +104,7 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
             tried.update(moves)
             seen = []
             for delay in dict.fromkeys(moves):
-                engine = engine_for(candidate.kernel, delay)
+                engine = _engine_for(base, name, candidate.kernel, delay)
                 z = np.array([(base.values | candidate.values)[label] for label in engine.problem.space.names])
                 seen.append(keep(Trial(engine, z, engine.evaluate(z).llf)))
             better = max([best, *seen], key=_evidence)
@@ -119,17 +120,47 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
             candidate = slide(candidate)
         best = max(best, candidate, key=_evidence)
     if given is None and direct:
-        # A second term may catch a resonance or a time scale that the first leaves.
-        for extra in "osc", "tc":
-            tuned(best.kernel + kernels.get(extra), best.delay, _as_first_term(best, name))
+        # A further term may catch a resonance or a time scale that the others leave.
+        for _ in range(_MOST_TERMS - 1):
+            extras = ["osc", "tc"] if len(best.kernel.parts) == 1 else ["osc"]
+            more = max((tuned(best.kernel + kernels.get(k), best.delay, _as_terms(best)) for k in extras), key=_evidence)
+            if more.evidence < best.evidence + 10:
+                break
+            best = more
     return sorted(found.values(), key=_evidence, reverse=True)
 
 
-def _as_first_term(candidate: Candidate, name: str) -> dict[str, float]:
-    term = f"{candidate.kernel.name}1"
-    return {
-        ".".join([label.rsplit(".", 1)[0], term, label.rsplit(".", 1)[1]]): z for label, z in candidate.values.items()
-    }
+def faint_tail(base: Trial, name: str, best: Candidate) -> Candidate:
+    """Return the best prior plus a slow tail, of the size to expect of one that the data cannot rule out.
+
+    Real responses often have one. It is too faint to be chosen, and bands without it miss the late lags and the gain.
+    """
+    length = base.spec.lags[name].stop - max(base.spec.lags[name].start, 0) - best.delay
+    kernel = best.kernel + kernels.DC(alpha=3 / length, delta=0.5 / length)
+    engine, values = _engine_for(base, name, kernel, best.delay), _as_terms(best)
+    known, names = base.values | values, engine.problem.space.names
+    sizes, heights = [], []
+    for size in np.arange(-math.log(base.problem.design.dof) - 6, 8, 1.5):
+        sizes.append(size)
+        heights.append(engine.glance(np.array([known.get(label, size) for label in names])).llf)
+        if heights[-1] < max(heights) - 3:
+            break
+    weights = np.exp(np.array(heights) - max(heights) + np.array(sizes) / 2)  # uniform in amplitude
+    size = math.log(np.average(np.exp(sizes), weights=weights))
+    return Candidate(kernel, best.delay, max(heights), values | {k: size for k in names if k not in known})
+
+
+def _engine_for(base: Trial, name: str, kernel: Kernel, delay: int) -> Engine:
+    spec = replace(base.spec, kernels=base.spec.kernels | {name: kernel}, delays={name: delay})
+    return base.engine.variant(base.problem.variant(spec))
+
+
+def _as_terms(candidate: Candidate) -> dict[str, float]:
+    """Return a candidate's values under the names that they have once another term is added."""
+    if len(candidate.kernel.parts) > 1:
+        return candidate.values
+    pieces = {tuple(label.rsplit(".", 1)): z for label, z in candidate.values.items()}
+    return {f"{stem}.{candidate.kernel.name}1.{hyper}": z for (stem, hyper), z in pieces.items()}
 
 
 def _evidence(candidate: Candidate) -> float:

@@ -5,6 +5,7 @@ gets its kernel and delay, and the noise is looked at once more. Evidence is com
 between models of the same rows and the same flat effects.
 """
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ from .residuals import drawn_innovations
 from .trials import Trial
 
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
-_TEMPER = 0.5  # rivals are weighed by this power of their evidence, since no kernel is exactly right
+_TAIL = 0.25  # the chance given to a tail too faint to see
+_TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 
 
 class Request(NamedTuple):
@@ -68,7 +70,7 @@ def opening(records: list[Record], request: Request) -> Specification:
     chosen = {name: request.kernels[name] or kernels.DC() for name in request.lags}
     if request.initial == "est":
         chosen[TRANSIENT] = request.kernels[TRANSIENT] or next(iter(chosen.values()))
-    lags = {name: window or windows.first_window(records) for name, window in request.lags.items()}
+    lags = {name: window or windows.first_window(records, request.initial) for name, window in request.lags.items()}
     coloured = request.auto_noise and np.count_nonzero(~np.isnan(records[0].output)) >= 15
     spec = Specification(
         lags, chosen, replace(request.noise, order=1) if coloured else request.noise, request.trend, request.initial
@@ -115,49 +117,49 @@ class _Chooser:
 
     def settle(self, trial: Trial) -> Trial:
         """Drop bad rows, refit the noise and widen the windows until nothing changes."""
-        request, regaps, seen = self.request, 3, {name: [lags] for name, lags in trial.spec.lags.items()}
-        noises = {trial.spec.noise}
+        request, regaps, noises = self.request, 3, {trial.spec.noise}
+        growing = [name for name, lags in request.lags.items() if lags is None]
         for _ in range(12):
-            spec, records = trial.spec, trial.problem.records
+            before, spec, records = trial, trial.spec, trial.problem.records
             if request.auto_noise and (cleaned := robust.without_outliers(trial)):
-                noise = replace(spec.noise, order=min(spec.noise.order, 1))
-                trial = Trial.of(assemble(cleaned, replace(spec, noise=noise)))
+                trial = Trial.of(assemble(cleaned, replace(spec, noise=replace(spec.noise, order=min(spec.noise.order, 1)))))
                 continue
-            changes: dict[str, Any] = {}
-            start = trial.values
             if regaps and (costs := robust.gap_costs(trial)):
-                changes["gap_costs"], regaps = costs, regaps - 1
+                regaps -= 1
+                with contextlib.suppress(TooFewRows):
+                    trial = trial.changed(gap_costs=costs)
             if request.auto_noise and (suggested := noise_choice.suggestion(trial))[0] not in noises:
-                changes["noise"], start = suggested[0], start | suggested[1]
                 noises.add(suggested[0])
-            automatic = [name for name in spec.lags if request.lags[name] is None]
-            errors = drawn_innovations(trial.posterior) if automatic else np.empty(0)
-            lags = spec.lags | {name: range(windows.wanted_lag(trial, errors, name) + 1) for name in automatic}
-            if lags != spec.lags:
-                settling = _settling(records, request, lags) | self._for_integrators(spec, lags)
-                changes |= {"lags": lags, "settling": settling}
-                start = {
-                    label: z
-                    for label, z in start.items()
-                    if label not in trial.problem.space.names[: trial.problem.noise_index.start]
-                }
-                seen = {name: [*past, lags[name]] for name, past in seen.items()}
-            if not changes:
+                trial = Trial.of(trial.problem.variant(replace(trial.spec, noise=suggested[0])), trial.values | suggested[1])
+            if growing:
+                trial, growing = self.widen(trial, growing)
+            if trial is before:
                 break
-            try:
-                trial = Trial.of(assemble(records, replace(spec, **changes)), start)
-            except TooFewRows:
-                break
-        if not trial.spec.integrated:
-            for name, past in seen.items():
-                if request.lags[name] is None:
-                    past = [lags for lags in dict.fromkeys(past) if lags[-1] <= trial.spec.lags[name][-1]]
-                    self.note("window", name, [(f"0..{lags[-1]}", np.nan, np.nan) for lags in past], len(past) - 1)
         return trial
 
-    @staticmethod
-    def _for_integrators(spec: Specification, lags: dict[str, range]) -> dict[str, int]:
-        return {name: lags[name][-1] for name in spec.integrated if name in spec.settling}
+    def widen(self, trial: Trial, names: list[str]) -> tuple[Trial, list[str]]:
+        """Try longer windows where they seem needed. Return the better trial, and the inputs that may grow again."""
+        spec, errors = trial.spec, drawn_innovations(trial.posterior)
+        lags = spec.lags | {name: range(windows.wanted_lag(trial, errors, name) + 1) for name in names}
+        if lags == spec.lags:
+            return trial, names
+        records, grown = trial.problem.records, [name for name in names if lags[name] != spec.lags[name]]
+        whole = [name for name in spec.lags if spec.initial == "nw" or name in set(spec.integrated) & set(spec.settling)]
+        settling = _settling(records, self.request, lags) | {name: lags[name][-1] for name in whole}
+        try:
+            problem = assemble(records, replace(spec, lags=lags, settling=settling))
+            short = trial if settling == spec.settling else trial.changed(settling=settling)
+        except TooFewRows:
+            return trial, []
+        kept = {label: z for label, z in trial.values.items() if label.rsplit(".", 1)[0] not in grown}
+        wider = Trial.of(problem, kept)
+        if wider.llf < short.llf - 1:  # the scan lost its way
+            wider = max(wider, Trial.tuned(wider.engine, trial.values), key=lambda each: each.llf)
+        # A longer window costs nothing in evidence, since the prior decays, so a tie goes to it once.
+        keep = wider.llf > short.llf - 1
+        options = [(" ".join(f"0..{each.spec.lags[k][-1]}" for k in grown), each.llf, each.llf) for each in (short, wider)]
+        self.note("window", " ".join(grown), options, keep)
+        return (wider if keep else trial), names if wider.llf > short.llf + 2 else [k for k in names if k not in grown]
 
     def integrators(self, trial: Trial) -> Trial:
         """Where a response has not died away by the longest window, try summing the input instead."""
@@ -185,7 +187,6 @@ class _Chooser:
             options = [("decays", plain.llf, plain.llf), ("integrates", summed.llf, summed.llf)]
             self.note("integrator", name, options, summed.llf > plain.llf)
             if summed.llf > plain.llf:
-                self.tried = [row for row in self.tried if (row["step"], row["input"]) != ("window", name)]
                 trial = self.settle(summed)
         return trial
 
@@ -208,9 +209,11 @@ class _Chooser:
                 settling[name] = early
         chosen, waits, start = dict(spec.kernels), {}, trial.values
         for name in names:
-            found = prior_choice.candidates(
-                prior_choice.alone(trial, name, settling), name, request.kernels[name], delays[name]
-            )
+            base = prior_choice.alone(trial, name, settling)
+            found = prior_choice.candidates(base, name, request.kernels[name], delays[name])
+            if request.kernels[name] is None and spec.lags[name].stop > found[0].delay + 8 and base.engine.direct:
+                tail = prior_choice.faint_tail(base, name, found[0])
+                self.rivals.append(Rival(name, tail.kernel, tail.delay, tail.values, _TAIL))
             chosen[name], waits[name], start = found[0].kernel, found[0].delay, start | found[0].values
             self.note("prior", name, [(f"{c.kernel!r}, delay {c.delay}", c.llf, c.evidence) for c in found])
             weights = np.exp(_TEMPER * np.array([c.evidence - found[0].evidence for c in found]))

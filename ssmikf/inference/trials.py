@@ -27,7 +27,7 @@ class Trial:
     @classmethod
     def tuned(cls, engine: Engine, start: dict[str, float], hold_noise: bool = False) -> "Trial":
         """Climb from the named values `start`, scanning first if they do not cover the prior."""
-        problem = engine.problem
+        problem, engine.coarse = engine.problem, True
         space, noise = problem.space, problem.noise_index
         lower, upper = space.lower.copy(), space.upper.copy()
         z = np.clip([start.get(name, np.nan) for name in space.names], lower, upper)

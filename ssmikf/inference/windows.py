@@ -9,14 +9,14 @@ from ..terms.specification import MAX_LAGS
 from .echoes import Echoes
 from .trials import Trial
 
-_FIRST = 60  # lags, for each step between outputs
+_FIRST = 100  # lags, for each step between outputs
 
 
-def first_window(records: list[Record]) -> range:
+def first_window(records: list[Record], initial: str = "auto") -> range:
     """Return the window that the search starts with."""
     record = max(records, key=len)
     spacing = min(len(record) / max(np.count_nonzero(~np.isnan(record.output)), 1), 20)
-    return range(min(int(_FIRST * round(spacing)), max(len(record) // 3, 1)) + 1)
+    return range(min(int(_FIRST * max(round(spacing / 2), 1)), max(len(record) // (3 if initial == "nw" else 2), 1)) + 1)
 
 
 def longest_lag(trial: Trial, name: str) -> int:
@@ -40,12 +40,16 @@ def wanted_lag(trial: Trial, errors: Array, name: str) -> int:
     problem, last, limit = trial.problem, trial.spec.lags[name][-1], longest_lag(trial, name)
     if last >= limit:
         return last
-    wanted = int(1.5 * Echoes(problem, errors, name).reach(limit))
+    echoes = Echoes(problem, errors, name)
+    # Look close by first: a model that is wrong in other ways leaves faint echoes at every lag.
+    wanted = int(1.5 * (echoes.reach(min(4 * last, limit)) or echoes.reach(limit, faintest=1e-12)))
+    if wanted > 4 * last and (farther := echoes.reach(limit, faintest=1e-30)):
+        wanted = max(wanted, int(1.5 * farther))
     mean, sd = trial.taps(name)
     block = next(k for k, block in enumerate(problem.prior.blocks) if block.input == name)
     prior = covariance.variances(problem.prior.chains(trial.z)[block])
     left, late = (prior[-1] / prior.max()) ** 0.5, slice(-(len(mean) // 4 + 1), None)
-    if np.abs(mean / sd).max() > 3 and left > 0.005:
+    if np.abs(mean / sd).max() > 3 and left > 0.01:
         if left < 0.3:  # the prior is decaying, and has not finished
             wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
         elif np.mean((mean / sd)[late] ** 2) > 2 or ending(trial, name)[1] > 2.5:

@@ -62,10 +62,19 @@ def repeated(part: Array, steps: int) -> Array:
     return part[:steps] if len(part) >= steps else part[np.minimum(np.arange(steps), len(part) - 1)]
 
 
+def ended(chain: Chain, length: int) -> Chain:
+    """Make a chain's output zero after its end, if that comes before `length`."""
+    if chain.length >= length:
+        return chain
+    return chain._replace(output=np.vstack([repeated(chain.output, chain.length), np.zeros(chain.states)]))
+
+
 def add(chains: Sequence[Chain]) -> Chain:
-    """Return the sum of independent chains of one length."""
+    """Return the sum of independent chains. One that is shorter than the others ends in zeros."""
     if len(chains) == 1:
         return chains[0]
+    length = max(chain.length for chain in chains)
+    chains = [ended(chain, length) for chain in chains]
     edges = np.cumsum([0] + [chain.states for chain in chains])
     dtype = np.result_type(*(chain.output for chain in chains))
 
@@ -81,7 +90,7 @@ def add(chains: Sequence[Chain]) -> Chain:
         diagonal([chain.noise for chain in chains]),
         diagonal([chain.initial[None] for chain in chains])[0],
         np.concatenate([repeated(chain.output, steps) for chain in chains], axis=1),
-        chains[0].length,
+        length,
     )
 
 

@@ -29,9 +29,9 @@ class Lagged:
     def add_transients(self, record: Record, start: int, pads: Pads, variances: dict[str, float]) -> None:
         """Add the transients of a record that lies at `start`.
 
-        Each is a response to a pulse just outside the known input. Those of one pulse and window add up.
+        Each is a response to a pulse just outside the known input. Those that start together add up.
         """
-        transients: dict[tuple[int, range], list[Source]] = {}
+        transients: dict[tuple[int, int], tuple[range, list[Source]]] = {}
         for block, span in zip(self.blocks, self.spans):
             if block.input is None or pads[block.input] is not None:
                 continue
@@ -41,13 +41,14 @@ class Lagged:
             reached = pulse + span.first < len(record) if leads else pulse + span.last >= first_row
             if reached and (self.spec.initial == "auto" or (leads and self.spec.initial == "est")):
                 tied = [Source(source.component, variances[block.input]) for source in block.sources]
-                transients.setdefault((pulse, span.lags), []).extend(tied)
+                lags, sources = transients.get((pulse, span.lags[0]), (span.lags, []))
+                transients[pulse, span.lags[0]] = max(lags, span.lags, key=len), sources + tied
         longest = max(lags[-1] for lags in self.spec.lags.values())
         if self.spec.initial == "est" and longest > 0:
             self._own = self._own or self._sources(TRANSIENT, TRANSIENT, longest, pulse=True)
             first = max(0, *(track.start for track in record.inputs.values()))
-            transients[first - 1, range(1, longest + 1)] = self._own
-        for (pulse, lags), sources in transients.items():
+            transients[first - 1, 1] = range(1, longest + 1), self._own
+        for (pulse, _), (lags, sources) in transients.items():
             self.spans.append(Span(Track(np.ones(1), start + pulse), lags))
             self.blocks.append(Block(None, sources))
 
