@@ -10,8 +10,9 @@ try:
     from .models.cross_check import cross_check
     from .models.fir import FIR
     from .models.fir_results import FIRResults
+    from .models.outputs import MultiFIR, MultiFIRResults
 finally:
     if _collecting:
         gc.enable()
 
-__all__ = ["FIR", "FIRResults", "cross_check", "databank", "kernels"]
+__all__ = ["FIR", "FIRResults", "MultiFIR", "MultiFIRResults", "cross_check", "databank", "kernels"]

@@ -27,3 +27,11 @@ def test_a_room_response_is_recovered_from_speech(data_folder):
     heard += heard.std() * 10**-1.5 * np.random.default_rng(0).standard_normal(len(heard))
     res = ssmikf.FIR(heard, speech, len(room) - 1, kernel="dc", noise="white", initial="pw").fit()
     assert np.linalg.norm(res.impulse_responses(len(room) - 1) - room) < 0.015 * np.linalg.norm(room)
+
+
+def test_groundwater_heads_are_predicted_from_the_files_as_they_load(read):
+    head, rain, evap = (
+        read(f"groundwater_{k}", index_col="date", parse_dates=True)[k] for k in ("head", "rain", "evap")
+    )
+    res, later = ssmikf.FIR(head[:"2004"], [rain, evap]).fit(), head["2005":]
+    assert ssmikf.databank.fit(later, res.forecast(later.index[-1])[later.index]) >= 69.4

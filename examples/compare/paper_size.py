@@ -46,6 +46,12 @@ def ours(u, y, lags=LAGS, **options):
     return ssmikf.FIR(y, u, lags - 1, **options).fit().get_impulse_response(conditional=True).estimate.values[0]
 
 
+def automatic(u, y):
+    res = ssmikf.FIR(y, u).fit()
+    res.get_impulse_response()
+    return res.impulse_responses(LAGS - 1)
+
+
 def dense_numpy(u, y):
     """The same fit from the n by n kernel matrix: Z'Z formed once, analytic gradient, one L-BFGS-B descent."""
     phi, y = sliding_window_view(u, LAGS)[:, ::-1].copy(), y[LAGS - 1 :]
@@ -115,10 +121,11 @@ def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     threadpool_limits(1)
     print(machine())
-    ours(*simulate(0)[:2])  # compile
+    ours(*simulate(0)[:2]), automatic(*simulate(0)[:2])  # compile
     methods = {
         "ssmikf": lambda u, y: seconds(lambda: ours(u, y), 0.3),
         "ssmikf, constant and transient": lambda u, y: seconds(lambda: ours(u, y, initial="auto", trend="c"), 0.3),
+        "ssmikf, all automatic": lambda u, y: seconds(lambda: automatic(u, y), 0.3),
         "dense NumPy": lambda u, y: seconds(lambda: dense_numpy(u, y)[0], 0.3),
         "NumPy written for TC alone": lambda u, y: seconds(lambda: tc_by_hand(u, y)[0], 0.3),
         'engine="statsmodels"': lambda u, y: seconds(lambda: ours(u, y, engine="statsmodels"), 0.3),

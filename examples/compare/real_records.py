@@ -45,7 +45,9 @@ def records(folder):
 
 def least_squares(y, u, split, autoregressive):
     """Return the simulation of the ARX or FIR model with the lowest BIC. y may have gaps if it is a FIR."""
-    most = min(split // (4 * u.shape[1]), np.isfinite(y[:split]).sum() // (2 * u.shape[1]), 40 if autoregressive else 400)
+    most = min(
+        split // (4 * u.shape[1]), np.isfinite(y[:split]).sum() // (2 * u.shape[1]), 40 if autoregressive else 400
+    )
     u = u - u[:split].mean(axis=0)
     shifted = np.stack([np.roll(u, k, axis=0) for k in range(most + 1)], axis=1)
     past = np.stack([np.roll(y, k) for k in range(1, 13)], axis=1)
@@ -101,12 +103,16 @@ def plot(pictures, path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(17, 2.3 * ((len(pictures) + 1) // 2)), layout="constrained")
-    for (left, right), (name, res, y, split, guess) in zip(figure.subplots((len(pictures) + 1) // 2, 4).reshape(-1, 2), pictures):
+    for (left, right), (name, res, y, split, guess) in zip(
+        figure.subplots((len(pictures) + 1) // 2, 4).reshape(-1, 2), pictures
+    ):
         for _, band in res.get_impulse_response().groupby("input"):
             band = band.squeeze("input")
             left.plot(band.lag, band.estimate, linewidth=1)
             left.fill_between(band.lag, band.lower, band.upper, alpha=0.3)
-        left.set_title(f"{name}: " + "; ".join(res.selection.query("chosen and step != 'window'").candidate)[:50], fontsize=8)
+        left.set_title(
+            f"{name}: " + "; ".join(res.selection.query("chosen and step != 'window'").candidate)[:50], fontsize=8
+        )
         right.plot(y, ".", markersize=1.5, color="0.4")
         right.plot(np.arange(split, len(y)), guess, linewidth=1, color="C3")
     figure.savefig(path, dpi=100)

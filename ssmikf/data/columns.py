@@ -36,6 +36,11 @@ def as_columns(data: Any, stem: str) -> list[Column]:
     return columns
 
 
+def count_columns(data: Any) -> int:
+    """Return how many series `data` holds, without reading them."""
+    return len(_split(data, "y"))
+
+
 def match_names(columns: list[Column], names: list[str], what: str) -> list[Column]:
     """Put new columns in the order of a model's `names`: by name, or by position if they have none."""
     found = {column.name: column for column in columns if column.named}

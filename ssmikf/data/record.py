@@ -85,6 +85,26 @@ class Record:
     def __len__(self) -> int:
         return len(self.output)
 
+    def since(self, first: int, history: int) -> "Record":
+        """Return the record from row `first` on, with so many earlier rows of its inputs."""
+
+        def cut(tracks: dict[str, Track]) -> dict[str, Track]:
+            lows = {name: min(max(track.start, first - history), track.stop - 1) for name, track in tracks.items()}
+            return {name: Track(tracks[name].window(low, tracks[name].stop), low - first) for name, low in lows.items()}
+
+        given = None if self.given is None else self.given[self.given.searchsorted(first) :] - first
+        return Record(
+            self.name,
+            self.output[first:],
+            cut(self.inputs),
+            cut(self.exog),
+            self.timeline and self.timeline.shifted(first),
+            given,
+            self.epoch + first,
+            self.outliers[self.outliers.searchsorted(first) :] - first,
+            forgotten=self.forgotten + first,
+        )
+
     def after(self, other: "Record") -> "Record":
         """Return this record with its trend's clock set by another's, where labels allow."""
         mine, theirs = self.timeline, other.timeline
@@ -205,6 +225,29 @@ def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = N
 
     inputs, exog = merge(record.inputs, inputs, "u", "inputs"), merge(record.exog, exog, "x", "exog")
     return replace(record, output=output, inputs=inputs, exog=exog, given=given)
+
+
+def spliced(record: Record, pieces: list[Record]) -> Record:
+    """Return a record carried on by pieces that `Record.since` and `continued` made from it, in order."""
+
+    def join(tracks: list[Track]) -> Track:
+        stop = max(piece.forgotten + track.stop for piece, track in zip(pieces, tracks[1:]))
+        out = Track(tracks[0].window(tracks[0].start, max(stop, tracks[0].stop), np.nan).copy(), tracks[0].start)
+        for piece, track in zip(pieces, tracks[1:]):
+            out.window(piece.forgotten + track.start, piece.forgotten + track.stop)[:] = track.values
+        return out
+
+    everything, given = [record, *pieces], None
+    if any(each.given is not None for each in everything):
+        rows = [each.forgotten + (np.arange(len(each)) if each.given is None else each.given) for each in everything]
+        given = np.unique(np.concatenate(rows))
+    return replace(
+        record,
+        output=join([Track(each.output) for each in everything]).values,
+        inputs={name: join([each.inputs[name] for each in everything]) for name in record.inputs},
+        exog={name: join([each.exog[name] for each in everything]) for name in record.exog},
+        given=given,
+    )
 
 
 def _one_output(endog: Any) -> Column:

@@ -32,7 +32,9 @@ class Dense(Engine):
                 weight = np.exp(z[part.index])
                 if tied is not None:
                     weight *= tied * np.average(np.arange(1, part.length + 1), weights=np.diag(matrix))
-                total = total + weight * np.pad(matrix, (part.delay, len(span.lags) - part.delay - part.length)) / np.trace(matrix)
+                total = total + weight * np.pad(
+                    matrix, (part.delay, len(span.lags) - part.delay - part.length)
+                ) / np.trace(matrix)
             blocks.append(total)
         return linalg.block_diag(*blocks)
 

@@ -71,6 +71,7 @@ class Moments:
             if order and rows[-1] - rows[0] >= len(rows):
                 regular[order:] = rows[order:] - rows[:-order] == order
             plain = rows[regular] if order else rows
+            self.regular = len(plain)
             self.patterns.append(_Pattern.of(spans, plain[plain.searchsorted(since or 0) :], 0, order, 1.0, np.asarray))
             if order:
                 # The p rows before an irregular one fix the noise's state, so the filter needs no others.
@@ -124,7 +125,10 @@ class Moments:
         curvature = np.einsum("it,jt->ij", moves, moves)
         if self.patterns:
             taps = np.array([self.noise.polynomial(nudged(z, k)).imag / STEP for k in range(len(z))])
-            curvature += taps @ traces[-1] @ taps.T
+            if self.holes:  # the products hold the holes' stand-in values, so take what the model expects
+                curvature += self.regular * taps[:, 1:] @ self.noise.chain(z).initial @ taps[:, 1:].T
+            else:
+                curvature += taps @ traces[-1] @ taps.T
         return slopes, curvature
 
     def _filter(self, z: Array) -> tuple[Array, float]:

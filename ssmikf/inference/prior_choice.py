@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
     @property
     def evidence(self) -> float:
         """The llf less the cost of the hyperparameters, of the search for a frequency, and of a delay."""
-        costs = _PER_PARAMETER * (len(self.values) + sum(label.endswith(".omega") for label in self.values))
+        costs = _PER_PARAMETER * (len(self.values) + 2 * sum(label.endswith(".omega") for label in self.values))
         costs -= _FAVOUR * (self.kernel.parts[0].name == "ssmis2")
         return self.llf - costs - (_PER_DELAY + math.log(self.delay) if self.delay > 1 else 0.0)
 
@@ -123,7 +123,9 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
         # A further term may catch a resonance or a time scale that the others leave.
         for _ in range(_MOST_TERMS - 1):
             extras = ["osc", "tc"] if len(best.kernel.parts) == 1 else ["osc"]
-            more = max((tuned(best.kernel + kernels.get(k), best.delay, _as_terms(best)) for k in extras), key=_evidence)
+            more = max(
+                (tuned(best.kernel + kernels.get(k), best.delay, _as_terms(best)) for k in extras), key=_evidence
+            )
             if more.evidence < best.evidence + 10:
                 break
             best = more
@@ -136,7 +138,7 @@ def faint_tail(base: Trial, name: str, best: Candidate) -> Candidate:
     Real responses often have one. It is too faint to be chosen, and bands without it miss the late lags and the gain.
     """
     length = base.spec.lags[name].stop - max(base.spec.lags[name].start, 0) - best.delay
-    kernel = best.kernel + kernels.DC(alpha=3 / length, delta=0.5 / length)
+    kernel = best.kernel + kernels.OscRest(alpha=5 / length, gamma=5.0, omega=0.1 / length)  # t exp(-5 t / n)
     engine, values = _engine_for(base, name, kernel, best.delay), _as_terms(best)
     known, names = base.values | values, engine.problem.space.names
     sizes, heights = [], []

@@ -24,7 +24,7 @@ from .residuals import drawn_innovations
 from .trials import Trial
 
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
-_TAIL = 0.25  # the chance given to a tail too faint to see
+_TAIL = 0.6  # the chance given to a tail too faint to see
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 
 
@@ -120,9 +120,11 @@ class _Chooser:
         request, regaps, noises = self.request, 3, {trial.spec.noise}
         growing = [name for name, lags in request.lags.items() if lags is None]
         for _ in range(12):
-            before, spec, records = trial, trial.spec, trial.problem.records
+            before, spec = trial, trial.spec
             if request.auto_noise and (cleaned := robust.without_outliers(trial)):
-                trial = Trial.of(assemble(cleaned, replace(spec, noise=replace(spec.noise, order=min(spec.noise.order, 1)))))
+                trial = Trial.of(
+                    assemble(cleaned, replace(spec, noise=replace(spec.noise, order=min(spec.noise.order, 1))))
+                )
                 continue
             if regaps and (costs := robust.gap_costs(trial)):
                 regaps -= 1
@@ -130,7 +132,9 @@ class _Chooser:
                     trial = trial.changed(gap_costs=costs)
             if request.auto_noise and (suggested := noise_choice.suggestion(trial))[0] not in noises:
                 noises.add(suggested[0])
-                trial = Trial.of(trial.problem.variant(replace(trial.spec, noise=suggested[0])), trial.values | suggested[1])
+                trial = Trial.of(
+                    trial.problem.variant(replace(trial.spec, noise=suggested[0])), trial.values | suggested[1]
+                )
             if growing:
                 trial, growing = self.widen(trial, growing)
             if trial is before:
@@ -144,7 +148,9 @@ class _Chooser:
         if lags == spec.lags:
             return trial, names
         records, grown = trial.problem.records, [name for name in names if lags[name] != spec.lags[name]]
-        whole = [name for name in spec.lags if spec.initial == "nw" or name in set(spec.integrated) & set(spec.settling)]
+        whole = [
+            name for name in spec.lags if spec.initial == "nw" or name in set(spec.integrated) & set(spec.settling)
+        ]
         settling = _settling(records, self.request, lags) | {name: lags[name][-1] for name in whole}
         try:
             problem = assemble(records, replace(spec, lags=lags, settling=settling))
@@ -157,18 +163,19 @@ class _Chooser:
             wider = max(wider, Trial.tuned(wider.engine, trial.values), key=lambda each: each.llf)
         # A longer window costs nothing in evidence, since the prior decays, so a tie goes to it once.
         keep = wider.llf > short.llf - 1
-        options = [(" ".join(f"0..{each.spec.lags[k][-1]}" for k in grown), each.llf, each.llf) for each in (short, wider)]
+        options = [
+            (" ".join(f"0..{each.spec.lags[k][-1]}" for k in grown), each.llf, each.llf) for each in (short, wider)
+        ]
         self.note("window", " ".join(grown), options, keep)
         return (wider if keep else trial), names if wider.llf > short.llf + 2 else [k for k in names if k not in grown]
 
     def integrators(self, trial: Trial) -> Trial:
-        """Where a response has not died away by the longest window, try summing the input instead."""
+        """Where a response may never die away, try summing the input instead."""
         records = trial.problem.records
         for name in trial.spec.lags:
             if self.request.lags[name] is not None or self.request.initial != "auto" or len(records) > 1:
                 continue
-            share, clearness = windows.ending(trial, name)
-            if share < 0.15 or clearness < 3 or len(trial.spec.lags[name]) < 8:
+            if not windows.may_integrate(trial, name):
                 continue
             pad, first = trial.problem.pads[0][name], windows.first_window(records)
             lags = trial.spec.lags | {name: first[: len(first) // 2]}

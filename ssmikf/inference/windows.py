@@ -16,7 +16,9 @@ def first_window(records: list[Record], initial: str = "auto") -> range:
     """Return the window that the search starts with."""
     record = max(records, key=len)
     spacing = min(len(record) / max(np.count_nonzero(~np.isnan(record.output)), 1), 20)
-    return range(min(int(_FIRST * max(round(spacing / 2), 1)), max(len(record) // (3 if initial == "nw" else 2), 1)) + 1)
+    return range(
+        min(int(_FIRST * max(round(spacing / 2), 1)), max(len(record) // (3 if initial == "nw" else 2), 1)) + 1
+    )
 
 
 def longest_lag(trial: Trial, name: str) -> int:
@@ -33,6 +35,17 @@ def ending(trial: Trial, name: str) -> tuple[float, float]:
     late, mean = taps[-(len(taps) // 4 + 1) :], trial.posterior.mean
     total, sd = abs(mean[late].sum()), trial.posterior.variance_of(lambda theta: theta[late].sum(axis=0)[None]) ** 0.5
     return total / len(late) / (np.abs(mean[taps]).max() + 1e-300), total / (sd.item() + 1e-300)
+
+
+def may_integrate(trial: Trial, name: str) -> bool:
+    """Return whether a response is still there at the window's end, or lasts long beside noise that wanders."""
+    if len(trial.spec.lags[name]) < 8:
+        return False
+    share, clearness = ending(trial, name)
+    noise, (mean, sd) = trial.spec.noise, trial.taps(name)
+    roots = np.roots(noise.polynomial(trial.z[trial.problem.noise_index]))
+    lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
+    return (share > 0.15 and clearness > 3) or (lasting and (noise.wanders or np.abs(roots).max(initial=0) > 0.97))
 
 
 def wanted_lag(trial: Trial, errors: Array, name: str) -> int:

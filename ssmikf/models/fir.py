@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from .. import kernels
+from ..data.columns import count_columns
 from ..data.record import Record, align
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
@@ -27,7 +28,9 @@ from ..terms.scaling import warn_of_twins
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
 from .base import EngineModel
 from .fir_results import FIRResults
+from .outputs import MultiFIR
 from .results import Estimate
+from .streamed import Streamed
 
 
 class _Aligned(list[Record]):
@@ -41,8 +44,8 @@ class FIR(EngineModel):
 
     Parameters
     ----------
-    endog : array_like, Series or DataArray
-        The output. Rows with NaN are skipped.
+    endog : array_like, Series, DataFrame or DataArray
+        The output. Rows with NaN are skipped. Several columns give a `MultiFIR`.
     inputs : array_like, Series, DataFrame, DataArray, Dataset, or a dict or list of series
         Labelled inputs are aligned with `endog` by label, and may start earlier and end later.
     lags : int, range, dict or "auto"
@@ -68,6 +71,8 @@ class FIR(EngineModel):
     noise_variance : "profile", "ls" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
         estimator, taken from a least-squares FIR or given.
+    correlated : bool
+        With several outputs, let their responses share shapes, and their noises be correlated.
 
     Examples
     --------
@@ -78,6 +83,13 @@ class FIR(EngineModel):
     >>> round(res.get_gain().estimate.item(), 1)
     1.0
     """
+
+    _stream = Streamed
+
+    def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
+        if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
+            return super().__new__(cls)
+        return MultiFIR(partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), endog, correlated)
 
     def __init__(
         self,
@@ -94,6 +106,7 @@ class FIR(EngineModel):
         family: str = "gaussian",
         engine: str = "auto",
         noise_variance: str | float = "profile",
+        correlated: bool = False,
     ) -> None:
         records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog)]
         names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.record import Record, align, continued
+from ..engines import stream
 from ..engines.choose import make_engine
+from ..engines.information import Information
 from ..inference.ascent import Summit
 from ..inference.checks import Finding, examine
 from ..inference.components import components
@@ -286,6 +288,8 @@ class FIRResults(ResponseResults):
     ) -> "FIRResults":
         """Add later rows to the sample, and update the response with them.
 
+        On a long record with white or AR noise, the cost does not grow with the history.
+
         Parameters
         ----------
         endog, inputs, exog : array_like
@@ -298,13 +302,35 @@ class FIRResults(ResponseResults):
         -------
         FIRResults
         """
+        latest = None if refit else self._streamed(endog, inputs, exog)
+        if latest is not None:
+            return self.model._stream(self, ((), latest._record), latest)
+        return self._grown(self._longer(endog, inputs, exog), (fit_kwargs or {}) if refit else None)
+
+    def _grown(self, record: Record, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
+        """Return results in which `record` has taken the place of this one's."""
         fitted, own = self._estimate.problem, self.model._problem
         kept = len(fitted.records) - self._continues
-        records = [*fitted.records[:kept], self._longer(endog, inputs, exog)]
-        problem = assemble(records, own.spec, own.scaling, fitted.pads[:kept] + own.pads[-1:])
-        values = dict(zip(own.space.names, self._estimate.z))
-        model = self.model._derive(self.model._reweighted(problem, values))
-        return self._refit(model, self._params, (fit_kwargs or {}) if refit else None)
+        problem = assemble(
+            [*fitted.records[:kept], record], fitted.spec, own.scaling, fitted.pads[:kept] + own.pads[-1:]
+        )
+        model = self.model._derive(self.model._reweighted(problem, dict(zip(own.space.names, self._estimate.z))))
+        return self._refit(model, self._params, fit_kwargs)
+
+    def _streamed(self, endog: Any, inputs: Any, exog: Any) -> "FIRResults | None":
+        """Return results that hold the updated statistics and the end of the record, where that is possible."""
+        engine = self._estimate.engine
+        tail = None if self._kept else stream.recent(engine)
+        if tail is None:
+            return None
+        longer = continued(tail, inputs, exog, 0, endog)
+        _require_future(longer, engine.problem, len(tail), len(longer))
+        if any(np.isnan(track.values).any() for track in longer.inputs.values()):
+            return None
+        engine = stream.extended(cast(Information, engine), tail, longer)
+        model = self.model._derive(engine.problem)
+        model._engine = engine
+        return self._refit(model, self._params, None)
 
     def extend(self, endog: Any, inputs: Any = None, exog: Any = None) -> "FIRResults":
         """Return results for later rows alone. The response is kept; the history carries over.

@@ -26,3 +26,8 @@ def refusing(why: str, *names: str) -> Callable[[Class], Class]:
         return cls
 
     return decorate
+
+
+def refusing_the_rest(parent: type, why: str) -> Callable[[Class], Class]:
+    """Make every public member of `parent` that a class does not define raise."""
+    return lambda cls: refusing(why, *(name for name in dir(parent) if name[0] != "_" and name not in vars(cls)))(cls)

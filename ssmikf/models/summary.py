@@ -14,7 +14,7 @@ from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 from ..terms.problem import Problem
 
 
-class _TextSummary(Summary):
+class TextSummary(Summary):
     """A summary in which column names stay text when it is shown as a page."""
 
     def as_html(self) -> str:
@@ -56,7 +56,7 @@ def summarize(results: Any, alpha: float, title: str) -> Summary:
         "Noise sd": f"{results.scale**0.5:.4g}",
         "Past input": _past(problem),
     }
-    summary = _TextSummary()
+    summary = TextSummary()
     summary.tables.append(_pairs(left, right, title))
 
     estimates = [*_rows(results.get_gain(alpha), "gain of "), *_rows(results.get_effects(alpha), "")]

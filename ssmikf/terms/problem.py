@@ -41,6 +41,7 @@ class Problem:
     records: list[Record]
     pads: list[Pads]
     left_out: dict[str, int]
+    origin: "Problem | None" = None  # what it was streamed from, whose prior it keeps
 
     @cached_property
     def space(self) -> Space:
@@ -80,6 +81,8 @@ class Problem:
 
     def variant(self, spec: Specification) -> "Problem":
         """Return the same rows and columns under other kernels, delays or stationary noise."""
+        if self.origin:
+            return replace(self, prior=self.origin.variant(spec).prior, spec=spec)
         tracks = {block.input: span.track for block, span in zip(self.prior.blocks, self.design.spans) if block.input}
         terms = _lagged(self.records, spec, self.scaling, self.pads, self.design.starts.tolist(), tracks)
         return replace(self, prior=Prior(terms.components, terms.blocks), noise=spec.noise, spec=spec)

@@ -1,0 +1,49 @@
+"""Adding rows to the information engine's statistics without reading the history again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.record import Record, Track
+from ..terms.design import Span
+from ..terms.problem import Problem, assemble
+from .base import Engine
+from .information import Information
+from .moments import Moments
+
+_LONG = 2000  # rows; a shorter history is as quick to read again
+
+
+def recent(engine: Engine) -> Record | None:
+    """Return the end of the record that later rows depend on, or None if this engine cannot stream."""
+    problem = engine.problem
+    spec, record, order = problem.spec, problem.records[-1], max(problem.noise.order, 1)
+    reach = max(lags[-1] for lags in spec.lags.values()) + 1
+    plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
+    if not (plain and type(engine) is Information and len(problem.records) == 1):
+        return None
+    rows = problem.design.rows[-500:]
+    runs = np.flatnonzero(rows[order - 1 :] - rows[: max(len(rows) - order + 1, 0)] == order - 1)
+    if not len(runs) or min(lags.start for lags in spec.lags.values()) < 0 or record.forgotten + len(record) < _LONG:
+        return None
+    tail = record.since(int(rows[runs[-1]]), reach)
+    known = all(track.start <= -reach and not np.isnan(track.values).any() for track in tail.inputs.values())
+    return tail if known else None
+
+
+def extended(engine: Information, tail: Record, longer: Record) -> Information:
+    """Return the engine once `tail`, from `recent`, has become `longer`. Its problem holds that record alone."""
+    old = engine.problem
+    fresh = assemble([longer], replace(old.spec, settling={}), old.scaling, old.pads).design
+    responses = len(fresh.spans) - fresh.flat
+    # The transients keep their columns, though no new row reaches them.
+    faded = [
+        Span(Track(np.ones(1), -span.last - 200), span.lags)
+        for span in old.design.spans[responses : len(old.prior.blocks)]
+    ]
+    forgotten = old.design.forgotten + len(old.design.rows) - int(fresh.rows.searchsorted(len(tail)))
+    design = replace(fresh, spans=[*fresh.spans[:responses], *faded, *fresh.spans[responses:]], forgotten=forgotten)
+    problem: Problem = replace(old, design=design, records=[longer], origin=old.origin or old)
+    return Information(
+        problem, engine.noise_variance, engine.moments.joined(Moments(design, old.noise, since=len(tail)))
+    )
