@@ -25,16 +25,18 @@ def ours():
     return ssmikf.FIR(earlier, [rain, evap]).fit().forecast(later.index[-1])
 
 
-def theirs():
+def theirs(noise):
     model = pastas.Model(earlier)
-    model.add_stressmodel(pastas.RechargeModel(rain, evap, pastas.Gamma(), name="recharge"))
+    pastas.RechargeModel(model, rain, evap, pastas.Gamma(), name="recharge")
+    if noise:
+        pastas.ArNoiseModel(model)
     model.solve(report=False)
     return model.simulate(tmax=later.index[-1])
 
 
 pastas.set_log_level("ERROR")
 print(machine())
-for name, method in ("ssmikf", ours), ("Pastas", theirs):
+for name, method in ("ssmikf", ours), ("Pastas", lambda: theirs(False)), ("Pastas, AR noise", lambda: theirs(True)):
     method()  # compile
     time, heads = seconds(method)
     print(f"{name}: fit {ssmikf.databank.fit(later, heads[later.index]):.1f}% in {time:.1f} s")

@@ -32,5 +32,5 @@ for rows in 10**4, 10**5, 10**6:
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in kilobytes
     update = seconds(lambda: res.append(y[-10:], u[-10:]).forecast(1, inputs=0.0))[0]  # noqa: B023
     print(
-        f"{rows:9,} rows: {time:4.1f} s, {megabytes:4.0f} MB, error {error:.2%}; ten more and a forecast {1e3 * update:.0f} ms"
+        f"{rows:9,} rows: {time:4.1f} s, {megabytes:4.0f} MB, error {error:.2%}; an update takes {1e3 * update:.0f} ms"
     )

@@ -21,14 +21,19 @@ from .score import Linearized
 _EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
 
 
+def _needed(chain: Chain, gram: Array, start: int, negligible: float | None) -> int:
+    """Return how many of a block's first lags matter."""
+    if negligible is None or 0 < negligible * chain.output[0, 0] ** 2 < 1e-3 * chain.output[-1, 0] ** 2:
+        return chain.length  # the envelope has hardly fallen, so it is not worth a look
+    return _alive(covariance.variances(chain), gram, start, negligible)
+
+
 class _System:
     """M, factored. Where `negligible` is given, each block stops where its prior has died away."""
 
     def __init__(self, problem: Problem, gram: Array, chains: list[Chain], negligible: float | None) -> None:
         starts = [columns.start for columns in problem.design.columns]
-        lengths, energy = [chain.length for chain in chains], gram.diagonal().copy()
-        if negligible is not None:
-            lengths = [_alive(covariance.variances(c), energy, start, negligible) for c, start in zip(chains, starts)]
+        lengths = [_needed(chain, gram, start, negligible) for chain, start in zip(chains, starts)]
         self.factors = [Factor.of(chain.head(length)) for chain, length in zip(chains, lengths)]
         self.blocks, self.random = slices(lengths), sum(lengths)
         self.kept = None
@@ -118,10 +123,10 @@ class Information(AnalyticEngine):
 
 
 @compiled
-def _alive(variances: Array, energy: Array, start: int, negligible: float) -> int:
+def _alive(variances: Array, gram: Array, start: int, negligible: float) -> int:
     tail = 0.0
     for t in range(len(variances) - 1, 0, -1):
-        tail += variances[t] * energy[start + t]
+        tail += variances[t] * gram[start + t, start + t]
         if tail > negligible:
             return t + 1
     return 1

@@ -115,7 +115,13 @@ class Anchored(Engine):
     @cached_property
     def probes(self) -> Probes:
         """The same random numbers at every anchor, so that the search sees a smooth function."""
-        return self.system.probe(seeded(0), int(np.clip(40_000 // self.problem.design.size, 1, 16)))
+        size, rng = self.problem.design.size, seeded(0)
+        batches = [self.system.probe(rng, int(np.clip(40_000 // size, 1, 16)))]
+        # A poor surrogate makes noisy probes, and on a small problem more are cheap.
+        wanted = min(batches[0].spreads.mean() / 4, 400_000 / size, 128) // len(batches[0].spreads)
+        if wanted >= 4:
+            batches += [self.system.probe(rng, len(batches[0].spreads)) for _ in range(int(wanted) - 1)]
+        return Probes(*map(np.concatenate, zip(*batches)))
 
     @cached_property
     def exact(self) -> Probed:

@@ -8,7 +8,7 @@ and all rows under other noise, go through the noise's Kalman filter.
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -131,8 +131,8 @@ class Moments:
                 curvature += taps @ traces[-1] @ taps.T
         return slopes, curvature
 
-    def _filter(self, z: Array) -> tuple[Array, float]:
-        logdet = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0
+    def _filter(self, z: Array) -> tuple[Array, Any]:
+        logdet: Any = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0
         if len(self.rows) == 0:
             return self.rows, logdet
         rows, logs = whiten(self.noise.along(z, self.gaps), self.rows)

@@ -36,7 +36,7 @@ def ascend(
 ) -> Summit:
     """Climb until a step promises less than `tolerance`. Equal bounds fix a coordinate."""
     z = np.minimum(np.maximum(start, lower), upper)
-    here, radius = differentiate(z), 2.0
+    here, radius, trusted = differentiate(z), 2.0, False
     secant: tuple[Array, Array] | None = None
     for steps in range(maxiter):
         tick()
@@ -44,7 +44,7 @@ def ascend(
         if secant:
             _correct(curvature, *secant)
         trial, promised, stride = _propose(z, here.gradient, curvature, lower, upper, radius)
-        if promised < tolerance and stride < 0.15:
+        if promised < tolerance * (10 if trusted else 1) and stride < 0.15:
             return Summit(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30:
             return Summit(z, here.llf, steps, True)
@@ -55,6 +55,7 @@ def ascend(
             continue
         gained = there.llf - here.llf
         secant = trial - z, here.gradient - there.gradient
+        trusted = abs(gained - promised) < 0.3 * promised  # the quadratic model has just proved right
         if gained < 0.1 * promised:
             radius = stride / 3
         elif gained > 0.6 * promised:

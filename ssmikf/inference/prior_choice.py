@@ -19,7 +19,7 @@ from ..terms.specification import TRANSIENT
 from .trials import Trial
 
 _KERNELS = "ssmis2", "dc", "tc", "ss", "osc"
-_KERNELS_IF_LARGE = "dc", "ss", "osc"
+_KERNELS_IF_LARGE = "dc", "ssmis2", "ss", "osc"
 _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
@@ -81,7 +81,7 @@ def alone(trial: Trial, name: str, settling: dict[str, int]) -> Trial:
 def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> list[Candidate]:
     """Return what was tried for the only input of `base`, the best first."""
     found: dict[tuple[str, int], Candidate] = {}
-    direct = base.engine.direct and base.problem.design.size <= 1600
+    direct = base.engine.direct and base.problem.design.size <= 800
 
     def keep(trial: Trial) -> Candidate:
         owned = [k for part in trial.problem.prior.components if part.owner == name for k in (part.index, *part.shape)]

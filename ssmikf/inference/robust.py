@@ -25,6 +25,12 @@ def _by_record(problem: Problem, values: Array) -> list[tuple[Record, Array, Arr
     return [(record, rows - start, piece) for record, rows, start, piece in pieces]
 
 
+def _sizes(errors: Array) -> tuple[Array, float]:
+    """Return how far each of a column of errors is from the median, and a robust sd."""
+    sizes = np.abs(errors[:, 0] - np.median(errors))
+    return sizes, np.quantile(sizes, 0.8) / special.ndtri(0.9)
+
+
 def without_outliers(trial: Trial) -> list[Record] | None:
     """Return the records with gross outliers marked, or None if there are none.
 
@@ -32,11 +38,13 @@ def without_outliers(trial: Trial) -> list[Record] | None:
     clear ground between them and the rest. Noise that merely has heavy tails has no such ground.
     """
     problem, posterior = trial.problem, trial.posterior
-    errors = residuals(problem, posterior.mean[:, None])
-    if not problem.noise.white:
-        errors = smooth(noise_chain(posterior), np.zeros(1), errors).solved
-    sizes = np.abs(errors[:, 0] - np.median(errors))
-    sd = np.quantile(sizes, 0.8) / special.ndtri(0.9)
+    sizes, sd = _sizes(innovations(posterior, posterior.mean[:, None]))
+    if sizes.max() < 0.7 * _GROSS * sd:
+        return None
+    if not problem.noise.white:  # the errors of interpolation point at the row itself
+        sizes, sd = _sizes(
+            smooth(noise_chain(posterior), np.zeros(1), residuals(problem, posterior.mean[:, None])).solved
+        )
     gross = sizes > _GROSS * sd
     # In coloured noise an outlier drags its neighbours' errors along, so only a local peak counts.
     if not problem.noise.white:

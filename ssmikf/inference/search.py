@@ -16,6 +16,7 @@ from ..terms.prior import Component
 from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import pilot, resonances
 
+_SIGNAL = 10.0  # the signal-to-noise ratio of the first look
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
 
 
@@ -29,6 +30,7 @@ class Search:
     ) -> None:
         self.engine, self.lower, self.upper, self.tolerance = engine, lower, upper, TOLERANCE
         self.parts, self.maxiter, self.callback = engine.problem.prior.components, maxiter, callback
+        self._seen: dict[bytes, Glance] = {}
         blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
         self.blocks = {source.component: k for k, block in blocks for source in block.sources}
 
@@ -59,10 +61,13 @@ class Search:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
         tick()
         np.minimum(np.maximum(z, self.lower, out=z), self.upper, out=z)
-        try:
-            return self.engine.glance(z)
-        except np.linalg.LinAlgError:
-            return Glance(-math.inf, 1.0)
+        key = z.tobytes()
+        if key not in self._seen:
+            try:
+                self._seen[key] = self.engine.glance(z)
+            except np.linalg.LinAlgError:
+                self._seen[key] = Glance(-math.inf, 1.0)
+        return self._seen[key]
 
     def middle(self) -> Array:
         """Return a point with middling shapes and sizes."""
@@ -73,7 +78,7 @@ class Search:
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part]):
                     middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
                     z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
-        z[[part.index for part in self.parts]] = math.log(10 / len(self.parts))
+        z[[part.index for part in self.parts]] = math.log(_SIGNAL / len(self.parts))
         noise, first = self.engine.problem.noise, self.engine.problem.noise_index.start
         z[first + noise.order + noise.ma :] = -8.0
         if noise.order and noise.ma:  # at zero the two polynomials cancel, and the likelihood is flat
@@ -91,14 +96,17 @@ class Search:
     def on(self, engine: Engine, tolerance: float = TOLERANCE) -> "Search":
         """Return the same search with another engine for the same problem."""
         search = copy.copy(self)
-        search.engine, search.tolerance = engine, tolerance
+        search.engine, search.tolerance, search._seen = engine, tolerance, {}
         return search
 
     def opening(self) -> Array:
         """Return middling shapes, with sizes that match the share of y that they explain."""
         z = self.middle()
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
-        z[[part.index for part in self.parts]] = math.log(max(1 / self.glance(z).scale - 1, 0.05) / len(self.parts))
+        signal = max(1 / self.glance(z).scale - 1, 0.05)
+        if 0.5 < signal / _SIGNAL < 2:  # close enough, and the scan need not look here again
+            return z
+        z[[part.index for part in self.parts]] = math.log(signal / len(self.parts))
         return np.minimum(np.maximum(z, self.lower), self.upper)
 
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:

@@ -15,7 +15,7 @@ _FIRST = 100  # lags, for each step between outputs
 def first_window(records: list[Record], initial: str = "auto") -> range:
     """Return the window that the search starts with."""
     record = max(records, key=len)
-    spacing = min(len(record) / max(np.count_nonzero(~np.isnan(record.output)), 1), 20)
+    spacing = min(len(record) / max(int(np.count_nonzero(~np.isnan(record.output))), 1), 20)
     return range(
         min(int(_FIRST * max(round(spacing / 2), 1)), max(len(record) // (3 if initial == "nw" else 2), 1)) + 1
     )
@@ -45,7 +45,8 @@ def may_integrate(trial: Trial, name: str) -> bool:
     noise, (mean, sd) = trial.spec.noise, trial.taps(name)
     roots = np.roots(noise.polynomial(trial.z[trial.problem.noise_index]))
     lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
-    return (share > 0.15 and clearness > 3) or (lasting and (noise.wanders or np.abs(roots).max(initial=0) > 0.97))
+    wandering = noise.wanders or np.abs(roots).max(initial=0) > 0.97
+    return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
 
 
 def wanted_lag(trial: Trial, errors: Array, name: str) -> int:

@@ -16,7 +16,8 @@ STEP = 1e-20
 
 def compiled(function: Function) -> Function:
     """Compile with numba, cache on disk, and let sums be vectorized."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    options: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    jit = numba.njit(fastmath={"reassoc", "contract"}, **options)
     return cast(Function, jit(function))
 
 

@@ -15,7 +15,8 @@ from ..kalman.chain import Chain
 from ..kalman.compiled import Array, compiled
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_NEGLIGIBLE = 1e-70  # an envelope below this is zero, which keeps subnormal numbers out
+_TIMES = np.arange(1.0, 1025)
+_NEGLIGIBLE = 160  # an envelope below exp(-this) is zero, which keeps subnormal numbers out
 
 
 class SDE(NamedTuple):
@@ -58,37 +59,28 @@ def discretize(sde: SDE, length: int, stepped: bool = False) -> Chain:
             faded = envelope(np.ones(1, complex), complex(2 * (sde.fade - rate)), length)
             noise = faded[:, :, None] * _step(own, np.array(sde.B, complex))[1]
     initial = transition.dot(sde.O).dot(transition.T) + noise[0]
-    output = np.array(sde.C, complex)
-    if not stepped:
-        transition, noise, initial, output = (
-            transition.real.copy(),
-            noise.real.copy(),
-            initial.real.copy(),
-            output.real.copy(),
-        )
-    output = envelope(output, complex(rate) if stepped else float(rate.real), length)
+    if stepped:
+        output = envelope(np.array(sde.C, complex), rate, length)
+    else:
+        transition, noise, initial = transition.real.copy(), noise.real.copy(), initial.real.copy()
+        output = envelope(np.array(sde.C, float), rate, length)
     return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
 
 
-@compiled
 def envelope(output: Array, rate: complex, length: int) -> Array:
     """Return output * exp(-rate t) for t = 1 .. length."""
-    p = len(output)
-    out = np.zeros((length, p), output.dtype)
-    flat, alive = out.reshape(-1), 0
-    level = ratio = np.exp(-rate)
-    while alive < min(length, 256) and level.real > _NEGLIGIBLE:
-        for i in range(p):
-            out[alive, i] = output[i] * level
-        level, alive = level * ratio, alive + 1
-    # Later stretches are multiples of the first, so rounding errors do not pile up.
-    for first in range(256, length, 256):
-        level, stretch = np.exp(-rate * first), flat[first * p : (first + 256) * p]
-        if level.real < _NEGLIGIBLE:
-            break
-        for i in range(len(stretch)):
-            stretch[i] = flat[i] * level
-    return out
+
+    def falling(times: Array) -> Array:
+        levels = np.exp(-rate * times)
+        if rate.real * times[-1] > _NEGLIGIBLE:
+            levels[rate.real * times > _NEGLIGIBLE] = 0.0
+        return levels[:, None]
+
+    first = falling(_TIMES[:length]) * output
+    if length <= len(_TIMES):
+        return first
+    # Later stretches are multiples of the first, which saves nearly all the exponentials.
+    return (falling(np.arange(0.0, length, len(_TIMES))) * first.ravel()).reshape(-1, len(output))[:length]
 
 
 def _quadrature(drift: Array, diffusion: Callable[[Array], Array], fade: complex, length: int) -> Array:

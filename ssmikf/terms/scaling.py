@@ -34,7 +34,7 @@ class Unit(NamedTuple):
 
 def regressors(record: Record, spec: Specification) -> dict[str, Array]:
     """Return the columns with flat priors in the user's units. As in statsmodels, time counts from 1."""
-    columns = {"const": np.ones(len(record))} if spec.polynomial else {}
+    columns: dict[str, Array] = {"const": np.ones(len(record))} if spec.polynomial else {}
     if len(spec.polynomial) > 1 or spec.noise.seasons:
         time, seen = record.epoch + np.arange(1, len(record) + 1), set()
         columns |= {"trend": time} if len(spec.polynomial) > 1 else {}
