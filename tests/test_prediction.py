@@ -129,3 +129,11 @@ def test_residual_tests_keep_their_size_with_many_lags():
     fits = [ssmikf.FIR(*record(110, seed, g=g), 49, kernel="dc", noise=0).fit() for seed in range(60)]
     assert np.mean([res.test_serial_correlation()[0, 1, -1] < 0.05 for res in fits]) < 0.13
     assert ssmikf.FIR(*record(ar=0.6), 20, noise=0).fit().test_serial_correlation()[0, 1, -1] < 1e-6
+
+
+def test_leads_need_inputs_beyond_the_forecast():
+    y, u = record(200)
+    res = ssmikf.FIR(y[4:], u[4:], range(-6, -2), kernel="tc", noise=0).fit()
+    assert np.isfinite(res.forecast(3, inputs=1.0)).all()
+    with pytest.raises(ValueError, match="needed up to 200"):
+        res.forecast(3, inputs=np.ones(3))

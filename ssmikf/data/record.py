@@ -179,17 +179,17 @@ def align(endog: Any, inputs: Any, exog: Any = None, like: Record | None = None)
     return record
 
 
-def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = None) -> Record:
+def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = None, lead: int = 0) -> Record:
     """Return `record` with later data added.
 
     Labelled series go where their labels say. Others follow the output's last row, and a single
-    number holds for `steps` rows.
+    number holds for `steps` rows and `lead` more.
     """
     end = len(record)
 
     def place(column: Column, positions: Array | None = None) -> Track:
         if column.values.ndim == 0:
-            return Track(np.full(steps, column.values), end)
+            return Track(np.full(steps + max(lead, 0), column.values), end)
         if column.labels is not None and (record.timeline or column.labels.dtype.kind in "iu"):
             track = _place(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
             return track if record.timeline else track._replace(start=track.start - record.forgotten)

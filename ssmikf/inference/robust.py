@@ -78,7 +78,7 @@ def gap_costs(trial: Trial) -> dict[str, Track]:
 
 def with_student_weights(trial: Trial) -> Trial:
     """Fit Student's t innovations by variational EM, which leaves a weight on each row."""
-    for _ in range(40):
+    for _ in range(20):
         posterior, before = trial.posterior, trial.problem.design.weights
         squares = innovations(posterior, posterior.mean[:, None])[:, 0] ** 2
         squares += posterior.variance_of(lambda theta: innovations(posterior, theta, data=False))  # noqa: B023
@@ -87,7 +87,9 @@ def with_student_weights(trial: Trial) -> Trial:
             break
         records = []
         for record, rows, piece in _by_record(trial.problem, weights):
-            records.append(replace(record, weights=np.bincount(rows, piece - 1, len(record)) + 1))
+            held = np.ones(len(record))
+            held[rows] = piece
+            records.append(replace(record, weights=held))
         problem = assemble(records, replace(trial.spec, df=df), trial.problem.scaling)
         # Outliers can have flattened the first fit, so look around again once they are tamed.
         trial = Trial.of(problem, trial.values if before is not None else {})
@@ -96,10 +98,10 @@ def with_student_weights(trial: Trial) -> Trial:
 
 def _student(squares: Array) -> tuple[float, Array]:
     """Return the best degrees of freedom for these expected squares, and the weights that go with them."""
-    df, scale = _DEGREES[:, None], np.median(squares) + 1e-300
+    df, scale = _DEGREES[:, None], np.median(squares) + 1e-16
     for _ in range(30):
         weights = (df + 1) / (df + squares / scale)
         scale = (weights * squares).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
     level = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * scale) / 2
     best = np.argmax((level - (df + 1) / 2 * np.log1p(squares / (df * scale))).sum(axis=1))
-    return float(_DEGREES[best]), weights[best]
+    return float(_DEGREES[best]), np.maximum(weights[best], 1e-10)

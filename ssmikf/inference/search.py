@@ -1,14 +1,15 @@
 """The global search. The likelihood has local optima, so it scans before it climbs."""
 
+import contextlib
 import copy
 import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from ..engines.base import Engine, Glance
+from ..engines.base import Engine, Evaluation, Glance
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
 from ..progress import tick
@@ -17,6 +18,7 @@ from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import pilot, resonances
 
 _SIGNAL = 10.0  # the signal-to-noise ratio of the first look
+_WILDEST = 15.0  # the log of the most that AR noise's variance may exceed its innovations'
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
 
 
@@ -166,8 +168,21 @@ class Search:
         return move, (length - determined * (1 + move)) / 2
 
     def climb(self, z: Array) -> Summit:
-        """Ascend from `z`."""
-        differentiate = partial(self.engine.differentiate, free=np.flatnonzero(self.lower < self.upper))
+        """Ascend from `z`, or from the nearest tamer point if double precision cannot solve that one."""
+        free, problem = np.flatnonzero(self.lower < self.upper), self.engine.problem
+        first, z = problem.noise_index.start, z.copy()
+        ar = slice(first, first + problem.noise.order if first in free else first)
+
+        def differentiate(z: Array) -> Evaluation:
+            if ar.stop > ar.start + 1 and 2 * np.log(np.cosh(z[ar])).sum() > _WILDEST:
+                raise np.linalg.LinAlgError("the noise is too close to a deterministic process")
+            return self.engine.differentiate(z, free)
+
+        for _ in range(12):
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
+            z[[part.index for part in self.parts]] -= 1.5
+            z[ar] *= 0.8
         return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
 
     def _scan_noise(self, z: Array) -> Array:

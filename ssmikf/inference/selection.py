@@ -24,6 +24,7 @@ from .residuals import drawn_innovations
 from .trials import Trial
 
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
+_INTEGRATOR = 5.0  # the llf by which an infinite gain must beat a finite one
 _TAIL = 0.6  # the chance given to a tail too faint to see
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 
@@ -86,6 +87,11 @@ def resolve(problem: Problem, request: Request) -> Selection:
     with watching("choosing the model"):
         search = _Chooser(request)
         trial = search.priors(search.integrators(search.settle(Trial.of(problem))))
+        growing = [name for name, lags in request.lags.items() if lags is None]
+        for _ in range(3):  # the chosen kernels may see a longer tail than the first did
+            before, (trial, growing) = trial, search.widen(trial, growing, echoes=False)
+            if trial is before:
+                break
         if request.auto_noise:
             trial = search.noise(trial)
         if request.family == "t":
@@ -141,9 +147,9 @@ class _Chooser:
                 break
         return trial
 
-    def widen(self, trial: Trial, names: list[str]) -> tuple[Trial, list[str]]:
+    def widen(self, trial: Trial, names: list[str], echoes: bool = True) -> tuple[Trial, list[str]]:
         """Try longer windows where they seem needed. Return the better trial, and the inputs that may grow again."""
-        spec, errors = trial.spec, drawn_innovations(trial.posterior)
+        spec, errors = trial.spec, drawn_innovations(trial.posterior) if echoes else None
         lags = spec.lags | {name: range(windows.wanted_lag(trial, errors, name) + 1) for name in names}
         if lags == spec.lags:
             return trial, names
@@ -152,14 +158,16 @@ class _Chooser:
             name for name in spec.lags if spec.initial == "nw" or name in set(spec.integrated) & set(spec.settling)
         ]
         settling = _settling(records, self.request, lags) | {name: lags[name][-1] for name in whole}
+        if not echoes:  # keep the rows that the delays need left out
+            settling = {name: max(rows, settling.get(name, 0)) for name, rows in (settling | spec.settling).items()}
         try:
             problem = assemble(records, replace(spec, lags=lags, settling=settling))
             short = trial if settling == spec.settling else trial.changed(settling=settling)
         except TooFewRows:
             return trial, []
         kept = {label: z for label, z in trial.values.items() if label.rsplit(".", 1)[0] not in grown}
-        wider = Trial.of(problem, kept)
-        if wider.llf < short.llf - 1:  # the scan lost its way
+        wider = Trial.of(problem, kept if echoes else trial.values)
+        if echoes and wider.llf < short.llf - 1:  # the scan lost its way
             wider = max(wider, Trial.tuned(wider.engine, trial.values), key=lambda each: each.llf)
         # A longer window costs nothing in evidence, since the prior decays, so a tie goes to it once.
         keep = wider.llf > short.llf - 1
@@ -191,9 +199,16 @@ class _Chooser:
                 or plain.problem.design.flat != summed.problem.design.flat
             ):
                 continue
-            options = [("decays", plain.llf, plain.llf), ("integrates", summed.llf, summed.llf)]
-            self.note("integrator", name, options, summed.llf > plain.llf)
-            if summed.llf > plain.llf:
+            # Summing also smooths, so the decaying response gets smooth kernels to answer with.
+            decays = plain.llf
+            for label in ("ss", "ssmis2") if self.request.kernels[name] is None and summed.llf > decays else ():
+                spec = replace(plain.spec, kernels=plain.spec.kernels | {name: kernels.get(label)})
+                start = {k: z for k, z in plain.values.items() if k.rsplit(".", 1)[0] != name}
+                decays = max(decays, Trial.tuned(plain.engine.variant(plain.problem.variant(spec)), start).llf)
+            integrates = summed.llf - _INTEGRATOR > decays
+            options = [("decays", decays, decays), ("integrates", summed.llf, summed.llf - _INTEGRATOR)]
+            self.note("integrator", name, options, integrates)
+            if integrates:
                 trial = self.settle(summed)
         return trial
 

@@ -14,7 +14,7 @@ from ..terms.problem import Problem, assemble
 from .search import Search
 from .tuning import tune
 
-_TOLERANCE = 0.05  # in llf
+_TOLERANCE, _MOST_STEPS = 0.05, 40  # the first in llf
 
 
 class Trial:
@@ -35,7 +35,7 @@ class Trial:
         held_lower[noise], held_upper[noise] = np.fmax(z[noise], lower[noise]), np.fmin(z[noise], upper[noise])
 
         def search(lower: Array, upper: Array) -> Search:
-            quick = Search(engine, lower, upper).on(engine, _TOLERANCE)
+            quick = Search(engine, lower, upper, _MOST_STEPS).on(engine, _TOLERANCE)
             quick.thorough = False
             return quick
 

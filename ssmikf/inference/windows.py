@@ -49,21 +49,23 @@ def may_integrate(trial: Trial, name: str) -> bool:
     return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
 
 
-def wanted_lag(trial: Trial, errors: Array, name: str) -> int:
-    """Return the last lag that the window should have. `errors` are the trial's drawn innovations."""
+def wanted_lag(trial: Trial, errors: Array | None, name: str) -> int:
+    """Return the last lag that the window should have. Drawn innovations, if given, are searched for echoes."""
     problem, last, limit = trial.problem, trial.spec.lags[name][-1], longest_lag(trial, name)
     if last >= limit:
         return last
-    echoes = Echoes(problem, errors, name)
-    # Look close by first: a model that is wrong in other ways leaves faint echoes at every lag.
-    wanted = int(1.5 * (echoes.reach(min(4 * last, limit)) or echoes.reach(limit, faintest=1e-12)))
-    if wanted > 4 * last and (farther := echoes.reach(limit, faintest=1e-30)):
-        wanted = max(wanted, int(1.5 * farther))
+    wanted = 0
+    if errors is not None:
+        echoes = Echoes(problem, errors, name)
+        # Look close by first: a model that is wrong in other ways leaves faint echoes at every lag.
+        wanted = int(1.5 * (echoes.reach(min(4 * last, limit)) or echoes.reach(limit, faintest=1e-12)))
+        if wanted > 4 * last:
+            wanted = max(wanted, int(1.5 * echoes.reach(limit, faintest=1e-30)))
     mean, sd = trial.taps(name)
     block = next(k for k, block in enumerate(problem.prior.blocks) if block.input == name)
     prior = covariance.variances(problem.prior.chains(trial.z)[block])
     left, late = (prior[-1] / prior.max()) ** 0.5, slice(-(len(mean) // 4 + 1), None)
-    if np.abs(mean / sd).max() > 3 and left > 0.01:
+    if np.abs(mean / sd).max() > 3 and left > (0.01 if errors is not None else 0.03):
         if left < 0.3:  # the prior is decaying, and has not finished
             wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
         elif np.mean((mean / sd)[late] ** 2) > 2 or ending(trial, name)[1] > 2.5:

@@ -59,6 +59,8 @@ def predict(chain: Chain, variance: Array, data: Array) -> tuple[Array, Array]:
 def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
     """Return standardized innovations of data that follow `chain`, and their log variances."""
     predicted, variance = predict(chain, np.zeros(1), data)
+    if not variance.real.min() > 0:
+        raise np.linalg.LinAlgError("the noise is too close to a deterministic process")
     return (data - predicted) / np.sqrt(variance)[:, None], np.log(variance)
 
 

@@ -21,6 +21,7 @@ from ..inference.prediction import Predictor
 from ..inference.trials import Trial
 from ..kalman.compiled import Array
 from ..terms.problem import Problem, assemble
+from ..terms.rows import overhang
 from .bands import banded
 from .fir_responses import ResponseResults
 from .refusals import refusing
@@ -76,7 +77,7 @@ class FIRResults(ResponseResults):
         if not self.model._origin <= low < high:
             raise ValueError("the rows to predict must not start before the data do, nor end before they start")
         if ahead or inputs is not None or exog is not None or len(own.records) > 1:
-            record = continued(record, inputs, exog, ahead)
+            record = continued(record, inputs, exog, ahead, lead=-min(lags.start for lags in own.spec.lags.values()))
             record = replace(record, output=np.append(record.output, np.full(ahead, np.nan)))
             _require_future(record, own, max(low, len(self._record)), high)
             own = assemble([record], own.spec, own.scaling, own.pads[-1:])
@@ -412,9 +413,7 @@ class FIRResults(ResponseResults):
 
 def _require_future(record: Record, problem: Problem, low: int, high: int) -> None:
     """Refuse rows `low` to `high` - 1 if an input or regressor ends too soon for them."""
-    needs = [
-        ("inputs", name, track, high - max(problem.spec.lags[name].start, 0)) for name, track in record.inputs.items()
-    ]
+    needs = [("inputs", name, track, high - overhang(problem.spec, name)) for name, track in record.inputs.items()]
     needs += [("exog", name, track, high) for name, track in record.exog.items()]
     for argument, name, track, stop in needs:
         if low < high and track.stop < stop:

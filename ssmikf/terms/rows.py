@@ -54,6 +54,12 @@ class Driver(NamedTuple):
         )
 
 
+def overhang(spec: Specification, name: str) -> int:
+    """Return how many rows the output can run past the end of an input; with leads it is negative."""
+    first, last = spec.lags[name][0], spec.lags[name][-1]
+    return first if spec.initial == "nw" else max(first, 0) + min(last + 1, 0)
+
+
 def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver]) -> tuple[Array, dict[str, int]]:
     """Return the rows to fit, and how many others were left out for each reason."""
     length = len(record)
@@ -70,14 +76,10 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         usable &= ~np.isnan(track.window(0, length, np.nan))
         note(f"missing {name}")
     for name, driver in drivers.items():
-        track, first, last = driver.track, spec.lags[name][0], spec.lags[name][-1]
-        if spec.initial == "nw":
-            low, high = last, first
-        else:
-            # A transient cannot stand for a window that is unknown from end to end.
-            tied = driver.pad is None and spec.initial == "auto"
-            low, high = max(first + spec.delays.get(name, 0) - 1, 0) * tied, max(first, 0) + min(last + 1, 0)
-        low = max(low, spec.settling.get(name, low))
+        track, lags, tied = driver.track, spec.lags[name], driver.pad is None and spec.initial == "auto"
+        # A transient cannot stand for a window that is unknown from end to end.
+        low = lags[-1] if spec.initial == "nw" else max(lags[0] + spec.delays.get(name, 0) - 1, 0) * tied
+        low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
         usable[: max(track.start + low, 0)] = usable[max(track.stop + high, 0) :] = False
         if driver.doubt is not None and name in spec.gap_costs:
             usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1
