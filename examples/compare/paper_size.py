@@ -115,7 +115,7 @@ def peer(python, u, y):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer", help="the Python of an environment that has impulseest")
-    parser.add_argument("--systems", type=int, default=15)
+    parser.add_argument("--systems", type=int, default=9)
     arguments = parser.parse_args()
     # At this size a second thread only slows the NumPy rivals down.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -119,7 +119,7 @@ class Anchored(Engine):
         batches = [self.system.probe(rng, int(np.clip(40_000 // size, 1, 16)))]
         # A poor surrogate makes noisy probes, and on a small problem more are cheap.
         wanted = min(batches[0].spreads.mean() / 4, 400_000 / size, 128) // len(batches[0].spreads)
-        if wanted >= 4:
+        if wanted >= 4 and size <= 8000:
             batches += [self.system.probe(rng, len(batches[0].spreads)) for _ in range(int(wanted) - 1)]
         return Probes(*map(np.concatenate, zip(*batches)))
 
