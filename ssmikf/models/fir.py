@@ -126,6 +126,8 @@ class FIR(EngineModel):
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
         self._hold(list(records))
         self._opening = assemble(list(records), opening(records, self._request))
+        if engine != "auto":
+            check_size(engine, self._opening)  # before any choosing, which may take long
         warn_of_twins(records, self._request.lags)
 
     @classmethod
