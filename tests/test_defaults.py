@@ -129,13 +129,22 @@ def test_outliers_are_left_out_and_reported(ar):
     assert res.outliers.equals(rows) and "Outliers: 2020-01-18" in res.summary().as_text()
 
 
+@pytest.mark.parametrize("row", [0, 1, 3])
+def test_an_outlier_in_the_first_rows_is_not_taken_for_a_transient(row):
+    y, u = record()
+    y[row] += 50
+    res = fit(y, u)
+    assert_right(res)
+    assert list(res.outliers) == [row]
+
+
 def test_heavy_tails_call_for_students_t():
     y, u = record(sd=0)
     y = y + 0.05 * stats.t.rvs(1.5, size=400, random_state=1)
     robust, plain = (fit(y, u, 30, kernel="tc", noise=0, family=family) for family in ("t", "gaussian"))
     errors = [np.linalg.norm(res.impulse_responses(59) - G) for res in (robust, plain)]
     assert errors[0] < 0.7 * errors[1] and re.search(r"t\((1|1.5|2)\) innovations", robust.summary().as_text())
-    assert ssmikf.cross_check(robust, ["dense"]).values.max() < 1e-6  # dense loses digits to wild rows
+    assert ssmikf.cross_check(robust, ["dense"]).values.max() < 1e-8
     # The variational bound lies below Student's likelihood with the response known.
     assert 0 < stats.t.logpdf(y - record(sd=0)[0], 1.5, scale=0.05).sum() - robust.llf < 40
     assert_right(robust.append([900.0, 0.0], [0.0, 0.0]), atol=0.03)

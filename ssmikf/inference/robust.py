@@ -31,6 +31,22 @@ def _sizes(errors: Array) -> tuple[Array, float]:
     return sizes, np.quantile(sizes, 0.8) / special.ndtri(0.9)
 
 
+def _posing_as_transients(trial: Trial) -> Array:
+    """Mark lone spikes, far outside the output's range, that a transient has fitted and so hidden."""
+    problem, theta = trial.problem, trial.posterior.mean[:, None].copy()
+    for block, where in zip(problem.prior.blocks, problem.design.columns):
+        theta[where] *= block.input is None
+    theta[problem.effects] = 0.0
+    sizes, sd = _sizes(residuals(problem, 0 * theta))
+    padded = np.pad(sizes, 1)
+    lone = (sizes > _GROSS * sd) & (sizes > 5 * np.maximum(padded[:-2], padded[2:]))
+    return lone & (np.abs(residuals(problem, theta, data=False)[:, 0]) > sizes / 2)
+
+
+def _marked(problem: Problem, gross: Array) -> list[Record]:
+    return [replace(r, outliers=np.union1d(r.outliers, rows[bad])) for r, rows, bad in _by_record(problem, gross)]
+
+
 def without_outliers(trial: Trial) -> list[Record] | None:
     """Return the records with gross outliers marked, or None if there are none.
 
@@ -38,6 +54,8 @@ def without_outliers(trial: Trial) -> list[Record] | None:
     clear ground between them and the rest. Noise that merely has heavy tails has no such ground.
     """
     problem, posterior = trial.problem, trial.posterior
+    if len(problem.design.rows) >= 30 and (hidden := _posing_as_transients(trial)).any():
+        return _marked(problem, hidden)
     sizes, sd = _sizes(innovations(posterior, posterior.mean[:, None]))
     if sizes.max() < 0.7 * _GROSS * sd:
         return None
@@ -58,7 +76,7 @@ def without_outliers(trial: Trial) -> list[Record] | None:
     marked = sum(len(record.outliers) for record in problem.records)
     if middling > max(gross.sum() / 2, 2) or marked + gross.sum() > 0.1 * len(sizes):
         return None
-    return [replace(r, outliers=np.union1d(r.outliers, rows[bad])) for r, rows, bad in _by_record(problem, gross)]
+    return _marked(problem, gross)
 
 
 def gap_costs(trial: Trial) -> dict[str, Track]:
@@ -82,6 +100,9 @@ def with_student_weights(trial: Trial) -> Trial:
         posterior, before = trial.posterior, trial.problem.design.weights
         squares = innovations(posterior, posterior.mean[:, None])[:, 0] ** 2
         squares += posterior.variance_of(lambda theta: innovations(posterior, theta, data=False))  # noqa: B023
+        if before is None:
+            hidden = _posing_as_transients(trial)
+            squares[hidden] = residuals(trial.problem, 0 * posterior.mean[:, None])[hidden, 0] ** 2
         df, weights = _student(squares)
         if before is not None and np.abs(weights - before).max() < 0.02:
             break
