@@ -16,7 +16,7 @@ from ..kalman.compiled import STEP, Array, nudged
 from ..kalman.factor import Factor
 from ..terms.design import Span, gather
 from ..terms.problem import Problem
-from .base import AnalyticEngine, Evaluation, Glance, Posterior, RootPosterior
+from .base import AnalyticEngine, Evaluation, Posterior, RootPosterior
 from .effects import Effects
 from .score import Linearized
 
@@ -79,9 +79,6 @@ class FewRows(AnalyticEngine):
 
     def evaluate(self, z: Array) -> Evaluation:
         return self._solve(z, self.problem.prior.chains(z)).evaluation
-
-    def glance(self, z: Array) -> Glance:
-        return Glance(*self.evaluate(z)[:2])
 
     def posterior(self, z: Array) -> Posterior:
         return _Downdated(self, z, self._solve(z, self.problem.prior.chains(z)))

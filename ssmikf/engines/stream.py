@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.record import Record, Track
-from ..terms.design import Span
+from ..terms.design import Span, last_run
 from ..terms.problem import Problem, assemble
 from .base import Engine
 from .information import Information
@@ -17,16 +17,15 @@ _LONG = 2000  # rows; a shorter history is as quick to read again
 def recent(engine: Engine) -> Record | None:
     """Return the end of the record that later rows depend on, or None if this engine cannot stream."""
     problem = engine.problem
-    spec, record, order = problem.spec, problem.records[-1], max(problem.noise.order, 1)
+    spec, record = problem.spec, problem.records[-1]
     reach = max(lags[-1] for lags in spec.lags.values()) + 1
     plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
     if not (plain and type(engine) is Information and len(problem.records) == 1):
         return None
-    rows = problem.design.rows[-500:]
-    runs = np.flatnonzero(rows[order - 1 :] - rows[: max(len(rows) - order + 1, 0)] == order - 1)
-    if not len(runs) or min(lags.start for lags in spec.lags.values()) < 0 or record.forgotten + len(record) < _LONG:
+    first = last_run(problem.design.rows[-500:], problem.noise.order)
+    if first is None or min(lags.start for lags in spec.lags.values()) < 0 or record.forgotten + len(record) < _LONG:
         return None
-    tail = record.since(int(rows[runs[-1]]), reach)
+    tail = record.since(first, reach)
     known = all(track.start <= -reach and not np.isnan(track.values).any() for track in tail.inputs.values())
     return tail if known else None
 

@@ -70,12 +70,12 @@ def _choose_order(span: Span, length: int, low: int, high: int) -> int:
     order = int(np.argmax(gains >= gains[-1] - 0.03))
     # An input that repeats within the window is predictable only from a whole period back.
     longest = min(length - 1, int((_DEAR / length) ** 0.5))
-    if longest > top and gains[-1] < 12 and (period := _period(span, longest, low, high)) > top:
+    if longest > top and gains[-1] < 12 and (period := _period(span, longest, high)) > top:
         return period
     return order
 
 
-def _period(span: Span, longest: int, low: int, high: int) -> int:
+def _period(span: Span, longest: int, high: int) -> int:
     """Return the shortest exact period of the input's last stretch, or 0."""
     values = span.track.window(high - 3 * longest, high)
     tolerance = 1e-6 * np.abs(values).max()

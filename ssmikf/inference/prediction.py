@@ -14,6 +14,7 @@ from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
 from ..kalman.filter import predict
+from ..terms.design import last_run
 from ..terms.problem import Problem
 from ..terms.rows import Driver, usable_rows
 
@@ -45,9 +46,9 @@ class Predictor:
 
         # Under AR noise the filter can start at the last run of p observed rows, which fixes its state.
         rows = design.rows[: 0 if problem.noise.white else design.rows.searchsorted(min(cutoff, high))]
-        before, lead = rows[: rows.searchsorted(low)], max(order - 1, 0)
-        runs = np.flatnonzero(before[lead:] - before[: max(len(before) - lead, 0)] == lead)
-        self.first = int(before[runs[-1] if len(runs) and problem.noise.autoregressive else 0] if len(before) else low)
+        before = rows[: rows.searchsorted(low)]
+        run = last_run(before, order) if problem.noise.autoregressive else None
+        self.first = run if run is not None else int(before[0]) if len(before) else low
         self.adrift, self.wait = not continues or len(fitted.records) > 1, 0
         if problem.noise.wanders and len(design.rows):  # it sets out from the first row that was fitted
             self.first = min(low, int(design.rows[0]))

@@ -41,6 +41,13 @@ def slices(sizes: Sequence[int]) -> list[slice]:
     return [slice(low, high) for low, high in zip(edges, edges[1:])]
 
 
+def last_run(rows: Array, length: int) -> int | None:
+    """Return the first row of the last `length` consecutive ones, which fix an AR process's state."""
+    lead = max(length - 1, 0)
+    runs = np.flatnonzero(rows[lead:] - rows[: max(len(rows) - lead, 0)] == lead)
+    return int(rows[runs[-1]]) if len(runs) else None
+
+
 def gather(spans: Sequence[Span], rows: Array) -> Array:
     """Write out the given rows, which are sorted."""
     out = np.zeros((len(rows), sum(len(span.lags) for span in spans)))
