@@ -207,3 +207,12 @@ def test_choices_survive_new_data():
         assert later.model.lags == res.model.lags and later.selection.equals(res.selection)
         assert_allclose(later.get_gain().estimate, [1, -0.5], atol=0.04)
         assert np.isfinite(later.get_prediction().se_mean).all()
+
+
+def test_a_lightly_damped_mode_goes_to_the_response_and_not_to_the_noise():
+    rng, k = np.random.default_rng(3), np.arange(1500)
+    g = 0.2 * k * 0.85**k + 0.1 * 0.993**k * np.sin(0.25 * k)
+    u = rng.standard_normal(2000)
+    y = np.convolve(u, g)[1500:2000] + 0.5 * rng.standard_normal(500)
+    res = fit(y, u[1500:])
+    assert np.linalg.norm(res.impulse_responses(149) - g[:150]) < 0.1 * np.linalg.norm(g[:150])

@@ -23,6 +23,7 @@ _KERNELS_IF_LARGE = "dc", "ssmis2", "ss", "osc"
 _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
+_TAIL, _TAIL_OF_ONE_MODE = 0.6, 0.04  # the chance given to a tail too faint to see
 
 
 class Candidate(NamedTuple):
@@ -39,6 +40,13 @@ class Candidate(NamedTuple):
         costs = _PER_PARAMETER * (len(self.values) + 2 * sum(label.endswith(".omega") for label in self.values))
         costs -= _FAVOUR * (self.kernel.parts[0].name == "ssmis2")
         return self.llf - costs - (_PER_DELAY + math.log(self.delay) if self.delay > 1 else 0.0)
+
+
+def candidate_of(trial: Trial, name: str) -> Candidate:
+    """Return the prior that a trial gives an input."""
+    owned = [k for part in trial.problem.prior.components if part.owner == name for k in (part.index, *part.shape)]
+    values = {trial.problem.space.names[k]: trial.z[k] for k in owned}
+    return Candidate(trial.spec.kernels[name], trial.spec.delays.get(name, 0), trial.llf, values)
 
 
 def delay_range(trial: Trial, name: str) -> range:
@@ -84,9 +92,7 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
     direct = base.engine.direct and base.problem.design.size <= 800
 
     def keep(trial: Trial) -> Candidate:
-        owned = [k for part in trial.problem.prior.components if part.owner == name for k in (part.index, *part.shape)]
-        values = {trial.problem.space.names[k]: trial.z[k] for k in owned}
-        new = Candidate(trial.spec.kernels[name], trial.spec.delays[name], trial.llf, values)
+        new = candidate_of(trial, name)
         key = repr(new.kernel), new.delay
         found[key] = max(new, found.get(key, new), key=lambda candidate: candidate.llf)
         return found[key]
@@ -123,23 +129,22 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
         # A further term may catch a resonance or a time scale that the others leave.
         for _ in range(_MOST_TERMS - 1):
             extras = ["osc", "tc"] if len(best.kernel.parts) == 1 else ["osc"]
-            more = max(
-                (tuned(best.kernel + kernels.get(k), best.delay, _as_terms(best)) for k in extras), key=_evidence
-            )
+            more = max((tuned(best.kernel + kernels.get(k), best.delay, as_terms(best)) for k in extras), key=_evidence)
             if more.evidence < best.evidence + 10:
                 break
             best = more
     return sorted(found.values(), key=_evidence, reverse=True)
 
 
-def faint_tail(base: Trial, name: str, best: Candidate) -> Candidate:
+def faint_tail(base: Trial, name: str) -> Candidate:
     """Return the best prior plus a slow tail, of the size to expect of one that the data cannot rule out.
 
     Real responses often have one. It is too faint to be chosen, and bands without it miss the late lags and the gain.
     """
+    best = candidate_of(base, name)
     length = base.spec.lags[name].stop - max(base.spec.lags[name].start, 0) - best.delay
     kernel = best.kernel + kernels.OscRest(alpha=5 / length, gamma=5.0, omega=0.1 / length)  # t exp(-5 t / n)
-    engine, values = _engine_for(base, name, kernel, best.delay), _as_terms(best)
+    engine, values = _engine_for(base, name, kernel, best.delay), as_terms(best)
     known, names = base.values | values, engine.problem.space.names
     sizes, heights = [], []
     for size in np.arange(-math.log(base.problem.design.dof) - 6, 8, 1.5):
@@ -152,12 +157,20 @@ def faint_tail(base: Trial, name: str, best: Candidate) -> Candidate:
     return Candidate(kernel, best.delay, max(heights), values | {k: size for k in names if k not in known})
 
 
+def tail_chance(trial: Trial, name: str) -> float:
+    """Return the weight of `faint_tail`. A response that is exactly one mode is evidence of a simple plant."""
+    if trial.spec.kernels[name].name != "osc":
+        return _TAIL
+    shape = next(part for part in trial.problem.prior.components if part.label == name).values(trial.z)
+    return float(np.clip(_TAIL * shape["delta"] / shape["alpha"], _TAIL_OF_ONE_MODE, _TAIL))
+
+
 def _engine_for(base: Trial, name: str, kernel: Kernel, delay: int) -> Engine:
     spec = replace(base.spec, kernels=base.spec.kernels | {name: kernel}, delays={name: delay})
     return base.engine.variant(base.problem.variant(spec))
 
 
-def _as_terms(candidate: Candidate) -> dict[str, float]:
+def as_terms(candidate: Candidate) -> dict[str, float]:
     """Return a candidate's values under the names that they have once another term is added."""
     if len(candidate.kernel.parts) > 1:
         return candidate.values

@@ -13,19 +13,19 @@ import numpy as np
 
 from .. import kernels
 from ..data.record import Record
+from ..kalman.compiled import Array
 from ..kernels.base import Kernel
 from ..progress import watching
 from ..terms.noise import Noise
 from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value
 from ..terms.specification import TRANSIENT, Specification
-from . import noise_choice, prior_choice, robust, windows
+from . import noise_choice, prior_choice, robust, slow_modes, windows
 from .residuals import drawn_innovations
 from .trials import Trial
 
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
 _INTEGRATOR = 5.0  # the llf by which an infinite gain must beat a finite one
-_TAIL = 0.6  # the chance given to a tail too faint to see
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 
 
@@ -93,7 +93,8 @@ def resolve(problem: Problem, request: Request) -> Selection:
             if trial is before:
                 break
         if request.auto_noise:
-            trial = search.noise(trial)
+            trial = search.slow_modes(search.noise(trial))
+        search.tails(trial)
         if request.family == "t":
             trial = robust.with_student_weights(trial)
     return Selection(trial.problem, trial.values, search.rivals, search.tried)
@@ -233,13 +234,9 @@ class _Chooser:
         for name in names:
             base = prior_choice.alone(trial, name, settling)
             found = prior_choice.candidates(base, name, request.kernels[name], delays[name])
-            if request.kernels[name] is None and spec.lags[name].stop > found[0].delay + 8 and base.engine.direct:
-                tail = prior_choice.faint_tail(base, name, found[0])
-                self.rivals.append(Rival(name, tail.kernel, tail.delay, tail.values, _TAIL))
             chosen[name], waits[name], start = found[0].kernel, found[0].delay, start | found[0].values
             self.note("prior", name, [(f"{c.kernel!r}, delay {c.delay}", c.llf, c.evidence) for c in found])
-            weights = np.exp(_TEMPER * np.array([c.evidence - found[0].evidence for c in found]))
-            weights /= weights.sum()
+            weights = _shares(np.array([c.evidence for c in found]))
             self.rivals += [
                 Rival(name, c.kernel, c.delay, c.values, w) for c, w in zip(found[1:12], weights[1:]) if w > 0.01
             ]
@@ -257,3 +254,42 @@ class _Chooser:
         best = int(np.argmax([evidence for *_, evidence in options]))
         self.note("noise", "", options, best)
         return trials[best]
+
+    def slow_modes(self, trial: Trial) -> Trial:
+        """Where the noise has a long memory, try handing it to the responses."""
+        for _ in range(3):
+            found = slow_modes.handovers(trial, self.request.lags, self.request.kernels)
+            if not found:
+                break
+            evidence = np.array([slow_modes.evidence(each) for _, each in found])
+            best = int(evidence.argmax())
+            options = [(slow_modes.label(each), each.llf, value) for (_, each), value in zip(found, evidence)]
+            self.note("slow mode", "", options, best)
+            chosen = self.noise(found[best][1]) if best else found[0][1]
+            weights = _shares(evidence)
+            self.rivals = [rival._replace(weight=rival.weight * weights[0]) for rival in self.rivals if not best]
+            self.rivals += [
+                Rival(name, each.spec.kernels[name], each.spec.delays.get(name, 0), values, weight)
+                for (name, each), weight in zip(found, weights)
+                if each is not found[best][1] and weight > 0.01 and (values := slow_modes.restated(each, chosen, name))
+            ]
+            trial = chosen
+            if not best:
+                break
+        return trial
+
+    def tails(self, trial: Trial) -> None:
+        """Give each automatic kernel a rival with a tail too faint to be chosen."""
+        for name, lags in trial.spec.lags.items():
+            if self.request.kernels[name] is None and lags.stop > trial.spec.delays[name] + 8:
+                base = prior_choice.alone(trial, name, trial.spec.settling)
+                if base.engine.direct:
+                    tail = prior_choice.faint_tail(base, name)
+                    self.rivals.append(
+                        Rival(name, tail.kernel, tail.delay, tail.values, prior_choice.tail_chance(base, name))
+                    )
+
+
+def _shares(evidence: Array) -> Array:
+    weights = np.exp(_TEMPER * (evidence - evidence.max()))
+    return weights / weights.sum()
