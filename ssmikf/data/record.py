@@ -160,7 +160,7 @@ def align(endog: Any, inputs: Any, exog: Any = None, like: Record | None = None)
         timeline = Timeline.infer(finest.labels, finest.name)
         given = np.sort(timeline.locate(columns[0].labels, output.name))
         timeline, given = timeline.shifted(given[0]), given - given[0]
-        tracks = [_place(column, timeline) for column in columns]
+        tracks = [place_column(column, timeline) for column in columns]
     named = [(column.name, track.trimmed()) for column, track in zip(columns[1:], tracks[1:])]
     record = Record(
         output.name if like is None else like.name,
@@ -191,7 +191,7 @@ def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = N
         if column.values.ndim == 0:
             return Track(np.full(steps + max(lead, 0), column.values), end)
         if column.labels is not None and (record.timeline or column.labels.dtype.kind in "iu"):
-            track = _place(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
+            track = place_column(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
             return track if record.timeline else track._replace(start=track.start - record.forgotten)
         if positions is not None and len(positions) == len(column.values):
             return _scatter(column, positions)
@@ -280,7 +280,8 @@ def _share_labels(columns: list[Column]) -> list[Column]:
     return [c._replace(labels=as_stamps(donor.labels if c.labels is None else c.labels, c.name)) for c in columns]
 
 
-def _place(column: Column, timeline: Timeline | None) -> Track:
+def place_column(column: Column, timeline: Timeline | None) -> Track:
+    """Put a labelled column on a grid, with NaN in its gaps."""
     positions = np.asarray(column.labels) if timeline is None else timeline.locate(column.labels, column.name)
     return _scatter(column, positions)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from ..kalman.compiled import Array
 
 MAX_STEPS = 200_000_000
-_JITTER = 0.25  # of a step
+_JITTER, ON_GRID = 0.25, 1e-3  # of a step
 
 
 def as_stamps(index: pd.Index, name: str) -> pd.Index:
@@ -76,6 +76,20 @@ class Timeline:
             return replace(line, step=step)
         return replace(line, step=step, readings=readings, positions=np.append(0, np.cumsum(counts)))
 
+    @classmethod
+    def through(cls, index: pd.Index, name: str) -> tuple["Timeline", bool]:
+        """Return a scale for sorted, distinct stamps, and whether they are all at whole positions.
+
+        If they are not, a step is their mean spacing.
+        """
+        line = cls(index[:1], _choose_clock(index), 1.0, np.zeros(1), np.zeros(1))
+        readings = line._read(index, name)
+        gaps = np.diff(readings)
+        steps = np.rint(gaps / gaps.min()).sum()
+        positions = readings * (steps / readings[-1])
+        regular = bool(steps <= 1000 * len(gaps) and np.abs(positions - np.rint(positions)).max() < ON_GRID)
+        return replace(line, step=readings[-1] / (steps if regular else len(gaps))), regular
+
     def shifted(self, origin: int) -> "Timeline":
         """Return the same grid with position `origin` renumbered as 0."""
         return replace(self, positions=self.positions - origin)
@@ -86,17 +100,18 @@ class Timeline:
 
     def offset(self, other: "Timeline") -> float:
         """Return where another grid's position 0 lies on this one, which must have the same step."""
-        first, last = self._exact(other.labels(np.array([0, 20])), "the new data")
+        first, last = self.exact(other.labels(np.array([0, 20])), "the new data")
         if abs((last - first) / 20 - 1) > 0.1:
             raise ValueError(f"one step of the new data is {(last - first) / 20:.3g} of the model's; resample them")
         return float(first)
 
-    def _exact(self, index: pd.Index, name: str) -> Array:
+    def exact(self, index: pd.Index, name: str) -> Array:
+        """Return where each label lies, between positions too."""
         return _extend(self._read(index, name), self.readings, self.positions, 1 / self.step)
 
     def locate(self, index: pd.Index, name: str) -> Array:
         """Return the position of each label."""
-        exact = self._exact(index, name)
+        exact = self.exact(index, name)
         positions = np.rint(exact)
         off = np.abs(exact - positions) > _JITTER
         if off.any():
@@ -120,7 +135,7 @@ class Timeline:
             if isinstance(label, str) and stamp.tz is None:
                 span = pd.Period(label)
                 edge = pd.DatetimeIndex([span.end_time if last else span.start_time], tz=self.anchor.tz)
-                near = np.rint(self._exact(edge, "the label")) + np.arange(-1, 2)
+                near = np.rint(self.exact(edge, "the label")) + np.arange(-1, 2)
                 inside = near[(self.labels(near) <= edge[0]) if last else (self.labels(near) >= edge[0])]
                 return int(inside[-1 if last else 0])
             label = stamp if stamp.tz else stamp.tz_localize(self.anchor.tz)

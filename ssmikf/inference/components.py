@@ -15,15 +15,13 @@ from .mixture import Mixture
 
 def components(problem: Problem, mixture: Mixture) -> Iterator[tuple[str, Array, Array]]:
     """Yield the name, estimate and sd of each part, in the user's units. They add up to the output."""
-    scaling, design = problem.scaling, problem.design
+    scaling = problem.scaling
     names = [*problem.spec.lags, *["trend"] * bool(problem.spec.polynomial), *problem.records[0].exog]
     names += [name for name in problem.noise.part_names[::-1] if name != "trend"]
-    offset = np.zeros((design.size, 1))
-    offset[problem.effects, 0] = scaling.offset / scaling.output
     for name in names:
         part = _Part(problem, name)
         estimate, sd = mixture.spread(part.mean, part.variance)
-        yield name, scaling.output * (estimate + part.regression(offset)[:, 0]), scaling.output * sd
+        yield name, scaling.output * (estimate + part.regression(problem.offset)[:, 0]), scaling.output * sd
 
 
 class _Part:
@@ -56,7 +54,7 @@ class _Part:
         noise, z = self.problem.noise, posterior.z[posterior.problem.noise_index]
         parts, wait = noise.parts(z), int(self.problem.design.rows[0]) * noise.wanders
         where, loading = slices([part.states for part in parts])[self.index or 0], parts[self.index or 0].output[0]
-        _, states, covs = smooth(delayed(noise.chain(z), wait).head(self.length), self.unseen, data, covariances)
+        _, states, covs, _ = smooth(delayed(noise.chain(z), wait).head(self.length), self.unseen, data, covariances)
         return np.einsum("i,tik->tk", loading, states[:, where]), np.einsum(
             "i,tij,j->t", loading, covs[:, where, where], loading
         )

@@ -5,8 +5,9 @@ rivals of the chosen prior. The estimate stays the optimum's, and the spread is 
 """
 
 import contextlib
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class Mixture(NamedTuple):
     @classmethod
     def single(cls, posterior: Posterior) -> "Mixture":
         """Return the posterior at fixed hyperparameters. Weights overstate what Student's t rows tell."""
-        return cls([posterior], [1.0], 1 + 2 / (posterior.problem.spec.df + 1))
+        return cls([posterior], [1.0], 1 + 2 / (posterior.problem.df + 1))
 
     def spread(self, mean: Callable[[Posterior], Array], variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
         """Return the estimate and sd of a quantity, given its mean and variance under each member."""
@@ -54,21 +55,32 @@ class Mixture(NamedTuple):
 
 
 def around(engine: Engine, centre: Posterior, free: Array, rivals: Sequence[Rival]) -> Mixture:
-    """Average over the parameters `free`, over σ², and over `rivals`."""
-    problem, (members, weights, inflation) = engine.problem, Mixture.single(centre)
+    """Average a FIR's posterior over the parameters `free`, over σ², and over `rivals`."""
+    problem = engine.problem
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
-    local = engine.near(centre.z)
+    others: Iterable = itertools.chain(nearby(engine.near(centre.z), centre, free), _rivals(engine, centre, rivals))
+    if problem.design.size > _LARGE:
+        others = ((Shifted(centre, m.problem, m.z, m.evaluation, m.mean) if m.own_spread else m, w) for m, w in others)
+    return widened(engine, centre, others)
+
+
+def widened(engine: Engine, centre: Posterior, others: Iterable[tuple[Posterior, float]]) -> Mixture:
+    """Average over σ² and over weighted posteriors."""
+    members, weights, inflation = Mixture.single(centre)
     with watching("bands"):
-        for source in _axes(local, centre, free), _unseen(local, centre, free), _rivals(engine, centre, rivals):
-            for member, weight in source:
-                if problem.design.size > _LARGE and member.own_spread:
-                    member = Shifted(centre, member.problem, member.z, member.evaluation, member.mean)
-                members.append(member)
-                weights.append(weight)
-    return Mixture(
-        members, weights, inflation * (1 if engine.noise_variance else 1 + 2 / max(problem.design.dof - 2, 1))
-    )
+        for member, weight in others:
+            members.append(member)
+            weights.append(weight)
+    unsure = 1 if engine.noise_variance else 1 + 2 / max(engine.problem.design.dof - 2, 1)
+    return Mixture(members, weights, inflation * unsure)
+
+
+def nearby(engine: Engine, centre: Posterior, free: Array) -> Weighted:
+    """Yield posteriors at other values of the parameters `free` that the data allow."""
+    if len(free):
+        yield from _axes(engine, centre, free)
+        yield from _unseen(engine, centre, free)
 
 
 def _axes(engine: Engine, centre: Posterior, free: Array) -> Weighted:

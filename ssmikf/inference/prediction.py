@@ -60,14 +60,14 @@ class Predictor:
         self.unseen = np.full(high - self.first, np.inf)
         self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
 
-        offset = np.zeros((design.size, 1))
-        offset[problem.effects, 0] = problem.scaling.offset
         record = problem.records[0]
         blank = replace(record, output=np.zeros(len(record)), outliers=design.rows[:0])
         drivers = {k: Driver.of(record, k, problem.spec)._replace(pad=pad) for k, pad in problem.pads[0].items()}
         predictable = np.zeros(len(record), bool)
         predictable[usable_rows(blank, replace(problem.spec, settling={}, gap_costs={}), drivers)[0]] = True
-        self.offset = np.where(predictable[low:high], design.apply(offset, low, high)[:, 0], np.nan)
+        self.offset = np.where(
+            predictable[low:high], problem.unit * design.apply(problem.offset, low, high)[:, 0], np.nan
+        )
 
     def mean(self, posterior: Posterior) -> Array:
         """Return the predictions."""

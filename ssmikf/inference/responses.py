@@ -109,20 +109,19 @@ class Response:
         return pairs[:, 0].sum(axis=0), np.hypot.reduce(np.abs(pairs[:, 1]), axis=0)
 
 
-def effects(problem: Problem, mixture: Mixture) -> tuple[Array, Array]:
-    """Return the trend and exog coefficients and their sd."""
+def effects_of(problem: Problem, theta: Array) -> Array:
+    """Return the trend and exog coefficients in the user's units, but for their offset, for each column of θ."""
     scaling = problem.scaling
     centres, scales = np.reshape(list(scaling.effects.values()), (-1, 2)).T
+    out = scaling.output * theta[problem.effects] / scales[:, None]
+    if problem.spec.polynomial:  # the constant took in every centre
+        out[0] -= centres @ out
+        for name, unit in scaling.inputs.items():
+            out[0] -= scaling.output * unit.centre / unit.scale * theta[problem.taps(name)].sum(axis=0)
+    return out
 
-    def unscale(theta: Array) -> Array:
-        out = scaling.output * theta[problem.effects] / scales[:, None]
-        if problem.spec.polynomial:  # the constant took in every centre
-            out[0] -= centres @ out
-            for name, unit in scaling.inputs.items():
-                out[0] -= scaling.output * unit.centre / unit.scale * theta[problem.taps(name)].sum(axis=0)
-        return out
 
-    offset = np.zeros(problem.design.size)
-    offset[problem.effects] = scaling.offset / scaling.output
-    estimate, sd = mixture.linear(unscale)
-    return estimate + unscale(offset[:, None])[:, 0], sd
+def effects(problem: Problem, mixture: Mixture) -> tuple[Array, Array]:
+    """Return the trend and exog coefficients and their sd."""
+    estimate, sd = mixture.linear(lambda theta: effects_of(problem, theta))
+    return estimate + effects_of(problem, problem.offset)[:, 0], sd

@@ -44,10 +44,10 @@ class Factor(NamedTuple):
 
 
 @compiled
-def _roots(covariances: Array) -> Array:
+def roots(covariances: Array) -> Array:
     """Cholesky factors, pivoted so that semidefinite matrices are safe."""
     steps, p, _ = covariances.shape
-    roots = np.zeros((steps, p, p))
+    out = np.zeros((steps, p, p))
     left = np.empty((p, p))
     for t in range(steps):
         for i in range(p):
@@ -62,17 +62,17 @@ def _roots(covariances: Array) -> Array:
                 break
             size = np.sqrt(left[pivot, pivot])
             for i in range(p):
-                roots[t, i, column] = left[i, pivot] / size
+                out[t, i, column] = left[i, pivot] / size
             for i in range(p):
                 for j in range(p):
-                    left[i, j] -= roots[t, i, column] * roots[t, j, column]
-    return roots
+                    left[i, j] -= out[t, i, column] * out[t, j, column]
+    return out
 
 
 @compiled
 def _gains(fixed_p: tuple, transition: Array, noise: Array, initial: Array, output: Array, n: int) -> Array:
     p = len(fixed_p) or len(initial)
-    noise_root, initial_root = _roots(noise[:n]), _roots(initial.reshape(1, p, p))[0]
+    noise_root, initial_root = roots(noise[:n]), roots(initial.reshape(1, p, p))[0]
     gains = np.empty((n, p))
     # Row 0 is g and rows 1..p are x, in terms of 2p independent shocks.
     array = np.zeros((p + 1, 2 * p))

@@ -36,11 +36,23 @@ class Filtered(NamedTuple):
 
 
 class Smoothed(NamedTuple):
-    """Σ⁻¹ data, zero where unobserved; and the state's means and covariances given all the data."""
+    """What a pass backwards gives.
+
+    Attributes
+    ----------
+    solved : ndarray, shape (length, k)
+        Σ⁻¹ data, zero where unobserved.
+    states, covs : ndarray, shapes (length, p, k) and (length, p, p)
+        The state's means and covariances given all the data.
+    shocks : ndarray, shape (length, k + 1)
+        For each step, the squared length of its smoothed shock in prior standard deviations; and in
+        the last column, how many of its dimensions the data determine. Empty unless asked for.
+    """
 
     solved: Array
     states: Array
     covs: Array
+    shocks: Array
 
 
 def _run(chain: Chain, variance: Array, data: Array, outputs: bool, states: bool, gram: bool) -> Filtered:
@@ -70,13 +82,14 @@ def reduce(chain: Chain, variance: Array, data: Array) -> tuple[Array, float]:
     return filtered.gram, filtered.logdet[0]
 
 
-def smooth(chain: Chain, variance: Array, data: Array, covariances: bool = False) -> Smoothed:
+def smooth(chain: Chain, variance: Array, data: Array, covariances: bool = False, shocks: bool = False) -> Smoothed:
     """Smooth a real chain. The covariances are the smoothed ones only if they are asked for."""
     predicted, spread, states, covs, *_ = _run(chain, variance, data, True, True, False)
     errors = np.subtract(data, predicted, out=predicted)
     sizes = unrolled(chain.states, chain.length), unrolled(data.shape[1], chain.length)
-    _smooth(*sizes, chain.transition, chain.output, variance, spread, errors, states, covs, covariances)
-    return Smoothed(errors, states, covs)
+    out = Smoothed(errors, states, covs, np.zeros((chain.length * shocks, data.shape[1] + 1)))
+    _smooth(*sizes, chain.transition, chain.noise, chain.output, variance, spread, *out, covariances or shocks)
+    return out
 
 
 @compiled
@@ -171,12 +184,14 @@ def _smooth(
     fixed_p: tuple,
     fixed_width: tuple,
     transition: Array,
+    noise: Array,
     output: Array,
     variance: Array,
     spread: Array,
     errors: Array,
     states: Array,
     covs: Array,
+    shocks: Array,
     covariances: bool,
 ) -> None:
     """Durbin and Koopman's r and N, backwards. It overwrites `errors`, `states` and `covs`."""
@@ -187,6 +202,13 @@ def _smooth(
     for t in range(len(errors) - 1, -1, -1):
         a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
         precision = 1 / (spread[t] + variance[min(t, len(variance) - 1)])
+        if len(shocks):
+            for i in range(p):
+                for j in range(p):
+                    size = noise[min(t, len(noise) - 1), i, j]
+                    shocks[t, width] += size * weight[i, j]
+                    for k in range(width):
+                        shocks[t, k] += r[i, k] * size * r[j, k]
         for i in range(p):
             gain[i] = 0.0
             for k in range(width):

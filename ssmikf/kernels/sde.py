@@ -43,10 +43,7 @@ class SDE(NamedTuple):
 
 def discretize(sde: SDE, length: int, stepped: bool = False) -> Chain:
     """Return the chain of g(1), ..., g(length). It is complex if the SDE is `stepped`."""
-    rate = sde.slowest if sde.slowest is not None and sde.slowest.real < sde.fade.real else sde.fade
-    drift = np.array(sde.A, complex)
-    for i in range(len(drift)):
-        drift[i, i] += rate
+    rate, drift = _frame(sde)
     if callable(sde.B):
         transition = _step(drift, np.zeros((len(drift), 1), complex))[0]
         noise = _quadrature(drift, sde.B, sde.fade - rate, length)
@@ -65,6 +62,41 @@ def discretize(sde: SDE, length: int, stepped: bool = False) -> Chain:
         transition, noise, initial = transition.real.copy(), noise.real.copy(), initial.real.copy()
         output = envelope(np.array(sde.C, float), rate, length)
     return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
+
+
+def discretize_at(sde: SDE, times: Array) -> Chain:
+    """Return the complex chain of g at increasing `times`, which start from 0 or later and may tie."""
+    (rate, drift), starts = _frame(sde), np.append(0.0, times[:-1])
+    gaps, which = np.unique(times - starts, return_inverse=True)
+    own, silent = drift + (sde.fade - rate) * np.eye(len(drift)), np.zeros((len(drift), 1), complex)
+    transition = _steps(drift, silent, gaps)[0][which]
+    if callable(sde.B):
+        # Panels shrink towards both ends of a step, where the flow and the diffusion change fastest.
+        stiffness = gaps[-1] * (np.abs(drift).sum(axis=1).max() + abs(sde.fade) + 1)
+        edges = np.append(0, 0.5 ** np.arange(int(np.log2(1 + stiffness)), 0, -1))
+        edges = np.append(edges, 1 - edges[::-1])
+        noise = np.zeros_like(transition)
+        for low, width in zip(edges, np.diff(edges)):
+            for node, weight in zip(low + width * (_NODES + 1) / 2, width * _WEIGHTS / 2):
+                when = starts + node * gaps[which]
+                shock = _steps(drift, silent, (1 - node) * gaps)[0][which] @ sde.B(when)
+                size = weight * gaps[which] * np.exp(-2 * (sde.fade - rate) * when)
+                noise += size[:, None, None] * shock @ shock.transpose(0, 2, 1)
+    else:
+        noise = _steps(own, np.array(sde.B, complex), gaps)[1][which]
+        noise *= np.exp(-2 * (sde.fade - rate) * times)[:, None, None]
+    initial = transition[0].dot(sde.O).dot(transition[0].T) + noise[0]
+    output = np.where(rate.real * times > _NEGLIGIBLE, 0, np.exp(-rate * times + 0j))[:, None] * sde.C
+    return Chain(transition[1:], noise[1:], initial, output, len(times))
+
+
+def _frame(sde: SDE) -> tuple[complex, Array]:
+    """Return the rate that the chain's state is scaled up by, and its drift."""
+    rate = sde.slowest if sde.slowest is not None and sde.slowest.real < sde.fade.real else sde.fade
+    drift = np.array(sde.A, complex)
+    for i in range(len(drift)):
+        drift[i, i] += rate
+    return rate, drift
 
 
 def envelope(output: Array, rate: complex, length: int) -> Array:
@@ -163,6 +195,15 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
                 noise[i, j] += moved[i, j]
         flow = _product(flow, flow, False)
     return flow, noise
+
+
+@compiled
+def _steps(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return `_step` for steps of each length."""
+    out = np.empty((2, len(lengths), len(drift), len(drift)), np.complex128)
+    for k, length in enumerate(lengths):
+        out[0, k], out[1, k] = _step(drift * length, diffusion * length**0.5)
+    return out[0], out[1]
 
 
 @compiled

@@ -1,5 +1,6 @@
 """The Dataset form that every estimate with a band is returned in."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +28,13 @@ def banded(estimate: Array, sd: Array, coords: dict[str, Any], alpha: float) -> 
     out = out.copy(data=dict(zip(_NAMES, (estimate, sd, estimate - reach, estimate + reach))))
     out.attrs = {"alpha": alpha}
     return out
+
+
+def transformed(band: xr.Dataset, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> xr.Dataset:
+    """Return a band taken through a monotone function. Its sd is that of the delta method."""
+    estimate, ends = band.estimate.values, (function(band.lower.values), function(band.upper.values))
+    values = function(estimate), np.abs(slope(estimate)) * band.sd.values, np.minimum(*ends), np.maximum(*ends)
+    return band.copy(data=dict(zip(_NAMES, values)))
 
 
 def _frame(*coords: tuple[str, Any]) -> xr.Dataset:

@@ -31,6 +31,9 @@ from .refusals import USE_STATESPACE, refusing
 class EngineModel(MLEModel):
     """The parameters, likelihood and fitting that every model here shares."""
 
+    _search: Any = Search
+    _held: dict[str, float] = {}  # parameters that the model's own arguments fix
+
     def __init__(self, endog: Array, name: str) -> None:
         super().__init__(endog, k_states=1)
         self.data.ynames = name
@@ -84,7 +87,7 @@ class EngineModel(MLEModel):
         """Those that the automatic choices ended with, or else middling ones, which `fit` scans around."""
         if self._start is not None:
             return self._space.to_params(self._start)
-        return self._space.to_params(Search(self._engine, self._space.lower, self._space.upper).opening())
+        return self._space.to_params(self._search(self._engine, self._space.lower, self._space.upper).opening())
 
     def transform_params(self, unconstrained: Any) -> Array:
         """Return the parameters at a point of the search's coordinates."""
@@ -207,8 +210,12 @@ class EngineModel(MLEModel):
         -------
         results, or ndarray
         """
+        if unset := {name: value for name, value in self._held.items() if name not in (self._fixed_params or ())}:
+            with self.fix_params(unset):
+                options = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
+                return self.fit(start_params, transformed, includes_fixed, **options)
         start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
-        summit = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
+        summit = tune(self._search(self._engine, *self._bounds(), maxiter, callback), start)
         if not summit.converged:
             warnings.warn(
                 f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2

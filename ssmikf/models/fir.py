@@ -22,11 +22,13 @@ from ..inference.trials import Trial
 from ..inference.two_step import noise_variance, read_noise_variance
 from ..kalman import covariance
 from ..kalman.compiled import Array
+from ..terms.families import COUNTS
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
 from ..terms.scaling import warn_of_twins
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
 from .base import EngineModel
+from .count_fir import CountFIR
 from .fir_results import FIRResults
 from .outputs import MultiFIR
 from .results import Estimate
@@ -65,14 +67,17 @@ class FIR(EngineModel):
         What to do about input before the record. "auto" uses what was given and estimates the
         transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero;
         "est" gives the transient hyperparameters of its own, and the kernel ``kernel["transient"]``.
-    family : {"gaussian", "t"}
-        The distribution of the noise's innovations.
+    family : {"gaussian", "t", "poisson", "binomial", "negbin"}
+        The distribution of the noise's innovations, or of counts. For counts the equation gives
+        the log rate or log odds, and the model is a `CountFIR`.
     engine : {"auto", "information", "kalman", "iterative", "dense", "statsmodels"}
     noise_variance : "profile", "ls" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
         estimator, taken from a least-squares FIR or given.
     correlated : bool
         With several outputs, let their responses share shapes, and their noises be correlated.
+    exposure, trials : array_like, Series or number, optional
+        What multiplies the mean of "poisson" or "negbin" counts; the trials of "binomial" ones.
 
     Examples
     --------
@@ -87,8 +92,11 @@ class FIR(EngineModel):
     _stream = Streamed
 
     def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
+        counted = isinstance(kwargs.get("family"), str) and kwargs["family"] in COUNTS
+        if counted and (correlated or isinstance(endog, _Aligned)):
+            raise ValueError("counts take one record, and independent outputs")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
-            return super().__new__(cls)
+            return CountFIR(cls, endog, *args, **kwargs) if counted else super().__new__(cls)
         return MultiFIR(partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), endog, correlated)
 
     def __init__(
@@ -107,7 +115,11 @@ class FIR(EngineModel):
         engine: str = "auto",
         noise_variance: str | float = "profile",
         correlated: bool = False,
+        exposure: Any = None,
+        trials: Any = None,
     ) -> None:
+        if exposure is not None or trials is not None:
+            raise ValueError(f"exposure and trials go with a family of counts, not {family!r}")
         records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog)]
         names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
         if initial == "est" and TRANSIENT in names:
@@ -121,7 +133,7 @@ class FIR(EngineModel):
             auto_noise and self._noise_variance != "ls",
             trend,
             choice(initial, INITIALS, "initial"),
-            choice(family, ("gaussian", "t"), "family"),
+            choice(family, ("gaussian", "t", *COUNTS), "family"),
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
         self._hold(list(records))

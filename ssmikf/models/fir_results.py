@@ -1,5 +1,6 @@
 """The results of a FIR model: new data, checks and the summary."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -15,6 +16,8 @@ from ..engines.choose import make_engine
 from ..engines.information import Information
 from ..inference.checks import Finding, examine
 from ..inference.components import components
+from ..inference.responses import effects_of
+from ..inference.sampling import Draw, Sampler, log_prior
 from ..inference.trials import Trial
 from ..terms.problem import assemble
 from .bands import banded
@@ -173,6 +176,27 @@ class FIRResults(PredictingResults):
         names, estimate, sd = zip(*components(problem, self._estimate.mixture(conditional)))
         time = self._record.labels(np.arange(self.nobs)).rename("time")
         return banded(np.array(estimate), np.array(sd), {"component": list(names), "time": time}, alpha)
+
+    def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
+        estimate, problem = self._estimate, self._estimate.problem
+        if problem.df < np.inf or not estimate.engine.direct:
+            raise ValueError("sample needs an exact likelihood, which family='t' and engine='iterative' do not have")
+        responses = self._responses(conditional=True)
+        axes = {name: pd.Index(response.lags, name=f"{name}.lag") for name, response in responses.items()}
+
+        def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
+            mean = draw.posterior.mean[:, None]
+            theta = mean + draw.stretch * (draw.posterior.draw(rng, 1) - mean)
+            out = {"effects": effects_of(problem, theta + problem.offset)[:, 0]}
+            for name, response in responses.items():
+                taps = response.terms[0].unit * theta[response.terms[0].taps, 0]
+                out[name] = taps.cumsum() if response.integrates else taps
+            return out
+
+        sampler = Sampler(
+            estimate.engine, estimate.z, estimate.free, estimate.curvature, log_prior(problem.space, priors)
+        )
+        return sampler.chain, values, axes | {"effects": pd.Index(list(problem.scaling.effects), name="effect")}
 
     @property
     def selection(self) -> pd.DataFrame:

@@ -1,12 +1,14 @@
 """What all results share: parameters, their uncertainty, fit statistics and residual tests."""
 
 import copy
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
@@ -19,6 +21,7 @@ from ..kalman.compiled import Array
 from ..terms.specification import choice
 from .bands import quantile
 from .base import EngineModel
+from .draws import collect
 from .refusals import USE_STATESPACE, refusing
 
 
@@ -125,7 +128,7 @@ class EngineResults(MLEResults):
     @property
     def scale(self) -> float:
         """The variance of the noise's innovations."""
-        return self._estimate.posterior.evaluation.scale * self._estimate.problem.scaling.output**2
+        return self._estimate.posterior.evaluation.scale * self._estimate.problem.unit**2
 
     @property
     def loglikelihood_burn(self) -> int:
@@ -218,6 +221,46 @@ class EngineResults(MLEResults):
                 limits[k] = [space.to_params(np.full(len(params), end))[k] for end in ends]
         return self._by_name(limits, [0, 1])
 
+    def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
+        """Return what runs a chain, what turns its draws into named values, and their labels."""
+        raise NotImplementedError
+
+    def sample(
+        self, draws: int = 1000, chains: int = 4, *, warmup: int = 300, priors: Mapping | None = None, rng: Any = 0
+    ) -> xr.Dataset:
+        """Draw from the full posterior, hyperparameters included, by Markov chain Monte Carlo.
+
+        Parameters
+        ----------
+        draws : int
+            How many each chain keeps.
+        chains : int
+        warmup : int
+            How many each discards first, while it tunes its steps.
+        priors : dict, optional
+            SciPy distributions of hyperparameters, by name. By default the square root of a size is
+            half-Cauchy, the logarithm of a rate is uniform, and so is a partial autocorrelation.
+        rng : int or numpy.random.Generator
+
+        Returns
+        -------
+        xarray.Dataset
+            Over ``chain`` and ``draw``, as ArviZ reads it: the hyperparameters, ``scale``, the flat
+            ``effects``, and each input's taps or each term by name. A Smoother has its ``curve``.
+        """
+        chain, values, axes = self._sampled(priors or {})
+        estimate, space = self._estimate, self._estimate.problem.space
+        unit = self.scale / estimate.posterior.evaluation.scale
+
+        def run(stream: np.random.Generator) -> Iterator[dict[str, Any]]:
+            for draw in chain(draws, warmup, stream):
+                out = dict(zip(np.take(space.names, estimate.free).tolist(), space.to_params(draw.z)[estimate.free]))
+                if estimate.engine.noise_variance is None:
+                    out["scale"] = unit * draw.posterior.evaluation.scale * draw.stretch**2
+                yield out | values(draw, stream)
+
+        return collect(run, axes, draws, chains, warmup, rng)
+
     @property
     def sse(self) -> float:
         """The sum of squared residuals."""
@@ -282,7 +325,8 @@ class EngineResults(MLEResults):
             raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
         lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
         lags = np.arange(1, lags + 1) if np.ndim(lags) == 0 else np.asarray(lags)
-        fitted = len(self._estimate.problem.noise.parameters) if df_adjust else 0
+        noise = self._estimate.problem.noise_index
+        fitted = noise.stop - noise.start if df_adjust else 0
         return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
 
     def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
+from ..terms.additive import Lags, Trend
 from ..terms.problem import Problem
 
 
@@ -42,32 +43,9 @@ def summarize(results: Any, alpha: float, title: str) -> Summary:
     """Build the summary of FIR results."""
     problem, model = results.model._problem, results.model
     first, last = model._record.labels(model._rows[[0, -1]] + model._origin).astype(str)
-    left = {
-        "Dep. Variable": model.endog_names,
-        "Sample": first,
-        "": f"- {last}",
-        "Rows used": len(results._errors),
-        "Engine": results.engine,
-    }
-    right = {
-        "Log Likelihood": f"{results.llf:.3f}",
-        "AIC": f"{results.aic:.3f}",
-        "BIC": f"{results.bic:.3f}",
-        "Noise sd": f"{results.scale**0.5:.4g}",
-        "Past input": _past(problem),
-    }
-    summary = TextSummary()
-    summary.tables.append(_pairs(left, right, title))
-
+    right = {"Noise sd": f"{results.scale**0.5:.4g}", "Past input": _past(problem)}
     estimates = [*_rows(results.get_gain(alpha), "gain of "), *_rows(results.get_effects(alpha), "")]
-    hypers = np.column_stack([results.params, results.bse, results.conf_int(alpha)])
-    for rows in estimates, list(zip(results.param_names, hypers)):
-        cells = [[f"{value:.4g}" for value in values] for _, values in rows]
-        headers = ["coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
-    if len(results._errors) >= 10:
-        summary.tables.append(_tests(results))
-    notes = [f"Rows left out for {reason}: {count:,}" for reason, count in problem.left_out.items()]
+    notes = []
     if len(results.outliers):
         shown = ", ".join(results.outliers[:10].astype(str))
         notes.append(f"Outliers: {shown}{', ...' * (len(results.outliers) > 10)}")
@@ -76,7 +54,54 @@ def summarize(results: Any, alpha: float, title: str) -> Summary:
     notes += [textwrap.fill(finding.text, 78) for finding in results._findings]
     if results.llf_se:
         notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
-    summary.add_extra_txt([*equation(problem), *notes])
+    return _tables(
+        results, alpha, title, {"Sample": first, "": f"- {last}"}, right, estimates, equation(problem), notes
+    )
+
+
+def summarize_additive(results: Any, alpha: float, title: str) -> Summary:
+    """Build the summary of an additive model."""
+    problem, terms = results.model._problem, results.model._problem.regressors.terms
+    left = {"Family": results.model.family, "Terms": len(terms)}
+    right = {"Noise sd": "" if problem.family else f"{results.scale**0.5:.4g}", "Effective df": f"{results.edf:.1f}"}
+    lagged = any(isinstance(term, Lags) for term in terms)
+    estimates = _rows(results.get_gain(alpha), "gain of ") if lagged else []
+    # Where a random walk starts is no finding.
+    starts = {name for term in terms if term.size or term.processes for name in term.effects}
+    starts |= {"const"} if any(term.centred or isinstance(term, Trend) and term.processes for term in terms) else set()
+    estimates += [row for row in _rows(results.get_effects(alpha), "") if row[0] not in starts]
+    name, notes = results.model.endog_names, []
+    if problem.family:
+        name = f"{'logit' if problem.family.name == 'binomial' else 'log'} of the rate of {name}"
+    if problem.ridge is not None:
+        notes.append("The counts set no limit to some effect, so the flat effects have a weak prior.")
+    parts = ["const"] * problem.regressors.constant + list(map(repr, terms))
+    return _tables(
+        results, alpha, title, left, right, estimates, [textwrap.fill(f"{name} = {' + '.join(parts)}", 78)], notes
+    )
+
+
+def _tables(
+    results: Any, alpha: float, title: str, left: dict, right: dict, estimates: list, model: list[str], notes: list[str]
+) -> Summary:
+    left = {
+        "Dep. Variable": results.model.endog_names,
+        **left,
+        "Rows used": len(results._errors),
+        "Engine": results.engine,
+    }
+    right = {"Log Likelihood": f"{results.llf:.3f}", "AIC": f"{results.aic:.3f}", "BIC": f"{results.bic:.3f}", **right}
+    summary = TextSummary()
+    summary.tables.append(_pairs(left, right, title))
+    hypers = np.column_stack([results.params, results.bse, results.conf_int(alpha)])
+    for rows in filter(None, (estimates, list(zip(results.param_names, hypers)))):
+        cells = [[f"{value:.4g}" for value in values] for _, values in rows]
+        headers = ["coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
+    if len(results._errors) >= 10:
+        summary.tables.append(_tests(results))
+    left_out = [f"Rows left out for {reason}: {count:,}" for reason, count in results.model._problem.left_out.items()]
+    summary.add_extra_txt([*model, *left_out, *notes])
     return summary
 
 

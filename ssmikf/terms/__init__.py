@@ -1,1 +1,5 @@
-"""What is observed: lagged inputs, transients, regressors and noise, in standardized units."""
+"""What is observed. The names here are the terms of an `Additive` model."""
+
+from .additive import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
+
+__all__ = ["AR", "Categorical", "Lags", "Linear", "Random", "Seasonal", "Smooth", "Trend", "Varying"]

@@ -24,6 +24,6 @@ def fill_gaps(track: Track) -> tuple[Track, Array | None]:
     first, second = correlation(1), correlation(2)
     partial = np.array([first, np.clip((second - first**2) / (1 - first**2), -0.95, 0.95)])
     chain = Noise(2).chain(np.arctanh(partial), len(values)).scaled(np.prod(1 - partial**2))
-    _, states, covs = smooth(chain, np.where(missing, np.inf, 0.0), np.nan_to_num(values)[:, None], True)
+    _, states, covs, _ = smooth(chain, np.where(missing, np.inf, 0.0), np.nan_to_num(values)[:, None], True)
     filled = np.where(missing, mean + sd * states[:, 0, 0], track.values)
     return Track(filled, track.start), np.where(missing, sd**2 * covs[:, 0, 0], 0.0)

@@ -66,9 +66,26 @@ class Problem:
         )
 
     @property
+    def unit(self) -> float:
+        """What takes the output to the user's units."""
+        return self.scaling.output
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of the innovations."""
+        return self.spec.df
+
+    @property
     def effects(self) -> slice:
         """Where the flat effects lie in θ."""
         return slice(self.design.size - self.design.flat, self.design.size)
+
+    @cached_property
+    def offset(self) -> Array:
+        """The θ that was taken out of the output beforehand, as a column."""
+        offset = np.zeros((self.design.size, 1))
+        offset[self.effects, 0] = self.scaling.offset / self.scaling.output
+        return offset
 
     def taps(self, name: str) -> Array:
         """Return where an input's response lies in θ, by increasing lag."""

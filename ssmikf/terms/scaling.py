@@ -103,7 +103,7 @@ class Scaling:
             if effects[name].scale <= 1e-14 * np.abs(column).max():
                 raise ValueError(f"exog column {name!r} is constant; the trend argument supplies a constant")
             basis[k] = effects[name].standardize(column)
-        offset = _least_squares(basis, y, list(effects))
+        offset = least_squares(basis, y, list(effects))
         output = Unit.of(y - offset @ basis, 0.0).scale
         if output <= 1e-14 * np.abs(y).max():
             raise ValueError(f"output {records[0].name!r} is constant, apart from any trend and exog")
@@ -119,14 +119,15 @@ def _used(track: Track, lags: range, length: int) -> Array:
     return track.window(max(track.start, min(-lags[-1], 0)), min(track.stop, length - min(lags[0], 0)))
 
 
-def _least_squares(basis: Array, y: Array, names: list[str]) -> Array:
+def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog column") -> Array:
+    """Regress y on standardized rows of `basis`, and refuse one that the others already give."""
     if len(basis) <= 1:
         return basis @ y / len(y)
     triangle = np.asarray(np.linalg.qr(np.vstack([basis, y]).T, mode="r"))
     redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
     if redundant.any():
         k = int(redundant.argmax())
-        raise ValueError(f"exog column {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
+        raise ValueError(f"{what} {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
     return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
 
 

@@ -1,0 +1,85 @@
+"""A random walk whose variance changes along it: q(t) = exp(h(t)), with a random walk as the prior of h.
+
+With s the squared length of a smoothed shock and d how much of it the data determine, the slope of the
+likelihood in h(t) is (s - d) / 2, and over any stretch its information is about the sum of d / 2. So
+each step of scoring smooths Gaussian rows with those weights, which is one more Smoother.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.frame import Frame
+from ..engines.laplace import solver
+from ..engines.weighted import Joint, Weighted
+from ..kalman.compiled import Array
+from ..kernels.processes import Profile
+from ..progress import tick, watching
+from ..terms.additive import Trend
+from ..terms.latent import OUTCOME, Latent, pose
+from .sweep import Sweep
+
+_MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf
+_DEEPEST, _STRIDE = 25.0, 2.0  # in h
+
+
+class Adapted(NamedTuple):
+    """The problem at the mode of h, its z, and the Gaussian posterior of h about that mode."""
+
+    problem: Latent
+    z: Array
+    doubt: Joint
+
+
+def with_profile(problem: Latent, logs: Array) -> Latent:
+    """Return a Smoother's problem with this log variance between each distinct position and the next."""
+    path = problem.paths[0]
+    walk: Any = path.process
+    knots = walk.profile.knots if walk.profile else np.unique(problem.rows.positions)
+    return replace(problem, paths=[path._replace(process=replace(walk, profile=Profile(knots, logs)))])
+
+
+def _pulls(joint: Joint) -> tuple[Array, Array]:
+    """Return s and d for each interval, with the flat effects integrated out."""
+    problem = joint.problem
+    columns = np.hstack([joint.residual, problem.rows.matrix @ joint.root]) / joint.evaluation.scale**0.5
+    shocks = joint.smoothed(columns, shocks=True).shocks[:-1]
+    where = problem.paths[0].process.profile.intervals(problem.rows.positions[:-1])
+    determined = shocks[:, -1] - shocks[:, 1:-1].sum(axis=1)
+    return np.bincount(where, shocks[:, 0]), np.maximum(np.bincount(where, determined), 1e-12)
+
+
+def adapt(problem: Latent, start: Array) -> Adapted:
+    """Estimate h and the variance of its steps, from the z of the best global smoother."""
+    count = len(np.unique(problem.rows.positions)) - 1
+    if count < 10:
+        raise ValueError(f"adaptive=True needs more than 10 distinct values of x, and there are {count + 1}")
+    frame = Frame.of({OUTCOME: np.arange(count) % 2})
+    inner = pose(frame, "h", [Trend(1, name="log variance")], None)
+    z, logs, eta, roughness = start.copy(), np.zeros(count), None, np.log([30.0 / count])
+    floor = problem.space.lower[0] + 6 - z[0]
+    with watching("fit"):
+        for step in range(_MOST_STEPS):
+            tick()
+            engine = solver(with_profile(problem, logs), eta)
+            if len(z) > 1 and step % 10 == 9:  # the dispersion
+                lower, upper = problem.space.lower.copy(), problem.space.upper.copy()
+                lower[0] = upper[0] = z[0]
+                z = Sweep(engine, lower, upper).climb(z).z
+            joint = engine.posterior(z)
+            (length, determined), eta = _pulls(joint), joint.fitted if problem.family else None
+            working = Weighted(inner, determined / 2, logs + length / determined - 1, 1.0)
+            if step % 3 == 2:
+                reach = np.log([[0.1 / count], [3.0]])
+                roughness = Sweep(working, *np.clip(roughness + [[-1], [1]], *reach)).climb(roughness).z
+            doubt = working.posterior(roughness)
+            move = doubt.fitted - logs
+            # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.
+            move = np.where(move > 0, np.log1p(np.abs(move)), np.maximum(move, -_STRIDE))
+            logs = np.clip(logs + move, floor, _DEEPEST - z[0])
+            if step > 5 and determined @ move**2 / 4 < _SETTLED * max(determined.sum() / 50, 1):
+                break
+    z[0] += logs.mean()
+    centred = Weighted(inner, working.weights, working.target - logs.mean(), 1.0).posterior(roughness)
+    return Adapted(with_profile(problem, logs - logs.mean()), z, centred)

@@ -1,0 +1,172 @@
+"""Full Bayes. Each sweep moves z by Metropolis, and then draws everything else in one block.
+
+For Gaussian rows the step in z uses the marginal likelihood, so it does not depend on the last draw.
+Other rows have Gaussian stand-ins. A draw is then a linear function of white noise, and the posterior is
+
+    prior(z) * likelihood of the stand-ins(z) * N(white) * exp(remainder(η, z))
+
+z and η move together with the white noise held (block Metropolis); then the white noise moves on an ellipse.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engines.base import Engine
+from ..kalman.compiled import Array
+from ..progress import tick
+from ..terms.parameters import Space
+
+_TAILS, _WIDEST = 4.0, 2.0  # of the independent proposals: degrees of freedom, and the first sd in z
+Remainder = Callable[[Array, Array], float]
+
+
+class Draw(NamedTuple):
+    """z, its posterior, the sd of the noise over that posterior's, and for stand-ins the white noise and η."""
+
+    z: Array
+    posterior: Any
+    stretch: float
+    white: Array | None = None
+    eta: Array | None = None
+
+
+def log_prior(space: Space, given: Mapping[str, Any]) -> Callable[[Array], float]:
+    """Return the log density of z. `given` holds SciPy distributions of parameters, by name.
+
+    By default a size's square root is half-Cauchy, and a partial autocorrelation or any other z is uniform.
+    """
+    for name in given:
+        if name not in space.names or not space.separable(space.names.index(name)):
+            allowed = [label for k, label in enumerate(space.names) if space.separable(k)]
+            raise ValueError(f"a prior is given for {name!r}, but may be given only for {allowed}")
+    own = {space.names.index(name): prior for name, prior in given.items()}
+    sizes = [
+        k for k, name in enumerate(space.names) if name.endswith((".snr", ".ratio", "dispersion")) and k not in own
+    ]
+    partial = [k for where in space.polynomials for k in range(where.start, where.stop)]
+
+    def density(z: Array) -> float:
+        if (z < space.lower).any() or (z > space.upper).any():
+            return -math.inf
+        total = sum(z[k] / 2 - math.log1p(math.exp(z[k])) for k in sizes) - 2 * sum(
+            math.log(math.cosh(z[k])) for k in partial
+        )
+        params = space.to_params(z) if own else z
+        return total + sum(float(prior.logpdf(params[k])) + z[k] * space.log[k] for k, prior in own.items())
+
+    return density
+
+
+class _Proposals:
+    """Random-walk and independent moves by turns, shaped by the draws of the warm-up."""
+
+    def __init__(self, centre: Array, curvature: Array, rng: np.random.Generator) -> None:
+        values, vectors = np.linalg.eigh(curvature)
+        self.centre, self.root, self.rng = centre, vectors / np.sqrt(np.maximum(values, _WIDEST**-2)), rng
+
+    def learn(self, seen: Array) -> None:
+        self.centre, deviations = seen.mean(axis=0), seen - seen.mean(axis=0)
+        self.root = np.linalg.cholesky((deviations.T @ deviations + 10 * self.root @ self.root.T) / (len(seen) + 10))
+
+    def _density(self, point: Array) -> float:
+        white = np.linalg.solve(self.root, point - self.centre)
+        return -(_TAILS + len(point)) / 2 * math.log1p(white @ white / _TAILS)
+
+    def __call__(self, here: Array, independent: bool) -> tuple[Array, float]:
+        """Return a point, and the log of the Hastings ratio."""
+        step = self.root @ self.rng.standard_normal(len(here))
+        if not independent:
+            return here + 2.0 / len(here) ** 0.5 * step, 0.0
+        there = self.centre + step * (_TAILS / self.rng.chisquare(_TAILS)) ** 0.5
+        return there, self._density(here) - self._density(there)
+
+
+class Sampler:
+    """Chains that start near `centre`, where `curvature` is minus the Hessian in the coordinates `free`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        centre: Array,
+        free: Array,
+        curvature: Array,
+        prior: Callable[[Array], float],
+        remainder: Remainder | None = None,
+    ) -> None:
+        self.engine, self.centre, self.free, self.curvature = engine, centre, free, curvature
+        self.prior, self.remainder = prior, remainder
+
+    def _weigh(self, z: Array, white: Any) -> tuple[float, Any, Any]:
+        """Return the log posterior of z at this white noise, and with stand-ins their posterior and η."""
+        height = self.prior(z)
+        try:
+            if height == -math.inf or self.remainder is None:
+                return height if height == -math.inf else height + self.engine.evaluate(z).llf, None, None
+            posterior: Any = self.engine.posterior(z)
+            eta = posterior.path(white)[2]
+            return height + posterior.evaluation.llf + self.remainder(eta, z), posterior, eta
+        except np.linalg.LinAlgError:
+            return -math.inf, None, None
+
+    def _slice(self, draw: Draw, rng: np.random.Generator) -> tuple[Draw, float]:
+        """Take an elliptical slice step, and return what it adds to the log posterior."""
+        assert self.remainder and draw.white is not None and draw.eta is not None
+        mean, other, here = (
+            draw.posterior.fitted,
+            rng.standard_normal(len(draw.white)),
+            self.remainder(draw.eta, draw.z),
+        )
+        across, level = draw.posterior.path(other, centred=True)[2], here - rng.exponential()
+        angle = high = rng.uniform(0, 2 * math.pi)
+        low = high - 2 * math.pi
+        while high - low > 1e-9:
+            eta = mean + (draw.eta - mean) * math.cos(angle) + across * math.sin(angle)
+            if (there := self.remainder(eta, draw.z)) > level:
+                return draw._replace(
+                    white=draw.white * math.cos(angle) + other * math.sin(angle), eta=eta
+                ), there - here
+            low, high = (angle, high) if angle < 0 else (low, angle)
+            angle = rng.uniform(low, high)
+        return draw, 0.0
+
+    def chain(self, draws: int, warmup: int, rng: np.random.Generator) -> Iterator[Draw]:
+        """Yield the draws of one chain."""
+        engine, free, seen = self.engine, self.free, []
+        propose, first = _Proposals(self.centre[free], self.curvature, rng), engine.posterior(self.centre)
+        white = np.zeros(first.freedom) if self.remainder else None  # type: ignore[attr-defined]
+        height, _, eta = self._weigh(self.centre, white)
+        draw = Draw(self.centre, first, 1.0, white, eta)
+        for step in range(-warmup, draws):
+            tick()
+            for independent in (False, True) if len(free) else ():
+                z = draw.z.copy()
+                z[free], hastings = propose(z[free], independent)
+                there, posterior, eta = self._weigh(z, draw.white)
+                if there > -math.inf and there + hastings > height - rng.exponential():
+                    draw, height = Draw(z, posterior, 1.0, draw.white, eta), there
+            for _ in range(2 if self.remainder else 0):
+                draw, gain = self._slice(draw, rng)
+                height += gain
+            if step >= 0:
+                if height == -math.inf:
+                    raise ValueError("the priors give no weight to any hyperparameters near those fitted")
+                draw = draw._replace(posterior=draw.posterior or engine.posterior(draw.z))
+                yield draw._replace(stretch=stretch(engine, rng))
+                continue
+            seen.append(draw.z[free])
+            if len(free) and len(seen) in (warmup // 2, warmup) and len(seen) > 20:
+                propose.learn(np.array(seen[len(seen) // 3 :]))
+
+
+def stretch(engine: Engine, rng: np.random.Generator) -> float:
+    """Draw σ over its profile estimate, under Jeffreys' prior."""
+    dof = engine.problem.design.dof
+    return 1.0 if engine.noise_variance else (dof / rng.chisquare(dof)) ** 0.5
+
+
+def misfit(stand_ins: Any, eta: Array) -> Any:
+    """Return minus the log density of Gaussian rows, but for constants, at each η along the last axis."""
+    return (stand_ins.target - eta) ** 2 @ stand_ins.weights / 2

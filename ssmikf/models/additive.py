@@ -1,0 +1,134 @@
+"""The additive model."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..data.columns import count_columns
+from ..data.frame import Frame, same_series
+from ..engines.base import Posterior
+from ..engines.laplace import solver
+from ..inference.ascent import Summit
+from ..inference.sweep import Sweep
+from ..kalman.compiled import Array
+from ..terms.additive import Term
+from ..terms.families import COUNTS
+from ..terms.latent import OUTCOME, SIZE, Latent, pose
+from ..terms.specification import choice
+from .additive_results import AdditiveEstimate, AdditiveResults, size_of
+from .base import EngineModel
+from .refusals import refusing
+
+
+@refusing("the states depend on the rows, and are built by the engine", "ssm")
+@refusing("make a new model from the new series", "clone")
+@refusing("draw from the posterior with results.sample()", "simulate")
+class Additive(EngineModel):
+    """A sum of terms: lagged inputs, smooth functions, trends, random effects and plain regressors.
+
+    Parameters
+    ----------
+    endog : array_like or Series
+        The outcome. Rows with a missing value, here or in a term, are skipped.
+    terms : list of terms
+        From `ssmikf.terms`. Series are matched with `endog` by label, and arrays by position.
+    family : {"gaussian", "poisson", "binomial", "negbin"}
+        The link is the identity, the logarithm, or for "binomial" the logit.
+    time : array_like or Series, optional
+        When each row was observed, for terms along time. By default its label, or else its number.
+    weights, exposure, trials : array_like, Series or number, optional
+        The relative precision of a Gaussian row; what multiplies the mean of a "poisson" or "negbin"
+        one; the trials of a "binomial" one.
+    constant : bool
+        Whether to include one.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x, z = rng.uniform(0, 6, (2, 500))
+    >>> y = rng.poisson(np.exp(np.sin(x) + 0.2 * z))
+    >>> res = Additive(y, [Smooth(x, name="x"), Linear(z, name="z")], "poisson").fit()
+    >>> round(res.get_term("z").estimate.item(), 1)
+    0.2
+    """
+
+    _search, _clock, _title = Sweep, "time", "Additive"
+    _results_class: type[AdditiveResults] = AdditiveResults
+
+    def __init__(
+        self,
+        endog: Any,
+        terms: Sequence[Term],
+        family: str = "gaussian",
+        *,
+        time: Any = None,
+        weights: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        constant: bool = True,
+    ) -> None:
+        self.family, self._terms = (
+            choice(family, ("gaussian", *COUNTS), "family"),
+            [terms] if isinstance(terms, Term) else list(terms),
+        )
+        if stray := [term for term in self._terms if not isinstance(term, Term)]:
+            raise TypeError(
+                f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"
+            )
+        for name, count in Counter(term.name for term in self._terms).items():
+            if count > 1:
+                raise ValueError(f"{count} terms are named {name!r}; give each its own name=")
+        if not (self._terms or constant):
+            raise ValueError("the model has no terms and no constant")
+        if count_columns(endog) != 1:
+            raise ValueError(f"endog must be one series, but has {count_columns(endog)} columns")
+        columns = {OUTCOME: endog} | _columns(self._terms)
+        clock = None if time is None else str(getattr(time, "name", None) or self._clock)
+        if clock is not None and not same_series(columns.setdefault(clock, time), time):
+            raise ValueError(f"time is named {clock!r}, and so is a different column; rename one")
+        size = size_of(COUNTS.get(family), weights=weights, exposure=exposure, trials=trials)
+        self._frame = Frame.of(columns, clock).updated(SIZE, size)
+        label = getattr(self._frame.columns[OUTCOME], "name", None)
+        name = "y" if label is None else str(label)
+        self._posed = pose(self._frame, name, self._terms, COUNTS.get(family), constant)
+        super().__init__(self._frame.numbers(OUTCOME), name)
+
+    @property
+    def _problem(self) -> Latent:
+        return self._posed
+
+    @cached_property
+    def _engine(self) -> Any:
+        return solver(self._problem)
+
+    @property
+    def _rows(self) -> Array:
+        return self._problem.used
+
+    def _others(self, centre: Posterior) -> Iterable[tuple[Posterior, float]]:
+        """Return weighted posteriors that the bands allow for, beyond those at nearby hyperparameters."""
+        return ()
+
+    def _results(self, z: Array, summit: Summit | None = None) -> AdditiveResults:
+        return self._results_class(self, AdditiveEstimate(self, z), summit, self._frame.labelled)
+
+    @property
+    def term_names(self) -> list[str]:
+        """The names of the terms."""
+        return [term.name for term in self._problem.regressors.terms]
+
+    def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
+        """Return the whole parameter vector."""
+        return self.handle_params(params, transformed, includes_fixed)
+
+
+def _columns(terms: list[Term]) -> dict[str, Any]:
+    """Return the terms' data by column. Terms may share a column, but not a name for two different ones."""
+    columns: dict[str, Any] = {}
+    for term in terms:
+        if term.column in (OUTCOME, SIZE):
+            raise ValueError(f"the name {term.column!r} is reserved; rename that column")
+        if term.column is not None and not same_series(columns.setdefault(term.column, term.data), term.data):
+            raise ValueError(f"term {term.name!r} and an earlier one have different series named {term.column!r}")
+    return columns

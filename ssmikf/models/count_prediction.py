@@ -1,0 +1,59 @@
+"""Predictions of counts, whose intervals are not normal."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tsa.base.prediction import PredictionResults
+
+from ..kalman.compiled import Array
+from ..terms.families import Family
+from .bands import quantile
+
+
+class CountPrediction(PredictionResults):
+    """The mean at the estimated linear predictor, with intervals for it or for a new count.
+
+    The linear predictor is normal with this `mean` and `sd`. The limits for a new count are whole numbers.
+    """
+
+    def __init__(
+        self, family: Family, mean: Array, sd: Array, size: Array, z: Array, signal_only: bool, wrap: Callable
+    ) -> None:
+        self._family, self._mean, self._sd, self._size, self._z, self._signal = family, mean, sd, size, z, signal_only
+        nodes, weights = np.polynomial.hermite_e.hermegauss(41)
+        self._nodes, self._weights = nodes[9:-9], weights[9:-9] / weights[9:-9].sum()
+        expected = size * family.rate(mean)
+        variance = self._average(lambda eta: (size * family.rate(eta) - expected) ** 2)
+        if not signal_only:
+            variance += self._average(lambda eta: family.variance(eta, size, z))
+        super().__init__(wrap(expected), wrap(variance, "var_pred_mean"))
+
+    def _average(self, function: Callable[[Array], Array]) -> Array:
+        return np.asarray(
+            sum(w * function(self._mean + node * self._sd) for node, w in zip(self._nodes, self._weights))
+        )
+
+    def _count_at(self, chance: float) -> Array:
+        """Return the smallest count at which the predictive distribution reaches `chance`."""
+        expected, sd = np.asarray(self.predicted_mean), np.sqrt(np.asarray(self.var_pred_mean))
+        size = np.where(self._size > 0, self._size, np.nan)
+        high = np.ceil(np.minimum(expected + sd / min(chance, 1 - chance) ** 0.5, 2.0**52))  # Chebyshev's bound
+        low = np.full(len(high), -1.0)
+        while (high - low > 1).any():
+            middle = np.ceil((low + high) / 2)
+            reached = self._average(lambda eta: self._family.cdf(middle, eta, size, self._z)) >= chance  # noqa: B023
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return high
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Return the lower and upper limits, as two columns."""
+        reach = quantile(alpha) * self._sd
+        if self._signal:
+            limits = [self._size * self._family.rate(self._mean + sign * reach) for sign in (-1, 1)]
+        else:
+            limits = [self._count_at(alpha / 2), self._count_at(1 - alpha / 2)]
+        if isinstance(self.predicted_mean, pd.Series):
+            return pd.DataFrame(dict(zip(("lower", "upper"), limits)), self.predicted_mean.index)
+        return np.column_stack(limits)

@@ -1,0 +1,39 @@
+"""Posterior draws as a Dataset over ``chain`` and ``draw``, which is what ArviZ reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..kalman.compiled import Array
+from ..progress import watching
+
+MAX_NUMBERS = 500_000_000
+
+
+def collect(
+    chain: Callable[[np.random.Generator], Iterator[dict[str, Array | float]]],
+    axes: Mapping[str, pd.Index],
+    draws: int,
+    chains: int,
+    warmup: int,
+    rng: Any,
+) -> xr.Dataset:
+    """Run `chain` on independent streams. `axes` labels each quantity that is not a single number."""
+    for name, value, least in ("draws", draws, 1), ("chains", chains, 1), ("warmup", warmup, 0):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if (numbers := chains * draws * sum(map(len, axes.values()))) > MAX_NUMBERS:
+        raise ValueError(f"the draws would hold {numbers:,} numbers, and the limit is {MAX_NUMBERS:,}; ask for fewer")
+    out: dict[str, Array] = {}
+    with watching("sampling"):
+        for number, stream in enumerate(np.random.default_rng(rng).spawn(chains)):
+            for step, values in enumerate(chain(stream)):
+                out = out or {name: np.empty((chains, draws, *np.shape(value))) for name, value in values.items()}
+                for name, value in values.items():
+                    out[name][number, step] = value
+    dims = {name: ("chain", "draw", *([axes[name].name] if name in axes else [])) for name in out}
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws)} | {axis.name: axis for axis in axes.values()}
+    return xr.Dataset({name: (dims[name], values) for name, values in out.items()}, coords)
