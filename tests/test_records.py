@@ -6,6 +6,7 @@ from scipy import signal
 from scipy.io import wavfile
 
 import ssmikf
+from ssmikf.terms import Categorical, Lags, Smooth, Trend
 
 
 def test_gas_furnace_gives_the_box_jenkins_answer(read):
@@ -35,3 +36,18 @@ def test_groundwater_heads_are_predicted_from_the_files_as_they_load(read):
     )
     res, later = ssmikf.FIR(head[:"2004"], [rain, evap]).fit(), head["2005":]
     assert ssmikf.databank.fit(later, res.forecast(later.index[-1])[later.index]) >= 69.4
+
+
+def test_tokyo_rainfall_peaks_in_the_rainy_season(read):
+    data = read("tokyo_rainfall", index_col="day")
+    res = ssmikf.Smoother(data.rainy, family="binomial", trials=data.n).fit()
+    assert 160 < res.get_curve().estimate.idxmax() < 195
+    assert res.particle_filter().llf == pytest.approx(res.llf, abs=1)
+
+
+def test_chicago_agrees_with_the_published_relative_risk(read):
+    data = read("chicago_nmmaps", index_col="date", parse_dates=True)
+    earlier = data.temp.rolling(3).mean().shift().rename("earlier")
+    terms = [Lags(data.pm10, 15), Smooth(data.temp), Smooth(earlier), Trend(), Categorical(data.dow)]
+    risk = ssmikf.Additive(data.death, terms, "negbin").fit().get_relative_risk(10, cumulative=True).isel(lag=-1)
+    assert 0.992 < risk.estimate < 1.008 and risk.lower < 0.9998 < risk.upper  # dlnm's interval and estimate

@@ -113,9 +113,7 @@ class Frame:
             if not data.index.is_unique:
                 raise ValueError(f"{name!r} has the label {data.index[data.index.duplicated()][0]!r} twice")
             if not self.index.isin(data.index).any():
-                raise ValueError(
-                    f"the labels of {name!r} (from {data.index[0]}) and of the rows (from {self.index[0]}) have no overlap"
-                )
+                raise ValueError(f"{name!r} (from {data.index[0]}) and the rows (from {self.index[0]}) have no overlap")
             return data.reindex(self.index)
         if len(data) != self.length:
             raise ValueError(

@@ -87,7 +87,9 @@ class Timeline:
         gaps = np.diff(readings)
         steps = np.rint(gaps / gaps.min()).sum()
         positions = readings * (steps / readings[-1])
-        regular = bool(steps <= 1000 * len(gaps) and np.abs(positions - np.rint(positions)).max() < ON_GRID)
+        regular = bool(
+            np.abs(positions - np.rint(positions)).max() < ON_GRID and np.mean(gaps < 100 * gaps.min()) > 0.5
+        )
         return replace(line, step=readings[-1] / (steps if regular else len(gaps))), regular
 
     def shifted(self, origin: int) -> "Timeline":

@@ -7,17 +7,18 @@ curvature. At the mode, with f the part of η that has a prior, K its covariance
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..kalman.compiled import Array
 from ..progress import tick
+from ..terms.families import Family
 from ..terms.latent import Latent
 from .base import AnalyticEngine, Engine, Evaluation
 from .weighted import Joint, Weighted
 
-_SETTLED, _MOST_STEPS = 1e-6, 200  # the first in η
+_SETTLED, _MOST_STEPS = 1e-6, 200  # the first in η, where it has any weight
 _LIGHTEST = 1e-10
 
 
@@ -28,7 +29,7 @@ class Laplace(AnalyticEngine):
 
     def __init__(self, problem: Latent, start: Array | None = None) -> None:
         super().__init__(problem, 1.0)  # type: ignore[arg-type]
-        self.family: Any = problem.family
+        self.family = cast(Family, problem.family)
         self.name = "information" if problem.prior.blocks or not problem.paths else "kalman"
         # Halfway to each count's own guess, since a count of 0 or 1 says little.
         self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * (problem.y / (problem.y + 2))
@@ -58,9 +59,9 @@ class Laplace(AnalyticEngine):
             tick()
             joint = self._linearized(eta, z).posterior(z)
             there, pulled = joint.fitted, joint.engine.weights * (joint.engine.target - joint.fitted)
-            settled = np.abs(there - eta).max() < _SETTLED
+            settled = (np.abs(there - eta) * np.minimum(1e4 * joint.engine.weights, 1)).max() < _SETTLED
             for _ in range(40):
-                top = self.logpdf(there, z).sum() - pulled @ there / 2
+                top = self.logpdf(there, z).sum() - (pulled * there).sum() / 2
                 if settled or top > height - 1e-7 * (1 + abs(height)):
                     break
                 there, pulled = (here + there) / 2, (pull + pulled) / 2
@@ -88,9 +89,8 @@ class Laplace(AnalyticEngine):
         eta, variance = joint.along()
         sway = -variance * self._slopes(eta, z).skew / 2
         for k in shared:
-            step = self.problem.space.steps[k] / 100
-            moved = joint.engine.posterior(z + step * np.eye(len(z))[k]).fitted
-            gradient[k] += sway @ (moved - eta) / step
+            step = self.problem.space.steps[k] * np.eye(len(z))[k]
+            gradient[k] += (sway * (joint.engine.posterior(z + step).fitted - eta)).sum() / step[k]
         if len(own):
             rest = Engine.differentiate(self, z, own)
             gradient, curvature = gradient + rest.gradient, curvature + rest.curvature

@@ -49,7 +49,10 @@ class _Pattern(NamedTuple):
 
 def square(rows: Array) -> Array:
     """Return rows' rows, in SciPy's BLAS so that one thread pool does all the work."""
-    return blas.dgemm(1.0, rows.T, rows.T, trans_b=True).T
+    if len(rows) < 1000:
+        return blas.dgemm(1.0, rows.T, rows.T, trans_b=True).T
+    lower = blas.dsyrk(1.0, rows.T, lower=True)
+    return np.ascontiguousarray(lower + np.tril(lower, -1).T)
 
 
 class Moments:

@@ -15,9 +15,9 @@ from scipy import sparse
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array
 from ..kalman.filter import predict, reduce, smooth
-from ..kalman.simulate import output_variances, outputs, simulate
+from ..kalman.simulate import Simulator, output_variances, outputs
 from ..terms.latent import Latent
-from ..terms.regressors import Rows
+from ..terms.regressors import Rows, times
 from .base import Engine, Evaluation, RootPosterior
 from .information import Information
 from .moments import Whitened, square
@@ -30,7 +30,7 @@ class _Products:
 
     def __init__(self, problem: Latent, weights: Array, target: Array) -> None:
         self.problem, self.weights, self.target = problem, weights, target
-        self._last: tuple[bytes, Whitened] | None = None
+        self._seen: dict[bytes, Whitened] = {}
         if problem.paths:
             seen = weights > 0
             uniform = weights.min() == weights.max()
@@ -41,8 +41,7 @@ class _Products:
             self.data = np.column_stack([problem.rows.matrix, target])
 
     def whitened(self, z: Array) -> Whitened:
-        last = self._last
-        if last is None or last[0] != z.tobytes():
+        if z.tobytes() not in self._seen:
             gram, logdet = self._filtered(z) if self.problem.paths else (self._plain(), 0.0)
             if not np.isfinite(gram[-1, -1] + logdet):
                 raise np.linalg.LinAlgError("the prior is too wide to be solved in double precision")
@@ -50,8 +49,10 @@ class _Products:
             if self.problem.ridge is not None:
                 flat = np.arange(len(gram))[self.problem.effects]
                 gram[flat, flat] += self.problem.ridge
-            last = self._last = z.tobytes(), Whitened(gram, logdet, gram[:0])
-        return last[1]
+            # Differences come back to the same few points.
+            recent = list(self._seen.items())[-min(1 + len(z) * (len(z) + 3) // 2, _CHUNK // gram.size + 1) :]
+            self._seen = dict([*recent, (z.tobytes(), Whitened(gram, logdet, gram[:0]))])
+        return self._seen[z.tobytes()]
 
     def _plain(self) -> Array:
         matrix, root = self.problem.rows.matrix, np.sqrt(self.weights)[:, None]
@@ -59,14 +60,14 @@ class _Products:
             return square(np.column_stack([matrix, self.target]) * root)
         pulled = (self.weights * self.target) @ matrix
         inner = (matrix.T @ matrix.multiply(self.weights[:, None]).tocsr()).toarray()
-        return np.block([[inner, pulled[:, None]], [pulled, self.weights @ self.target**2]])
+        return np.block([[inner, pulled[:, None]], [pulled, (self.weights * self.target**2).sum()]])
 
     def _filtered(self, z: Array) -> tuple[Array, float]:
         chain = self.problem.chain(self.problem.processes(np.append(np.zeros(self.problem.noise_index.start), z)))
         if self.data.shape[1] <= 8:
-            gram, logdet = reduce(chain, self.variance, self.data)
+            gram, logdet = reduce(chain, self.variance, self.data, careful=True)
             return gram, logdet + self.level
-        errors, spread = predict(chain, self.variance, self.data)
+        errors, spread = predict(chain, self.variance, self.data, careful=True)
         with np.errstate(invalid="ignore"):
             np.subtract(self.data, errors, out=errors)
             errors /= np.sqrt(spread + self.variance)[:, None]
@@ -126,37 +127,39 @@ class Joint(RootPosterior):
 
     def smoothed(self, columns: Array, **options: bool) -> Any:
         """Run the smoother on columns of the fitted rows."""
-        return smooth(self.chain, self.engine.moments.variance, columns, **options)
+        return smooth(self.chain, self.engine.moments.variance, columns, careful=True, **options)
 
     @cached_property
     def residual(self) -> Array:
         """y less Z θ at the mean, as a column."""
-        return (self.engine.target - self.problem.rows.matrix @ self.mean)[:, None]
+        return (self.engine.target - times(self.problem.rows.matrix, self.mean))[:, None]
 
     @cached_property
     def fitted(self) -> Array:
         """The mean of η in the fitted rows."""
         if not self.problem.paths:
-            return self.problem.rows.matrix @ self.mean
+            return times(self.problem.rows.matrix, self.mean)
         return self.engine.target + (outputs(self.chain, self.smoothed(self.residual).states) - self.residual)[:, 0]
 
     def loadings(self, matrix: Any, depth: int = 1) -> Iterator[Array]:
         """Yield `matrix` times the root of θ's covariance, in stretches of columns small enough to work on."""
         width = max(_CHUNK // (matrix.shape[0] * depth), 2)
         for first in range(0, self.root.shape[1], width):
-            yield matrix @ self.root[:, first : first + width]
+            yield times(matrix, self.root[:, first : first + width])
 
     def along(self) -> tuple[Array, Array]:
         """Return the mean and variance of η in the fitted rows."""
-        matrix, variance = self.problem.rows.matrix, 0.0
+        matrix, variance = self.problem.rows.matrix, np.zeros(0)
         if not self.problem.paths:
             return self.read(self.problem.rows)
-        states, covs = self.smoothed(self.residual, covariances=True)[1:3]
-        mean = matrix @ self.mean + outputs(self.chain, states)[:, 0]
-        variance = self.evaluation.scale * output_variances(self.chain, covs)
-        del states, covs
         for columns in self.loadings(matrix, self.chain.states):
-            columns -= outputs(self.chain, self.smoothed(columns).states)
+            first = not len(variance)  # the residual rides along with the first stretch
+            columns = np.hstack([columns, self.residual]) if first else columns
+            states, covs = self.smoothed(columns, covariances=first)[1:3]
+            columns -= outputs(self.chain, states)
+            if first:
+                mean, columns = self.engine.target - columns[:, -1], columns[:, :-1]
+                variance = self.evaluation.scale * output_variances(self.chain, covs)
             variance += np.einsum("ij,ij->i", columns, columns)
         return mean, variance
 
@@ -175,8 +178,8 @@ class Joint(RootPosterior):
             engine, new = self.beside(rows)
             mean, variance = (each[new] for each in engine.posterior(self.z).along())
         else:
-            mean = rows.matrix @ self.mean
-            variance = sum(np.einsum("ij,ij->i", columns, columns) for columns in self.loadings(rows.matrix))
+            mean = times(rows.matrix, self.mean)
+            variance = np.asarray(sum(np.einsum("ij,ij->i", each, each) for each in self.loadings(rows.matrix)))
         for part in self.problem.prior.components:
             if part.owner in rows.fresh:
                 variance = variance + self.evaluation.scale * math.exp(self.z[part.index]) * rows.fresh[part.owner]
@@ -189,7 +192,9 @@ class Joint(RootPosterior):
         """
         engine, new = self.beside(rows, first)
         data, variance = engine.moments.data, engine.moments.variance
-        predicted, spread = predict(engine.problem.chain(engine.problem.processes(self.z)), variance, data)
+        predicted, spread = predict(
+            engine.problem.chain(engine.problem.processes(self.z)), variance, data, careful=True
+        )
         errors = data - predicted
         white = errors / np.sqrt(spread + variance)[:, None]
         sums = np.cumsum(white[:, :-1, None] * white[:, None, :], axis=0)[new]
@@ -201,23 +206,27 @@ class Joint(RootPosterior):
         variance = self.evaluation.scale * np.maximum(spread[new] + np.einsum("ij,ij->i", gains, left), 0)
         return np.where(known, mean, np.nan), np.where(known, variance, np.nan)
 
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self.chain)
+
     @property
     def freedom(self) -> int:
         """How many standard normal numbers one draw takes."""
-        return len(self.mean) + (self.chain.length * (self.chain.states + 1) if self.problem.paths else 0)
+        return len(self.mean) + (self.chain.length + self._simulator.freedom if self.problem.paths else 0)
 
     def path(self, white: Array, centred: bool = False) -> tuple[Array, Array, Array]:
-        """Return the draw that `white` gives: θ, the states of shape (rows, p), and η. If `centred`, less their means.
+        """Return the draw that `white` gives: θ, the states of shape (rows, p), and η; if `centred`, less means.
 
         The processes are drawn given θ, by Durbin and Koopman's filter forwards and smoother backwards.
         """
         theta = self.root @ white[: len(self.mean)] + (0.0 if centred else self.mean)
-        eta = self.problem.rows.matrix @ theta
+        eta = times(self.problem.rows.matrix, theta)
         if not self.problem.paths:
             return theta, np.empty((len(eta), 0)), eta
         chain, sd = self.chain, self.evaluation.scale**0.5
         errors, shocks = np.split(white[len(theta) :], [chain.length])
-        states = simulate(chain, shocks.reshape(chain.length, -1))[:, :, None]
+        states = self._simulator.states(shocks)
         made = outputs(chain, states)[:, 0] + errors * np.sqrt(self.engine.moments.variance)
         left = (0.0 if centred else self.engine.target) - eta - sd * made
         states *= sd

@@ -37,7 +37,7 @@ def with_profile(problem: Latent, logs: Array) -> Latent:
     path = problem.paths[0]
     walk: Any = path.process
     knots = walk.profile.knots if walk.profile else np.unique(problem.rows.positions)
-    return replace(problem, paths=[path._replace(process=replace(walk, profile=Profile(knots, logs)))])
+    return replace(problem, paths=[replace(path, process=replace(walk, profile=Profile(knots, logs)))])
 
 
 def _pulls(joint: Joint) -> tuple[Array, Array]:

@@ -76,18 +76,20 @@ def widened(engine: Engine, centre: Posterior, others: Iterable[tuple[Posterior,
     return Mixture(members, weights, inflation * unsure)
 
 
-def nearby(engine: Engine, centre: Posterior, free: Array) -> Weighted:
-    """Yield posteriors at other values of the parameters `free` that the data allow."""
+def nearby(engine: Engine, centre: Posterior, free: Array, sharp: float = math.inf) -> Weighted:
+    """Yield posteriors at other values of the parameters `free`, but along no axis of curvature above `sharp`."""
     if len(free):
-        yield from _axes(engine, centre, free)
+        yield from _axes(engine, centre, free, sharp)
         yield from _unseen(engine, centre, free)
 
 
-def _axes(engine: Engine, centre: Posterior, free: Array) -> Weighted:
+def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float) -> Weighted:
     """A three-point Gauss-Hermite rule on each axis, with its weights corrected by the true likelihood."""
     space, top = engine.problem.space, centre.evaluation.llf
     values, vectors = np.linalg.eigh(engine.differentiate(centre.z, free).curvature[np.ix_(free, free)])
     for value, vector in zip(values, vectors.T):
+        if value > sharp:
+            continue
         reach, pair = np.sqrt(3 / max(value, _WIDEST**-2)), []
         for sign in (-1, 1):
             for share in (1.0, 0.4):
@@ -104,6 +106,12 @@ def _axes(engine: Engine, centre: Posterior, free: Array) -> Weighted:
         yield from ((member, weight / (2 / 3 + sum(w for _, w in pair))) for member, weight in pair)
 
 
+def _height(engine: Engine, z: Array) -> float:
+    with contextlib.suppress(np.linalg.LinAlgError):
+        return engine.evaluate(z).llf
+    return -math.inf
+
+
 def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
     """A response that shrank to nothing may only be too small to see. Add the largest that the data allow."""
     problem = engine.problem
@@ -118,11 +126,28 @@ def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
                     z[k] = math.log(middle) if hyper.lower > 0 else middle
             for size in np.arange(max(faint - 8, problem.space.lower[part.index]), 8, 1.5):
                 z[part.index] = size
-                if engine.evaluate(z).llf < centre.evaluation.llf - 1.5:
+                if _height(engine, z) < centre.evaluation.llf - 1.5:
                     break
                 best = z.copy()
             if best is not None:
                 yield engine.posterior(best), 0.5
+
+
+def unbounded_sizes(engine: Engine, centre: Posterior, sizes: Iterable[int]) -> Weighted:
+    """A process that vanished, or took in all the noise, may only seem to. Add the least extreme the data allow."""
+    space, floor = engine.problem.space, centre.evaluation.llf - 1.5
+    for k in sizes:
+        z, best = centre.z.copy(), None
+        inwards = 2.0 if z[k] < (space.lower[k] + space.upper[k]) / 2 else -2.0
+        for count, size in enumerate(
+            np.arange(z[k] + inwards, space.upper[k] if inwards > 0 else space.lower[k], inwards)
+        ):
+            z[k] = size
+            if _height(engine, z) < floor:
+                break
+            best = z.copy() if count else None
+        if best is not None:
+            yield engine.posterior(best), 0.5
 
 
 def _rivals(engine: Engine, centre: Posterior, rivals: Sequence[Rival]) -> Weighted:

@@ -23,7 +23,7 @@ _KERNELS_IF_LARGE = "dc", "ssmis2", "ss", "osc"
 _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
-_TAIL, _TAIL_OF_ONE_MODE = 0.6, 0.04  # the chance given to a tail too faint to see
+_TAIL, _TAIL_OF_ONE_MODE = 0.6, 0.005  # the chance given to a tail too faint to see
 
 
 class Candidate(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
 from ..progress import tick
-from ..terms.regressors import dense
 from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import resonances
 
 _STRIDE = 3.0  # between the log sizes that are scanned
+_HOPELESS = 15.0  # a second scan of a size stops once it has lost this much llf
 
 
 class Sweep:
@@ -25,7 +25,8 @@ class Sweep:
         self, engine: Any, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
     ) -> None:
         self.engine, self.lower, self.upper, self.maxiter, self.callback = engine, lower, upper, maxiter, callback
-        self.free = np.flatnonzero(lower < upper)
+        self.free, problem = np.flatnonzero(lower < upper), engine.problem
+        self._sizes = [part.index for part in (*problem.prior.components, *problem.paths)]
 
     @cached_property
     def grids(self) -> list[Array]:
@@ -33,23 +34,24 @@ class Sweep:
         problem, grids = self.engine.problem, []
         left = problem.y - problem.size * problem.y.sum() / problem.size.sum() if problem.family else problem.y
 
-        def shapes(hypers: list[Hyper], series: Callable[[], Array], spacing: float = 1.0) -> list[Array]:
-            values = [np.array(h.grid or np.array(resonances(series(), 4)) / spacing) for h in hypers]
+        def shapes(hypers: list[Hyper], series: Array, spacing: float) -> list[Array]:
+            values = [np.array(h.grid or np.array(resonances(series, 4)) / spacing) for h in hypers]
             return [np.log(each) if hyper.lower > 0 else each for hyper, each in zip(hypers, values)]
 
         for block, where in zip(problem.prior.blocks, problem.design.columns):
             for part, _ in block.sources:
-                knots = getattr(part.kernel, "knots", (0, part.length))
                 grids.append(np.arange(-math.log(problem.information), 7, _STRIDE))
-                grids += shapes(
-                    part.hypers, lambda: left @ dense(problem.rows.matrix[:, where]), knots[-1] / part.length
-                )  # noqa: B023
+                if part.hypers:
+                    spacing = getattr(part.kernel, "knots", [part.length])[-1] / part.length
+                    grids += shapes(part.hypers, left @ problem.rows.matrix[:, where], spacing)
         positions = problem.rows.positions
         for path in problem.paths:
-            faint, even = problem.faintest(path), np.linspace(positions[0], positions[-1], min(len(left), 2**16))
+            faint = problem.faintest(path)
             top = max(1.0, faint + 12) if problem.family else max(5.0, faint + 15)
             grids.append(np.linspace(faint + 2, top, min(math.ceil((top - faint) / _STRIDE), 12)))
-            grids += shapes(path.process.hypers(), lambda: np.interp(even, positions, left), even[1] - even[0])  # noqa: B023
+            if hypers := path.process.hypers():
+                even = np.linspace(positions[0], positions[-1], len(left))
+                grids += shapes(hypers, np.interp(even, positions, left), even[1] - even[0])
         return grids
 
     def opening(self) -> Array:
@@ -70,10 +72,21 @@ class Sweep:
 
         best = height(-1, 0.0)
         for k in self.free[self.free < len(self.grids)]:
-            grid = np.clip(self.grids[k], self.lower[k], self.upper[k])
-            heights = np.array([best if value == z[k] else height(k, value) for value in grid])
+            grid = np.clip(np.sort(self.grids[k]), self.lower[k], self.upper[k])
+            heights, middle = np.full(len(grid), -math.inf), int(np.searchsorted(grid, z[k]))
+            for side in range(middle, len(grid)), range(middle - 1, -1, -1):
+                for cell in side:
+                    heights[cell] = best if grid[cell] == z[k] else height(k, grid[cell])
+                    if margin and heights[cell] < best - _HOPELESS and k in self._sizes:
+                        break
             if heights.max() > best + margin:
-                z[k], best = grid[heights.argmax()], heights.max()
+                top = int(heights.argmax())
+                z[k], best = grid[top], heights[top]
+                if 0 < top < len(grid) - 1 and np.isfinite(heights[top - 1 : top + 2]).all():
+                    # Far from its peak the likelihood falls exponentially, so fit a parabola to the log of the fall.
+                    left, right = np.log1p(best - heights[[top - 1, top + 1]])
+                    between = grid[top] + (left - right) / (left + right + 1e-9) * (grid[top + 1] - grid[top - 1]) / 4
+                    best, z[k] = max((best, z[k]), (height(k, between), between))
         return z
 
     def climb(self, z: Array) -> Summit:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -40,3 +42,22 @@ def unrolled(size: int, length: int) -> tuple:
     own only for small sizes on long chains.
     """
     return (0,) * size if size <= 3 and length >= 5000 else ()
+
+
+@intrinsic
+def _stack(context: Any, rows: Any, columns: Any, like: Any) -> Any:
+    """Reserve len(rows) by len(columns) numbers in the caller's frame. They are known at compile time."""
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        size = max(len(rows) * len(columns), 1)
+        return cgutils.alloca_once(builder, target.get_data_type(like.dtype), size=size)
+
+    return numba.types.CPointer(like.dtype)(rows, columns, like), generate
+
+
+@numba.njit(inline="always")
+def scratch(fixed_rows: tuple, fixed_columns: tuple, rows: int, columns: int, like: Array) -> Array:
+    """Return an empty matrix of `like`'s type. If `unrolled` gave both sizes, it can live in registers."""
+    if len(fixed_rows) * len(fixed_columns):
+        return numba.carray(_stack(fixed_rows, fixed_columns, like), (rows, columns))  # type: ignore[call-arg]
+    return np.empty((rows, columns), like.dtype)

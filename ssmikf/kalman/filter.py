@@ -2,6 +2,9 @@
 
 `data` is real and finite, of shape (length, k). `variance` repeats its last entry, as a chain's arrays do,
 and is infinite where nothing was observed.
+
+The usual updates subtract nearly equal numbers where a row is far more precise than its prediction, as after
+a long gap. With `careful`, for a real chain, such rows are updated in Joseph's form.
 """
 
 from typing import NamedTuple
@@ -9,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .chain import Chain
-from .compiled import Array, compiled, unrolled
+from .compiled import Array, compiled, scratch, unrolled
+
+_STEEP = 1e4  # the prediction's variance over the row's
 
 
 class Filtered(NamedTuple):
@@ -55,17 +60,24 @@ class Smoothed(NamedTuple):
     shocks: Array
 
 
-def _run(chain: Chain, variance: Array, data: Array, outputs: bool, states: bool, gram: bool) -> Filtered:
+def _run(
+    chain: Chain, variance: Array, data: Array, outputs: bool, states: bool, gram: bool, careful: bool
+) -> Filtered:
     n, p, k, dtype = chain.length, chain.states, data.shape[1], chain.initial.dtype
     shapes = (n * outputs, k), (n * outputs,), (n * states, p, k), (n * states, p, p)
     out = Filtered(*(np.empty(shape, dtype) for shape in shapes), np.zeros((k * gram,) * 2, dtype), np.zeros(1, dtype))  # type: ignore[call-arg]
-    _filter(unrolled(p, n), unrolled(k, n), *chain, variance, np.ascontiguousarray(data), *out)
+    _filter(unrolled(p, n), unrolled(k, n), *chain, variance, np.ascontiguousarray(data), *out, _room(p, careful))
     return out
 
 
-def predict(chain: Chain, variance: Array, data: Array) -> tuple[Array, Array]:
+def _room(states: int, careful: bool) -> Array | None:
+    """Return work space for Joseph's form. Given None, numba leaves that code out."""
+    return np.empty((4, states, states)) if careful else None
+
+
+def predict(chain: Chain, variance: Array, data: Array, careful: bool = False) -> tuple[Array, Array]:
     """Return the one-step predictions of g and their error variances."""
-    return _run(chain, variance, data, True, False, False)[:2]
+    return _run(chain, variance, data, True, False, False, careful)[:2]
 
 
 def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
@@ -76,19 +88,31 @@ def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
     return (data - predicted) / np.sqrt(variance)[:, None], np.log(variance)
 
 
-def reduce(chain: Chain, variance: Array, data: Array) -> tuple[Array, float]:
+def reduce(chain: Chain, variance: Array, data: Array, careful: bool = False) -> tuple[Array, float]:
     """Return data' Σ⁻¹ data and log|Σ|, storing nothing on the way."""
-    filtered = _run(chain, variance, data, False, False, True)
+    filtered = _run(chain, variance, data, False, False, True, careful)
     return filtered.gram, filtered.logdet[0]
 
 
-def smooth(chain: Chain, variance: Array, data: Array, covariances: bool = False, shocks: bool = False) -> Smoothed:
+def smooth(
+    chain: Chain, variance: Array, data: Array, covariances: bool = False, shocks: bool = False, careful: bool = False
+) -> Smoothed:
     """Smooth a real chain. The covariances are the smoothed ones only if they are asked for."""
-    predicted, spread, states, covs, *_ = _run(chain, variance, data, True, True, False)
+    predicted, spread, states, covs, *_ = _run(chain, variance, data, True, True, False, careful)
     errors = np.subtract(data, predicted, out=predicted)
     sizes = unrolled(chain.states, chain.length), unrolled(data.shape[1], chain.length)
     out = Smoothed(errors, states, covs, np.zeros((chain.length * shocks, data.shape[1] + 1)))
-    _smooth(*sizes, chain.transition, chain.noise, chain.output, variance, spread, *out, covariances or shocks)
+    _smooth(
+        *sizes,
+        chain.transition,
+        chain.noise,
+        chain.output,
+        variance,
+        spread,
+        *out,
+        covariances or shocks,
+        _room(chain.states, careful),
+    )
     return out
 
 
@@ -109,26 +133,86 @@ def _filter(
     covs: Array,
     gram: Array,
     logdet: Array,
+    room: Array | None,
 ) -> None:
     p, width = len(fixed_p) or len(initial), len(fixed_width) or data.shape[1]
-    state, moved = np.zeros((p, width), initial.dtype), np.zeros((p, width), initial.dtype)
-    cov, work = np.empty((p, p), initial.dtype), np.empty((p, p), initial.dtype)
-    link, pushed, error = np.empty(p, initial.dtype), np.empty(p, initial.dtype), np.empty(width, initial.dtype)
-    sums = np.zeros((width if len(gram) else 0, width), initial.dtype)
+    state, moved = scratch(fixed_p, fixed_width, p, width, initial), scratch(fixed_p, fixed_width, p, width, initial)
+    cov, work = scratch(fixed_p, fixed_p, p, p, initial), scratch(fixed_p, fixed_p, p, p, initial)
+    link, pushed = scratch((0,), fixed_p, 1, p, initial)[0], scratch((0,), fixed_p, 1, p, initial)[0]
+    error = scratch((0,), fixed_width, 1, width, initial)[0]
+    sums = scratch(fixed_width, fixed_width, width if len(fixed_width) else len(gram), width, initial)
     zero = initial[0, 0] * 0
     product = zero + 1
     for i in range(p):
         for j in range(p):
             cov[i, j] = initial[i, j]
+        for k in range(width):
+            state[i, k] = zero
+    for i in range(width if len(gram) else 0):
+        for k in range(width):
+            sums[i, k] = zero
+    varying = max(len(transition), len(noise), len(output), len(variance)) - 1
+    total = precision = logged = zero
+    settled, extra, a, c = False, 0.0, 0, 0
     for t in range(n):
-        a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
-        total, extra = zero, variance[min(t, len(variance) - 1)]
-        for i in range(p):
-            entry = zero
-            for j in range(p):
-                entry += cov[i, j] * output[c, j]
-            link[i] = entry
-            total += entry * output[c, i]
+        if len(covs):
+            for i in range(p):
+                for j in range(p):
+                    covs[t, i, j] = cov[i, j]
+                for k in range(width):
+                    states[t, i, k] = state[i, k]
+        if not settled:
+            a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
+            total, extra = zero, variance[min(t, len(variance) - 1)]
+            for i in range(p):
+                entry = zero
+                for j in range(p):
+                    entry += cov[i, j] * output[c, j]
+                link[i] = entry
+                total += entry * output[c, i]
+            # The step forwards does not wait for the division, which is the slowest link in the chain.
+            precision = 1 / (total + extra) if extra < np.inf else zero
+            downdate = precision
+            if room is not None and total > _STEEP * extra:
+                for i in range(p):
+                    for j in range(p):
+                        room[0, i, j] = cov[i, j]
+                _joseph(output[c], extra, room)
+                downdate = zero
+                for i in range(p):
+                    for j in range(p):
+                        cov[i, j] = room[2, i, j]
+            for i in range(p):
+                pushed[i] = zero
+                for j in range(p):
+                    work[i, j] = zero
+                for j in range(p):
+                    move = transition[a, i, j]
+                    if len(fixed_p) or move != 0:
+                        pushed[i] += move * link[j]
+                        for k in range(p):
+                            work[i, k] += move * cov[j, k]
+            # Once the covariance stands still, so does the gain.
+            settled = t >= varying and t % 16 == 0 and downdate == precision
+            for i in range(p):
+                for j in range(i + 1):
+                    entry = zero
+                    for k in range(p):
+                        entry += work[i, k] * transition[a, j, k]
+                    entry += noise[q, i, j] - pushed[i] * pushed[j] * downdate
+                    if settled:
+                        change = entry - cov[i, j]
+                        settled = abs(change.real) <= 1e-15 * abs(entry.real) and abs(change.imag) <= 1e-15 * abs(
+                            entry.imag
+                        )
+                    cov[i, j] = cov[j, i] = entry
+            for i in range(p):
+                pushed[i] *= precision
+            if len(gram) and extra < np.inf:
+                product *= total + extra  # one logarithm serves many steps
+                if settled or not 1e-100 < product.real < 1e100:
+                    logged += np.log(product) + settled * (n - 1 - t) * np.log(total + extra)
+                    product = zero + 1
         for k in range(width):
             entry = zero
             for i in range(p):
@@ -136,47 +220,25 @@ def _filter(
             error[k] = data[t, k] - entry
             if len(spread):
                 predicted[t, k], spread[t] = entry, total
-        if len(covs):
-            for i in range(p):
-                for j in range(p):
-                    covs[t, i, j] = cov[i, j]
-                for k in range(width):
-                    states[t, i, k] = state[i, k]
-        # The step forwards does not wait for the division, which is the slowest link in the chain.
-        precision = 1 / (total + extra) if extra < np.inf else zero
         for i in range(p):
-            pushed[i] = zero
-            for j in range(p):
-                work[i, j] = zero
             for k in range(width):
                 moved[i, k] = zero
             for j in range(p):
                 move = transition[a, i, j]
                 if len(fixed_p) or move != 0:
-                    pushed[i] += move * link[j]
-                    for k in range(p):
-                        work[i, k] += move * cov[j, k]
                     for k in range(width):
                         moved[i, k] += move * state[j, k]
         for i in range(p):
             for k in range(width):
-                state[i, k] = moved[i, k] + pushed[i] * precision * error[k]
-            for j in range(i + 1):
-                entry = zero
-                for k in range(p):
-                    entry += work[i, k] * transition[a, j, k]
-                cov[i, j] = cov[j, i] = entry + noise[q, i, j] - pushed[i] * pushed[j] * precision
-        if len(gram) and extra < np.inf:
+                state[i, k] = moved[i, k] + pushed[i] * error[k]
+        if len(gram):
             for i in range(width):
-                for k in range(width):
+                for k in range(i + 1):
                     sums[i, k] += error[i] * precision * error[k]
-            product *= total + extra  # one logarithm serves many steps
-            if not 1e-100 < product.real < 1e100:
-                logdet[0], product = logdet[0] + np.log(product), zero + 1
-    logdet[0] += np.log(product)
-    for i in range(len(gram)):
-        for k in range(width):
-            gram[i, k] = sums[i, k]
+    logdet[0] = logged + np.log(product)
+    for i in range(width if len(gram) else 0):
+        for k in range(i + 1):
+            gram[i, k] = gram[k, i] = sums[i, k]
 
 
 @compiled
@@ -193,12 +255,19 @@ def _smooth(
     covs: Array,
     shocks: Array,
     covariances: bool,
+    room: Array | None,
 ) -> None:
     """Durbin and Koopman's r and N, backwards. It overwrites `errors`, `states` and `covs`."""
     p, width = len(fixed_p) or covs.shape[1], len(fixed_width) or errors.shape[1]
-    r, back = np.zeros((p, width)), np.empty((p, width))
-    weight, work, cov = np.zeros((p, p)), np.empty((p, p)), np.empty((p, p))
-    gain, pushed = np.empty(p), np.empty(p)
+    r, back = scratch(fixed_p, fixed_width, p, width, covs), scratch(fixed_p, fixed_width, p, width, covs)
+    weight, work = scratch(fixed_p, fixed_p, p, p, covs), scratch(fixed_p, fixed_p, p, p, covs)
+    cov = scratch(fixed_p, fixed_p, p, p, covs)
+    gain, pushed = scratch((0,), fixed_p, 1, p, covs)[0], scratch((0,), fixed_p, 1, p, covs)[0]
+    for i in range(p):
+        for j in range(p):
+            weight[i, j] = 0.0
+        for k in range(width):
+            r[i, k] = 0.0
     for t in range(len(errors) - 1, -1, -1):
         a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
         precision = 1 / (spread[t] + variance[min(t, len(variance) - 1)])
@@ -218,6 +287,30 @@ def _smooth(
                 gain[i] += cov[i, j] * output[c, j] * precision
                 for k in range(width):
                     back[i, k] += transition[a, j, i] * r[j, k]
+        if room is not None and spread[t] > _STEEP * variance[min(t, len(variance) - 1)]:
+            room[0] = covs[t]
+            _joseph(output[c], variance[min(t, len(variance) - 1)], room)
+            for k in range(width):
+                error = errors[t, k]
+                errors[t, k] *= precision
+                for i in range(p):
+                    errors[t, k] -= gain[i] * back[i, k]
+                    r[i, k] = output[c, i] * precision * error
+                    states[t, i, k] += gain[i] * error
+                    for j in range(p):
+                        r[i, k] += room[1, i, j] * back[j, k]
+                        states[t, i, k] += room[2, i, j] * back[j, k]
+            for i in range(p):
+                for j in range(p):
+                    room[0, i, j] = weight[i, j]
+            _sandwich((), transition[a], room[0], room[3], room[0])
+            _sandwich((), room[2], room[0], room[3], covs[t])
+            _sandwich((), room[1].T.copy(), room[0], room[3], room[0])
+            for i in range(p):
+                for j in range(p):
+                    covs[t, i, j] = room[2, i, j] - covs[t, i, j]
+                    weight[i, j] = room[0, i, j] + output[c, i] * precision * output[c, j]
+            continue
         for k in range(width):
             solved = errors[t, k] * precision
             for i in range(p):
@@ -261,3 +354,24 @@ def _sandwich(fixed_p: tuple, outer: Array, inner: Array, work: Array, out: Arra
             for k in range(p):
                 entry += outer[k, i] * work[k, j]
             out[i, j] = out[j, i] = entry
+
+
+@compiled
+def _joseph(output: Array, variance: float, room: Array) -> None:
+    """Given a covariance in room[0], put (I - gain output')' in room[1] and the updated covariance in room[2]."""
+    p = len(output)
+    link = np.zeros(p)
+    for i in range(p):
+        for j in range(p):
+            link[i] += room[0, i, j] * output[j]
+    total = variance + (link * output).sum()
+    for i in range(p):
+        rest = variance  # the diagonal is summed afresh, since taking it from 1 would lose it
+        for j in range(p):
+            room[1, j, i] = -link[i] * output[j] / total
+            rest += link[j] * output[j] if j != i else 0.0
+        room[1, i, i] = rest / total
+    _sandwich((), room[1], room[0], room[3], room[2])
+    for i in range(p):
+        for j in range(p):
+            room[2, i, j] += variance * link[i] / total * link[j] / total

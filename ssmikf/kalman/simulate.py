@@ -7,36 +7,46 @@ from .compiled import Array, compiled, unrolled
 from .factor import roots
 
 
-def simulate(chain: Chain, white: Array) -> Array:
-    """Return the states that standard normal shocks drive a real chain through. Both have shape (length, p)."""
-    spread = roots(np.concatenate([chain.initial[None], chain.noise[: chain.length]]))
-    return _simulate(unrolled(chain.states, chain.length), chain.transition, spread, white)
+class Simulator:
+    """Turns `freedom` standard normal numbers into a path of a real chain."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain, self.start, spread = chain, roots(chain.initial[None])[0], roots(chain.noise[: chain.length])
+        self.spread = np.ascontiguousarray(spread[:, :, : np.count_nonzero(spread.any(axis=(0, 1)))])
+        self.freedom = chain.states + (chain.length - 1) * self.spread.shape[2]
+
+    def states(self, white: Array) -> Array:
+        """Return the states, shape (length, p, 1)."""
+        chain, states = self.chain, np.empty((self.chain.length, self.chain.states))
+        states[0], shocks = self.start @ white[: chain.states], white[chain.states :].reshape(chain.length - 1, -1)
+        _simulate(unrolled(chain.states, chain.length), chain.transition, self.spread, shocks, states)
+        return states[:, :, None]
 
 
 def outputs(chain: Chain, states: Array) -> Array:
-    """Return g, shape (length, k), from states of shape (length, p, k)."""
-    return _outputs(chain.output, states)
+    """Return g, shape (length, k), from states of shape (length, p, k). It may be a view."""
+    if len(chain.output) == 1 and chain.output[0, 0] == 1 and not chain.output[0, 1:].any():
+        return states[:, 0]
+    return _outputs(chain.output, np.ascontiguousarray(states))
 
 
 def output_variances(chain: Chain, covs: Array) -> Array:
     """Return the variances of g from the covariances of the states."""
-    return np.maximum(_outputs(chain.output, _outputs(chain.output, covs)[:, :, None])[:, 0], 0)
+    return np.maximum(outputs(chain, outputs(chain, covs)[:, :, None])[:, 0], 0)
 
 
 @compiled
-def _simulate(fixed_p: tuple, transition: Array, spread: Array, white: Array) -> Array:
-    p = len(fixed_p) or white.shape[1]
-    states = np.empty(white.shape)
-    for t in range(len(white)):
-        a, q = min(t - 1, len(transition) - 1), min(t, len(spread) - 1)
+def _simulate(fixed_p: tuple, transition: Array, spread: Array, shocks: Array, states: Array) -> None:
+    p = len(fixed_p) or states.shape[1]
+    for t in range(len(shocks)):
+        a, q = min(t, len(transition) - 1), min(t, len(spread) - 1)
         for i in range(p):
             entry = 0.0
+            for j in range(shocks.shape[1]):
+                entry += spread[q, i, j] * shocks[t, j]
             for j in range(p):
-                entry += spread[q, i, j] * white[t, j]
-                if t:
-                    entry += transition[a, i, j] * states[t - 1, j]
-            states[t, i] = entry
-    return states
+                entry += transition[a, i, j] * states[t, j]
+            states[t + 1, i] = entry
 
 
 @compiled

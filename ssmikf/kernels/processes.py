@@ -155,7 +155,7 @@ class AtKnots(Kernel):
 
     def build(self, length: int, stepped: bool, **values: Any) -> Chain:
         chain = self._fixed or self.process.at(self.knots, **values)
-        return Chain(*(part.astype(complex) for part in chain[:4]), length) if stepped else chain.real  # type: ignore[call-arg]
+        return Chain(*(part.astype(complex) for part in chain[:4]), length) if stepped else chain.real  # type: ignore[call-arg, arg-type]
 
     def _verdict(self, **values: float) -> Verdict:
         return Verdict("undecided", "it is not a prior along lags")

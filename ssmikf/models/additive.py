@@ -68,10 +68,7 @@ class Additive(EngineModel):
         trials: Any = None,
         constant: bool = True,
     ) -> None:
-        self.family, self._terms = (
-            choice(family, ("gaussian", *COUNTS), "family"),
-            [terms] if isinstance(terms, Term) else list(terms),
-        )
+        self.family, self._terms = choice(family, ("gaussian", *COUNTS), "family"), list(terms)
         if stray := [term for term in self._terms if not isinstance(term, Term)]:
             raise TypeError(
                 f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"

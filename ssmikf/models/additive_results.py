@@ -13,18 +13,18 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.frame import Axis, Frame
-from ..inference.mixture import Mixture, nearby, widened
+from ..inference.mixture import Mixture, nearby, unbounded_sizes, widened
 from ..inference.responses import Response
 from ..inference.responses import Term as Share
 from ..inference.sampling import Draw, Sampler, log_prior, misfit
-from ..kalman.chain import repeated
 from ..kalman.compiled import Array, seeded
+from ..kalman.simulate import outputs
 from ..kernels import Kernel
 from ..terms.additive import Lags, Term, Trend
 from ..terms.design import slices
 from ..terms.families import Family
 from ..terms.latent import SIZE, Latent
-from ..terms.regressors import Rows
+from ..terms.regressors import Rows, times
 from ..terms.specification import choice
 from .bands import banded, transformed
 from .count_prediction import CountPrediction
@@ -46,14 +46,20 @@ def size_of(family: Family | None, **given: Any) -> Any:
 class AdditiveEstimate(Estimate):
     """A joint posterior of all terms."""
 
+    problem: Any
+
     def __init__(self, model: Any, z: Array) -> None:
         super().__init__(model, z)
         self.others = model._others
 
     @cached_property
     def _wide(self) -> Mixture:
-        others = itertools.chain(nearby(self.engine, self.posterior, self.free), self.others(self.posterior))
-        return widened(self.engine, self.posterior, others)
+        engine, centre = self.engine, self.posterior
+        sizes = [path.index for path in self.problem.paths if path.index in self.free]
+        # A size that is known to 10% adds about a thousandth to any variance.
+        sharp = 100.0 if len(sizes) == len(self.z) else np.inf
+        others = nearby(engine, centre, self.free, sharp), unbounded_sizes(engine, centre, sizes), self.others(centre)
+        return widened(engine, centre, itertools.chain(*others))
 
 
 @refusing("use pickle", "save", "load")
@@ -77,7 +83,7 @@ class AdditiveResults(ResponseResults):
         """Return the estimate and sd of some rows of η, in the user's units."""
         both = lru_cache(1)(read or (lambda member: member.read(rows)))
         mean, sd = self._estimate.mixture(conditional).spread(lambda m: both(m)[0], lambda m: both(m)[1])
-        return self._latent.unit * mean + rows.matrix @ self._latent.offset, self._latent.unit * sd
+        return self._latent.unit * mean + times(rows.matrix, self._latent.offset), self._latent.unit * sd
 
     def _shown(self, term: Term, at: Any = None) -> tuple[pd.Index, Rows]:
         regressors, (labels, values) = self._latent.regressors, term.shown(at)
@@ -249,13 +255,13 @@ class AdditiveResults(ResponseResults):
             self.model._frame,
             self._frame_of({} if data is None else data, size_of(self._latent.family, **size)),
         )
-        times = (self._latent.regressors.time if self._latent.regressors.timed else Axis.of(own.times, "time")).ahead(
+        stamps = (self._latent.regressors.time if self._latent.regressors.timed else Axis.of(own.times, "time")).ahead(
             steps
         )
         # With times in a column of their own, the labels of new rows mean nothing.
         columns = {name: np.asarray(v) if own.clock else v for name, v in given.columns.items()}
         unlabelled = own.index is None and own.clock is None
-        return Frame(columns, None if unlabelled else times, steps, None, own.length)
+        return Frame(columns, None if unlabelled else stamps, steps, None, own.length)
 
     def get_forecast(
         self, steps: int = 1, data: Any = None, *, signal_only: bool = False, conditional: bool = False, **size: Any
@@ -301,10 +307,9 @@ class AdditiveResults(ResponseResults):
         return Sampler(joint.engine, estimate.z, estimate.free, estimate.curvature, prior, counts).chain
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        latent, positions = self._latent, self._latent.rows.positions
-        fitted = np.flatnonzero(np.append(True, np.diff(positions) > 0))  # one row at each time
-        times = self.model._frame.times[latent.used[fitted]] if latent.regressors.timed else None
-        shown = {term.name: self._shown(term, times if term.timed else None) for term in latent.regressors.terms}
+        latent, fitted = self._latent, self._latent.distinct
+        stamps = self.model._frame.times[latent.used[fitted]] if latent.regressors.timed else None
+        shown = {term.name: self._shown(term, stamps if term.timed else None) for term in latent.regressors.terms}
         shown = {name: pair for name, pair in shown.items() if pair[0].name != "effect"}
         axes = {
             name: labels.rename("time" if labels.name == "time" else f"{name}.{labels.name}")
@@ -318,12 +323,12 @@ class AdditiveResults(ResponseResults):
                 draw.stretch * rng.standard_normal(joint.freedom) if draw.white is None else draw.white
             )
             theta = latent.unit * theta + latent.offset
-            out = {"effects": effects @ theta} | {name: rows.matrix @ theta for name, (_, rows) in shown.items()}
+            out = {"effects": effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
             chains = joint.processes
             for path, chain, where in zip(latent.paths, chains, slices([chain.states for chain in chains])):
                 loading = shown[path.term][1].loadings[path.term]
-                own = np.einsum("ij,ij->i", repeated(chain.output, len(states))[fitted], states[fitted, where])
-                out[path.term] += latent.unit * own * (1.0 if loading is None else loading)
+                own = outputs(chain, states[:, where, None])[fitted, 0]
+                out[path.term] += own * (latent.unit if loading is None else latent.unit * loading)
             return out
 
         return self._chain(priors), values, axes | {"effects": pd.Index(latent.regressors.effects, name="effect")}

@@ -212,7 +212,7 @@ class EngineModel(MLEModel):
         """
         if unset := {name: value for name, value in self._held.items() if name not in (self._fixed_params or ())}:
             with self.fix_params(unset):
-                options = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
+                options: Any = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
                 return self.fit(start_params, transformed, includes_fixed, **options)
         start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
         summit = tune(self._search(self._engine, *self._bounds(), maxiter, callback), start)

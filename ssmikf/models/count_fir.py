@@ -16,9 +16,11 @@ from ..data.frame import Frame
 from ..data.record import Record, Track, align, continued
 from ..engines.base import Posterior
 from ..engines.laplace import solver
+from ..inference.ascent import Summit
 from ..inference.selection import Selection
 from ..inference.sweep import Sweep
 from ..kalman import covariance
+from ..kalman.compiled import Array
 from ..terms.additive import AR, Lags, Line, Linear, Seasonal, Term, Trend
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, outcome, priors
@@ -168,7 +170,8 @@ class CountFIR(Additive):
 
         terms: list[Term] = [self._lagged(name, windows[name], given[name], initial) for name in drivers]
         terms += [Linear(series) for series in regressors.values()]
-        terms += {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}.get(choice(trend, TRENDS, "trend"), [])
+        trends: dict[str, list[Term]] = {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}
+        terms += trends.get(choice(trend, TRENDS, "trend"), [])
         terms += [Seasonal(period) for period in read_seasons(seasonal)]
         settings = {COUNTS[family].size_name: size, "constant": trend != "n"}
         self._tried = list(self._pilot.tried if self._pilot else [])
@@ -200,7 +203,26 @@ class CountFIR(Additive):
 
     def _choose_noise(self, other: Additive) -> None:
         """Keep a latent AR(1) disturbance if Schwarz's rule does."""
-        summits = [Sweep(model._engine, *model._bounds()).run() for model in (self, other)]
+        white, space = Sweep(self._engine, *self._bounds()).run(), other._space
+        names = self.param_names
+
+        def point(size: float, delta: float) -> Array:
+            values = dict(zip(names, white.z)) | {"noise.ratio": size, "noise.delta": math.log(delta)}
+            return np.array([values[name] for name in space.names])
+
+        # A look at the Gaussian rows of the mode says whether a climb is worth its cost.
+        faint = other._problem.faintest(other._problem.paths[-1])
+        none, rough = point(faint - 10, 1), solver(other._problem, self._engine.eta).near(point(faint - 10, 1), True)
+        starts = [point(size, delta) for size in np.linspace(faint / 2, 0, 3) for delta in (0.05, 2)]
+        gain, start = max(
+            ((rough.evaluate(z).llf - rough.evaluate(none).llf, z) for z in starts), key=lambda pair: pair[0]
+        )
+        coloured = (
+            Sweep(other._engine, *other._bounds()).climb(start)
+            if gain > 1
+            else Summit(start, white.llf + gain, 0, True)
+        )
+        summits = [white, coloured]
         evidence = [summits[0].llf, summits[1].llf - math.log(len(self._rows))]
         best = int(evidence[1] > evidence[0])
         for k, label in enumerate(["white", "AR(1)"]):
@@ -218,14 +240,13 @@ class CountFIR(Additive):
         """The rival kernels and delays of the Gaussian fit, at sizes in the same proportion."""
         problem = centre.problem
         values = dict(zip(problem.space.names, centre.z))
+        piloted = (self._pilot and self._pilot.start) or {}
         for rival in self._pilot.rivals if self._pilot else ():
             terms = [copy.copy(term) for term in problem.regressors.terms]
             term: Any = next(term for term in terms if term.name == rival.name)
             term.kernels, term.delay = list(rival.kernel.parts), min(rival.delay, term.size - 1)
             sizes = [f"{part.label}.snr" for part in problem.prior.components if part.owner == rival.name]
-            shift = np.logaddexp.reduce([values[k] for k in sizes]) - np.logaddexp.reduce(
-                [self._pilot.start[k] for k in sizes]
-            )  # type: ignore[union-attr, index]
+            shift = np.subtract(*np.logaddexp.reduce([(values[k], piloted[k]) for k in sizes]))
             theirs = {
                 k: z + shift * k.endswith(".snr") for k, z in rival.values.items() if k.startswith(f"{rival.name}.")
             }

@@ -45,7 +45,7 @@ class CountPrediction(PredictionResults):
             middle = np.ceil((low + high) / 2)
             reached = self._average(lambda eta: self._family.cdf(middle, eta, size, self._z)) >= chance  # noqa: B023
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return high
+        return np.abs(high)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return the lower and upper limits, as two columns."""

@@ -32,8 +32,8 @@ def collect(
         for number, stream in enumerate(np.random.default_rng(rng).spawn(chains)):
             for step, values in enumerate(chain(stream)):
                 out = out or {name: np.empty((chains, draws, *np.shape(value))) for name, value in values.items()}
-                for name, value in values.items():
-                    out[name][number, step] = value
+                for name in values:
+                    out[name][number, step] = values[name]
     dims = {name: ("chain", "draw", *([axes[name].name] if name in axes else [])) for name in out}
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)} | {axis.name: axis for axis in axes.values()}
     return xr.Dataset({name: (dims[name], values) for name, values in out.items()}, coords)

@@ -42,12 +42,7 @@ class SmootherResults(AdditiveResults):
         """Return labels, rows, and which of the rows go with the labels."""
         latent, time = self._latent, self._latent.regressors.time
         if x is None and len(latent.used) == self.nobs:
-            positions = latent.rows.positions
-            return (
-                time.labels,
-                latent.rows,
-                ... if len(time.labels) == self.nobs else np.append(True, np.diff(positions) > 0),
-            )
+            return time.labels, latent.rows, latent.distinct
         return *self._shown(self._term(CURVE), x), ...
 
     def get_curve(

@@ -74,7 +74,7 @@ def summarize_additive(results: Any, alpha: float, title: str) -> Summary:
     if problem.family:
         name = f"{'logit' if problem.family.name == 'binomial' else 'log'} of the rate of {name}"
     if problem.ridge is not None:
-        notes.append("The counts set no limit to some effect, so the flat effects have a weak prior.")
+        notes.append("The counts are too few to limit every effect, so the flat effects have a weak prior.")
     parts = ["const"] * problem.regressors.constant + list(map(repr, terms))
     return _tables(
         results, alpha, title, left, right, estimates, [textwrap.fill(f"{name} = {' + '.join(parts)}", 78)], notes

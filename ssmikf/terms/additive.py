@@ -309,6 +309,10 @@ class Lags(Term):
     name : str, optional
     """
 
+    timeline: Timeline
+    track: Track
+    _home: Frame
+
     def __init__(self, x: Any, lags: Any, kernel: Any = "dc", *, name: str | None = None) -> None:
         super().__init__(x, name, "u")
         self.lags, self.kernel = read_lags(lags), kernels.get(kernel)

@@ -9,7 +9,7 @@ z holds the parameters of θ's prior, then the processes', then the family's.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,11 @@ from .families import Family
 from .parameters import Parameter, Space
 from .prior import Block, Component, Prior, Source
 from .problem import TooFewRows
-from .regressors import Regressors, Rows, dense
+from .regressors import Regressors, Rows, dense, times
 from .scaling import Unit, least_squares
 
 OUTCOME, SIZE = "endog", "exposure, trials or weights"  # the keys of a frame's own columns
+_FEW = 10  # rows with events, below which a flexible term can fit each alone
 _WEAK = 5.0  # the prior sd, over an effect's range, where the counts set it no limit
 
 
@@ -38,7 +39,8 @@ class Layout(NamedTuple):
     dof: int
 
 
-class Path(NamedTuple):
+@dataclass(frozen=True)
+class Path:
     """A process along time. z[index] is the log of its size over σ², and its shape parameters follow."""
 
     term: str
@@ -109,7 +111,13 @@ class Latent:
     @cached_property
     def base(self) -> Array:
         """What `offset` adds to each row's η."""
-        return self.rows.matrix @ self.offset
+        return times(self.rows.matrix, self.offset)
+
+    @cached_property
+    def distinct(self) -> Any:
+        """What picks one row at each time."""
+        new = np.append(True, np.diff(self.rows.positions) > 0)
+        return slice(None) if new.all() else new
 
     @cached_property
     def information(self) -> float:
@@ -195,21 +203,21 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
     y, size = outcome(frame, name, family)
     terms = [term.opened(frame) for term in terms]
     values, timed = [term.read(frame) for term in terms], any(term.timed for term in terms)
-    times = frame.times if timed else None
+    stamps = frame.times if timed else None
     faults = {f"missing {name}": np.isnan(y), f"no {family.size_name if family else 'weight'}": ~(size > 0)}
     faults |= {f"unknown {term.name}": term.unknown(each) for term, each in zip(terms, values)}
-    faults |= {} if times is None else {f"missing {frame.clock or 'time'}": np.asarray(times.isna())}
+    faults |= {} if stamps is None else {f"missing {frame.clock or 'time'}": np.asarray(stamps.isna())}
     usable, left_out = np.ones(frame.length, bool), {}
     for reason, mask in faults.items():
-        if count := np.count_nonzero(mask & usable):
+        if count := int(np.count_nonzero(mask & usable)):
             usable, left_out[reason] = usable & ~mask, count
     used = np.flatnonzero(usable)
     _require(len(used), 3, left_out)
 
     time, positions = Axis(None, True, frame.labels, "time"), np.zeros(len(used))  # type: ignore[arg-type]
-    if times is not None:
-        time = Axis.of(times, frame.clock or "time")
-        positions = time.read(times)[used]
+    if stamps is not None:
+        time = Axis.of(stamps, frame.clock or "time")
+        positions = time.read(stamps)[used]
         if (positions[1:] < positions[:-1]).any():
             order = positions.argsort(kind="stable")
             used, positions = used[order], positions[order]
@@ -225,13 +233,16 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
     flat, offset = dense(rows.matrix[:, first:]), np.zeros(len(regressors.scales))
     fitted, unit, weight, ridge = least_squares(flat.T, y, regressors.effects, "effect"), 1.0, 1.0, None
     if family is None:
-        offset[first:], left = fitted, y - flat @ fitted
+        offset[first:], left = fitted, y - times(flat, fitted)
         # An exact line leaves nothing to measure by, but is a fit like any other.
         unit = max(Unit.of(left, 0.0).scale, 1e-13 * np.abs(y).max(), 1e-150)
         y, size, weight = left / unit, size / size.mean(), size.mean()
     else:
         offset[first : first + constant] = family.guess(y.sum(), size.sum())
-        if unbounded(family, y, size, flat, offset[first:]):
+        few = np.count_nonzero(y if family.name != "binomial" else min(y, size - y, key=np.count_nonzero)) < _FEW
+        if (few and any(term.size or term.processes for term in terms)) or unbounded(
+            family, y, size, flat, offset[first:]
+        ):
             ridge = (np.maximum(np.ptp(flat, axis=0), 1.0) / _WEAK) ** 2
     return Latent(regressors, rows, used, y, size, family, offset, unit, weight, ridge, *priors(terms), left_out)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from ..data.frame import Axis, Frame
 from ..kalman.compiled import Array
@@ -38,6 +39,13 @@ class Rows(NamedTuple):
 def dense(matrix: Any) -> Array:
     """Return a matrix as an array."""
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def times(matrix: Any, right: Array) -> Array:
+    """Return a product, in SciPy's BLAS so that one thread pool does all the work."""
+    if sparse.issparse(matrix) or matrix.size == 0:
+        return matrix @ right
+    return blas.dgemv(1.0, matrix.T, right, trans=True) if right.ndim == 1 else blas.dgemm(1.0, right.T, matrix.T).T
 
 
 @dataclass(frozen=True)

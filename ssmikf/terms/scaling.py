@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
@@ -123,7 +123,9 @@ def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog co
     """Regress y on standardized rows of `basis`, and refuse one that the others already give."""
     if len(basis) <= 1:
         return basis @ y / len(y)
-    triangle = np.asarray(np.linalg.qr(np.vstack([basis, y]).T, mode="r"))
+    stacked = np.empty((len(basis) + 1, len(y)))
+    stacked[:-1], stacked[-1] = basis, y
+    triangle = np.triu(lapack.dgeqrf(stacked.T, overwrite_a=True)[0][: len(stacked)])
     redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
     if redundant.any():
         k = int(redundant.argmax())
