@@ -153,6 +153,14 @@ def test_beyond_its_data_a_smooth_is_as_unsure_as_the_smoother():
     assert np.abs(ours.predicted_mean - exact.predicted_mean).max() < 0.1
 
 
+def test_values_that_differ_only_by_rounding_are_ties():
+    rng = np.random.default_rng(5)
+    first, second = rng.integers(8, size=(2, 200))
+    y = np.sin((first + second) / 3) + 0.2 * rng.standard_normal(200)
+    fits = [Additive(y, [Smooth(x)]).fit() for x in (first + second, 0.1 * first + 0.1 * second - 0.7)]
+    assert_allclose(fits[0].fittedvalues, fits[1].fittedvalues, atol=1e-6)
+
+
 X = np.arange(20.0)
 
 

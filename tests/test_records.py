@@ -1,6 +1,7 @@
 """Published answers on public records. They run when pytest is given --data=FOLDER."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 from scipy.io import wavfile

@@ -34,6 +34,7 @@ def whittaker(y):
 def draws(y):
     """Return the seconds that one draw of the curve takes, here and in statsmodels."""
     res = ssmikf.Smoother(y, smoothing=1e6).fit()
+    res.sample(1, 1, warmup=0)
     own = seconds(lambda: res.sample(20, 1, warmup=0))[0] / 20
     model = UnobservedComponents(y, "smooth trend")
     model.update([1.0, 1e-6])

@@ -85,6 +85,7 @@ class Timeline:
         line = cls(index[:1], _choose_clock(index), 1.0, np.zeros(1), np.zeros(1))
         readings = line._read(index, name)
         gaps = np.diff(readings)
+        gaps = gaps[gaps > 1e-13 * readings[-1]]  # the rest are ties but for rounding
         steps = np.rint(gaps / gaps.min()).sum()
         positions = readings * (steps / readings[-1])
         regular = bool(

@@ -267,11 +267,13 @@ class Smooth(Term):
 
     def settle(self, values: pd.Index, time: Axis) -> None:
         self.axis = Axis.of(values, self.name)
-        self.size = min(self.most_knots, len(self.axis.labels))
+        positions = self.axis.read(self.axis.labels)
+        apart = np.flatnonzero(np.diff(positions, prepend=-1) > 1e-9 * positions[-1] / len(positions))
+        self.size = min(self.most_knots, len(apart))
         if self.size <= self.order:
             raise ValueError(f"{self.name!r} has only {self.size} values, too few for a curve; make it Linear")
-        self.labels = self.axis.labels[np.rint(np.linspace(0, len(self.axis.labels) - 1, self.size)).astype(int)]
-        self.knots = self.axis.read(self.labels)
+        picked = apart[np.rint(np.linspace(0, len(apart) - 1, self.size)).astype(int)]
+        self.labels, self.knots = self.axis.labels[picked], positions[picked]
         self.kernels = [AtKnots(each, self.knots) for each in _processes(self.order, self.kernel, self.axis)]
 
     def columns(self, values: pd.Index, positions: Array) -> Columns:
