@@ -1,23 +1,36 @@
 """Impulse responses and distributed lags with state-space priors."""
 
 import gc
+import importlib
+from typing import TYPE_CHECKING, Any
 
-# Importing statsmodels and numba makes little garbage, and looking for it slows start-up.
-_collecting = gc.isenabled()
-gc.disable()
-try:
+if TYPE_CHECKING:
     from . import databank, kernels, terms
+    from .batch import fit_many
     from .models.additive import Additive
     from .models.additive_results import AdditiveResults
     from .models.cross_check import cross_check
     from .models.fir import FIR
     from .models.fir_results import FIRResults
+    from .models.loading import load
     from .models.outputs import MultiFIR, MultiFIRResults
-    from .models.smoother import Smoother, SmootherResults
-finally:
-    if _collecting:
-        gc.enable()
+    from .models.smoother import Smoother
+    from .models.smoother_results import SmootherResults
 
+# Names are imported on first use, so that the command's help is instant.
+_HOMES = {
+    "Additive": "models.additive",
+    "AdditiveResults": "models.additive_results",
+    "FIR": "models.fir",
+    "FIRResults": "models.fir_results",
+    "MultiFIR": "models.outputs",
+    "MultiFIRResults": "models.outputs",
+    "Smoother": "models.smoother",
+    "SmootherResults": "models.smoother_results",
+    "cross_check": "models.cross_check",
+    "fit_many": "batch",
+    "load": "models.loading",
+}
 __all__ = [
     "FIR",
     "Additive",
@@ -29,6 +42,27 @@ __all__ = [
     "SmootherResults",
     "cross_check",
     "databank",
+    "fit_many",
     "kernels",
+    "load",
     "terms",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Importing statsmodels and numba makes little garbage, and looking for it slows start-up.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        module = importlib.import_module(f".{_HOMES.get(name, name)}", __name__)
+    finally:
+        if collecting:
+            gc.enable()
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

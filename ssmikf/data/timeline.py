@@ -11,6 +11,7 @@ from ..kalman.compiled import Array
 
 MAX_STEPS = 200_000_000
 _JITTER, ON_GRID = 0.25, 1e-3  # of a step
+_UNITS = {"years": 31_556_952, "months": 2_629_746, "days": 86_400, "hours": 3600, "minutes": 60}
 
 
 def as_stamps(index: pd.Index, name: str) -> pd.Index:
@@ -92,6 +93,27 @@ class Timeline:
             np.abs(positions - np.rint(positions)).max() < ON_GRID and np.mean(gaps < 100 * gaps.min()) > 0.5
         )
         return replace(line, step=readings[-1] / (steps if regular else len(gaps))), regular
+
+    def seconds(self) -> float:
+        """Return the mean step: in seconds, unless the labels are numbers."""
+        if self.clock == "number":
+            return float(self.step)
+        if self.clock in ("elapsed", "wall"):
+            return float(self.step) / 1e9
+        if self.clock != "period":
+            return float(self.step) * 86_400 * (1 if self.clock == "business" else 365.2425 / 12)
+        first, last = pd.PeriodIndex.from_ordinals(self.anchor.asi8 + [0, 48], freq=self.anchor.freq).start_time
+        return float(self.step) * (last - first).total_seconds() / 48
+
+    def interval(self) -> tuple[float, str]:
+        """Return the step and its unit, as one would say them."""
+        if self.clock in ("number", "business"):
+            named = self.clock == "number" and self.step != 1 and f"units of {self.anchor.name or 'time'}"
+            seconds = str(self.anchor.name).endswith(("_s", "(s)", "[s]"))
+            return float(self.step), "s" if seconds else named or "business days" * (self.clock == "business")
+        unit, size = next((pair for pair in _UNITS.items() if self.seconds() > 0.99 * pair[1]), ("s", 1))
+        count = self.seconds() / size
+        return round(count) if abs(count / max(round(count), 1) - 1) < 0.01 else count, unit
 
     def shifted(self, origin: int) -> "Timeline":
         """Return the same grid with position `origin` renumbered as 0."""

@@ -4,11 +4,38 @@ One step down a diagonal moves both windows back a row, so it adds the product o
 before the run and takes away that of the last.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 
 from ..kalman.compiled import Array, compiled
 from ..terms.convolution import correlate
 from ..terms.design import Span, slices
+
+_MOST_KEPT = 2000
+_memory: ContextVar[dict | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Inside this block, correlate the same two inputs only once. The last span, the output, is not kept."""
+    token = _memory.set({})
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
+def _remembered(span: Span, other: Span, low: int, high: int) -> Array:
+    memory = _memory.get()
+    if memory is None:
+        return first_row(span, other, low, high)
+    key = low, high, *((hash(each.track.values.tobytes()), each.track.start, each.lags) for each in (span, other))
+    if key not in memory and len(memory) < _MOST_KEPT:
+        memory[key] = first_row(span, other, low, high)
+    return memory[key] if key in memory else first_row(span, other, low, high)
 
 
 def gram(spans: list[Span], low: int, high: int) -> Array:
@@ -23,7 +50,9 @@ def gram(spans: list[Span], low: int, high: int) -> Array:
         # A span of one lag has its whole row from the others' first rows.
         for j, (other, there) in enumerate(zip(spans, columns)):
             if j <= k or len(other.lags) > 1:
-                out[where.start, there] = out[there, where.start] = first_row(span, other, low, high)
+                out[where.start, there] = out[there, where.start] = (
+                    _remembered if max(j, k) < len(spans) - 1 else first_row
+                )(span, other, low, high)
     _fill(out, np.array([where.start for where in columns] + [size]), before, last)
     return out
 

@@ -31,6 +31,23 @@ class Adapted(NamedTuple):
     z: Array
     doubt: Joint
 
+    @classmethod
+    def of(cls, problem: Latent, logs: Array, z: Array, weights: Array, target: Array, roughness: Array) -> "Adapted":
+        """Put it together from h, and from the Gaussian rows that stand for its likelihood."""
+        return cls(
+            with_profile(problem, logs), z, Weighted(_inner(len(logs)), weights, target, 1.0).posterior(roughness)
+        )
+
+    def state(self) -> dict[str, Array]:
+        """Return the arrays that `of` takes."""
+        rows, logs = self.doubt.engine, self.problem.paths[0].process.profile.logs  # type: ignore[attr-defined]
+        return {"logs": logs, "z": self.z, "weights": rows.weights, "target": rows.target, "roughness": self.doubt.z}
+
+
+def _inner(count: int) -> Latent:
+    """Return the problem of smoothing h. Its rows are supplied later."""
+    return pose(Frame.of({OUTCOME: np.arange(count) % 2}), "h", [Trend(1, name="log variance")], None)
+
 
 def with_profile(problem: Latent, logs: Array) -> Latent:
     """Return a Smoother's problem with this log variance between each distinct position and the next."""
@@ -55,8 +72,7 @@ def adapt(problem: Latent, start: Array) -> Adapted:
     count = len(np.unique(problem.rows.positions)) - 1
     if count < 10:
         raise ValueError(f"adaptive=True needs more than 10 distinct values of x, and there are {count + 1}")
-    frame = Frame.of({OUTCOME: np.arange(count) % 2})
-    inner = pose(frame, "h", [Trend(1, name="log variance")], None)
+    inner = _inner(count)
     z, logs, eta, roughness = start.copy(), np.zeros(count), None, np.log([30.0 / count])
     floor = problem.space.lower[0] + 6 - z[0]
     with watching("fit"):
@@ -81,5 +97,4 @@ def adapt(problem: Latent, start: Array) -> Adapted:
             if step > 5 and determined @ move**2 / 4 < _SETTLED * max(determined.sum() / 50, 1):
                 break
     z[0] += logs.mean()
-    centred = Weighted(inner, working.weights, working.target - logs.mean(), 1.0).posterior(roughness)
-    return Adapted(with_profile(problem, logs - logs.mean()), z, centred)
+    return Adapted.of(problem, logs - logs.mean(), z, working.weights, working.target - logs.mean(), roughness)

@@ -41,13 +41,18 @@ def drawn_innovations(posterior: Posterior) -> Array:
     return errors if df == np.inf else -np.sign(errors) * special.ndtri(special.stdtr(df, -np.abs(errors)))
 
 
+def autocorrelations(errors: Array, top: int) -> Array:
+    """Return those at lags 1 to `top`."""
+    centred = errors - errors.mean()
+    products = correlate(np.append(centred, np.zeros(top)), centred)
+    return products[1:] / products[0]
+
+
 def portmanteau(errors: Array, lags: Array, method: str, fitted: int) -> Array:
     """Return Ljung-Box or Box-Pierce statistics and their p-values, shape (2, len(lags))."""
     count, top = len(errors), int(lags.max())
     if not 0 < lags.min() <= top < count:
         raise ValueError(f"lags must lie between 1 and {count - 1}")
-    centred = errors - errors.mean()
-    products = correlate(np.append(centred, np.zeros(top)), centred)
     weights = (count + 2) / (count - np.arange(1, top + 1)) if method == "ljungbox" else 1.0
-    statistics = count * np.cumsum(weights * (products[1:] / products[0]) ** 2)[lags - 1]
+    statistics = count * np.cumsum(weights * autocorrelations(errors, top) ** 2)[lags - 1]
     return np.array([statistics, stats.chi2.sf(statistics, lags - fitted)])

@@ -43,7 +43,11 @@ class Response:
 
     def impulse(self) -> tuple[Array, Array]:
         """Return the response and its sd."""
-        return self._summed() if self.integrates else self._spread(np.asarray, lambda m, taps: m.variance(taps))
+        return self._summed() if self.integrates else self.increments()
+
+    def increments(self) -> tuple[Array, Array]:
+        """Return the taps as they were fitted, and their sd."""
+        return self._spread(np.asarray, lambda member, taps: member.variance(taps))
 
     def step(self) -> tuple[Array, Array]:
         """Return the running sum of the response and its sd."""

@@ -85,11 +85,27 @@ class Additive(EngineModel):
         if clock is not None and not same_series(columns.setdefault(clock, time), time):
             raise ValueError(f"time is named {clock!r}, and so is a different column; rename one")
         size = size_of(COUNTS.get(family), weights=weights, exposure=exposure, trials=trials)
-        self._frame = Frame.of(columns, clock).updated(SIZE, size)
-        label = getattr(self._frame.columns[OUTCOME], "name", None)
+        self._hold(Frame.of(columns, clock).updated(SIZE, size), bool(constant))
+
+    def _hold(self, frame: Frame, constant: bool) -> None:
+        label = getattr(frame.columns[OUTCOME], "name", None)
         name = "y" if label is None else str(label)
-        self._posed = pose(self._frame, name, self._terms, COUNTS.get(family), constant)
-        super().__init__(self._frame.numbers(OUTCOME), name)
+        self._frame, self._posed = frame, pose(frame, name, self._terms, COUNTS.get(self.family), constant)
+        super().__init__(frame.numbers(OUTCOME), name)
+
+    def _state(self) -> dict[str, Any]:
+        own = {"frame": self._frame, "terms": self._terms, "family": self.family}
+        return own | {"model": "Additive", "constant": self._posed.regressors.constant}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.family, self._terms = state["family"], state["terms"]
+        self._hold(state["frame"], state["constant"])
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> AdditiveResults:
+        model = object.__new__(cls)
+        model._restore(state)
+        return model._reopened(state)
 
     @property
     def _problem(self) -> Latent:

@@ -20,7 +20,8 @@ from ..inference.sampling import Draw, Sampler, log_prior, misfit
 from ..kalman.compiled import Array, seeded
 from ..kalman.simulate import outputs
 from ..kernels import Kernel
-from ..terms.additive import Lags, Term, Trend
+from ..output import plots
+from ..terms.additive import Lags, Linear, Term, Trend
 from ..terms.design import slices
 from ..terms.families import Family
 from ..terms.latent import SIZE, Latent
@@ -48,21 +49,20 @@ class AdditiveEstimate(Estimate):
 
     problem: Any
 
-    def __init__(self, model: Any, z: Array) -> None:
-        super().__init__(model, z)
-        self.others = model._others
-
     @cached_property
     def _wide(self) -> Mixture:
         engine, centre = self.engine, self.posterior
         sizes = [path.index for path in self.problem.paths if path.index in self.free]
         # A size that is known to 10% adds about a thousandth to any variance.
         sharp = 100.0 if len(sizes) == len(self.z) else np.inf
-        others = nearby(engine, centre, self.free, sharp), unbounded_sizes(engine, centre, sizes), self.others(centre)
+        others = (
+            nearby(engine, centre, self.free, sharp),
+            unbounded_sizes(engine, centre, sizes),
+            self.model._others(centre),
+        )
         return widened(engine, centre, itertools.chain(*others))
 
 
-@refusing("use pickle", "save", "load")
 @refusing("fit a new model to all the rows; predict and get_prediction take new data", "append", "apply", "extend")
 @refusing("draw from the posterior with sample()", "simulate")
 class AdditiveResults(ResponseResults):
@@ -332,6 +332,42 @@ class AdditiveResults(ResponseResults):
             return out
 
         return self._chain(priors), values, axes | {"effects": pd.Index(latent.regressors.effects, name="effect")}
+
+    @property
+    def _timeline(self) -> Any:
+        timelines = [term.timeline for term in self._latent.regressors.terms if isinstance(term, Lags)]
+        return timelines[0] if timelines and (self.model._frame.labelled or self.model._frame.clock) else None
+
+    def plot_terms(self, ax: Any = None, **options: Any) -> Any:
+        """Draw each term but the linear ones on its own axes. `options` are those of `get_term`."""
+        terms = self._plotted()
+        if not terms:
+            raise ValueError("the model has only linear terms; see get_effects")
+        across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
+        return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
+
+    def _plotted(self) -> list[Term]:
+        return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]
+
+    def plot_fit(self, ax: Any = None) -> Any:
+        """Draw the outcome with the fitted means: along time, or for a cross-section in order of those means."""
+        frame, y, fitted = self.model._frame, self.model.endog[:, 0], np.asarray(self.fittedvalues)
+        in_time = self._latent.regressors.timed or any(isinstance(term, Lags) for term in self._plotted())
+        order = np.asarray(frame.times.argsort(kind="stable")) if in_time else np.argsort(fitted)
+        labels = frame.times[order] if in_time else pd.RangeIndex(len(y), name="rows, by fitted value")
+        observed = pd.Series(y[order], labels, name=self.model.endog_names)
+        return plots.fit(observed, pd.Series(fitted[order], labels), "fitted", ax)
+
+    def plot(self, **options: Any) -> Any:
+        """Draw an overview: the terms, the fit and the residuals. `options` are those of `get_term`."""
+        count = len(self._plotted())
+        *terms, fit, residuals = plots.sections([(-(-count // 3), min(count, 3))] * (count > 0) + [(1, 1), (1, 3)])
+        for grid in terms:
+            self.plot_terms(grid.ravel()[:count], **options)
+            for unused in grid.ravel()[count:]:
+                unused.set_axis_off()
+        self.plot_fit(fit)
+        return self.plot_residuals(residuals)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return tables of the model, its effects, hyperparameters and residual tests.

@@ -178,6 +178,17 @@ class EngineModel(MLEModel):
             lower[fixed] = upper[fixed] = z[fixed]
         return lower, upper
 
+    def _summit(self, start: Array | None, maxiter: int = 200, callback: Callable | None = None) -> Summit:
+        return tune(self._search(self._engine, *self._bounds(), maxiter, callback), start)
+
+    def _reopened(self, state: dict[str, Any]) -> Any:
+        """Return the results that were saved with this model."""
+        z = np.array([state["z"][name] for name in self.param_names])
+        with self.fix_params({k: v for k, v in zip(self.param_names, self._space.to_params(z)) if k in state["fixed"]}):
+            results = self._results(z)
+        results.mle_retvals, results.mle_settings = state["retvals"], state["settings"]
+        return results
+
     def fit(
         self,
         start_params: Any = None,
@@ -215,7 +226,7 @@ class EngineModel(MLEModel):
                 options: Any = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
                 return self.fit(start_params, transformed, includes_fixed, **options)
         start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
-        summit = tune(self._search(self._engine, *self._bounds(), maxiter, callback), start)
+        summit = self._summit(start, maxiter, callback)
         if not summit.converged:
             warnings.warn(
                 f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2

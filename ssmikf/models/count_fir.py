@@ -153,7 +153,7 @@ class CountFIR(Additive):
             per_input(lags, list(drivers), read_lags, "lags"),
             per_input(kernel, list(drivers), kernels.get, "kernel"),
         )
-        self._pilot: Selection | None = None
+        pilot, self._asked = None, windows
         if None in (*windows.values(), *given.values()):
             counts, sizes = outcome(Frame.of({OUTCOME: y}).updated(SIZE, size), record.name, COUNTS[family])
             rates = y * np.divide(1, sizes, out=np.full(len(counts), np.nan), where=sizes > 0)
@@ -166,15 +166,18 @@ class CountFIR(Additive):
             if rates.nunique() > 1:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    self._pilot = gaussian(rates, drivers, lags, seasonal=seasonal, **options)._selection
+                    pilot = gaussian(rates, drivers, lags, seasonal=seasonal, **options)._selection
 
-        terms: list[Term] = [self._lagged(name, windows[name], given[name], initial) for name in drivers]
+        terms: list[Term] = [self._lagged(name, windows[name], given[name], initial, pilot) for name in drivers]
         terms += [Linear(series) for series in regressors.values()]
         trends: dict[str, list[Term]] = {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}
         terms += trends.get(choice(trend, TRENDS, "trend"), [])
         terms += [Seasonal(period) for period in read_seasons(seasonal)]
         settings = {COUNTS[family].size_name: size, "constant": trend != "n"}
-        self._tried = list(self._pilot.tried if self._pilot else [])
+        self._tried, self._pilot_rivals, self._piloted = (
+            (pilot.tried, pilot.rivals, pilot.start) if pilot else ([], [], {})
+        )
+        self._chosen: Array | None = None
         super().__init__(
             y, terms + [AR(name="noise")] * (not auto_noise and Noise.parse(noise).order), family, **settings
         )
@@ -182,8 +185,17 @@ class CountFIR(Additive):
             self._choose_noise(Additive(y, [*terms, AR(name="noise")], family, **settings))
         self._frame = replace(self._frame, unlabelled=record.timeline is None)
 
-    def _lagged(self, name: str, window: range | None, kernel: Any, initial: str) -> Lags:
-        record, pilot, delay = self._record, self._pilot, 0
+    def _state(self) -> dict[str, Any]:
+        own = {"record": self._record, "tried": self._tried, "rivals": self._pilot_rivals, "piloted": self._piloted}
+        return super()._state() | own | {"model": "CountFIR"}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._record, self._tried, self._chosen = state["record"], state["tried"], None
+        self._pilot_rivals, self._piloted = state["rivals"], state["piloted"]
+
+    def _lagged(self, name: str, window: range | None, kernel: Any, initial: str, pilot: Selection | None) -> Lags:
+        record, delay = self._record, 0
         if pilot:
             problem = pilot.problem
             kernel, delay = problem.spec.kernels[name], problem.spec.delays.get(name, 0)
@@ -234,19 +246,18 @@ class CountFIR(Additive):
 
     @property
     def _start(self) -> Any:
-        return getattr(self, "_chosen", None)
+        return self._chosen
 
     def _others(self, centre: Any) -> Iterable[tuple[Posterior, float]]:
         """The rival kernels and delays of the Gaussian fit, at sizes in the same proportion."""
         problem = centre.problem
         values = dict(zip(problem.space.names, centre.z))
-        piloted = (self._pilot and self._pilot.start) or {}
-        for rival in self._pilot.rivals if self._pilot else ():
+        for rival in self._pilot_rivals:
             terms = [copy.copy(term) for term in problem.regressors.terms]
             term: Any = next(term for term in terms if term.name == rival.name)
             term.kernels, term.delay = list(rival.kernel.parts), min(rival.delay, term.size - 1)
             sizes = [f"{part.label}.snr" for part in problem.prior.components if part.owner == rival.name]
-            shift = np.subtract(*np.logaddexp.reduce([(values[k], piloted[k]) for k in sizes]))
+            shift = np.subtract(*np.logaddexp.reduce([(values[k], self._piloted[k]) for k in sizes]))
             theirs = {
                 k: z + shift * k.endswith(".snr") for k, z in rival.values.items() if k.startswith(f"{rival.name}.")
             }

@@ -185,6 +185,33 @@ class FIR(EngineModel):
         model._hold(problem.records, origin)
         return model
 
+    def _state(self) -> dict[str, Any]:
+        selection = self._selection
+        return {
+            "model": "FIR",
+            "problem": selection.problem.ingredients(),
+            "request": self._request,
+            "engine": self._engine.name,
+            "noise_variance": self._noise_variance,
+            "selection": {"start": selection.start, "rivals": selection.rivals, "tried": selection.tried},
+        }
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> FIRResults:
+        model = object.__new__(cls)
+        model._request, model._engine_name, model._noise_variance = (
+            state["request"],
+            state["engine"],
+            state["noise_variance"],
+        )
+        model._selection = Selection(assemble(**state["problem"]), **state["selection"])
+        model._hold(model._problem.records)
+        results, applied = model._reopened(state), state["applied"]
+        if not applied:
+            return results
+        model = model._derive(assemble(**applied["problem"]), applied["origin"])
+        return FIRResults(model, results._estimate, continues=state["continues"])
+
     def _reweighted(self, problem: Problem, start: dict[str, float]) -> Problem:
         """Give new rows their Student's t weights."""
         return with_student_weights(Trial.of(problem, start)).problem if self._request.family == "t" else problem

@@ -142,11 +142,13 @@ class PredictingResults(ResponseResults):
         xarray.Dataset
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``time``.
         """
-        problem = self._alone(align(None, inputs, exog, like=self._record))
-        rows = len(problem.records[0])
-        predictor = Predictor(self._estimate.problem, problem, False, 0, rows, 0)
+        record, predictor = self._standing_alone(inputs, exog)
         mean, sd = self._estimate.mixture(conditional).spread(predictor.mean, partial(predictor.variance, noise=False))
-        return banded(mean, sd, {"time": problem.records[0].labels(np.arange(rows)).rename("time")}, alpha)
+        return banded(mean, sd, {"time": record.labels(np.arange(len(record))).rename("time")}, alpha)
+
+    def _standing_alone(self, inputs: Any, exog: Any) -> tuple[Any, Predictor]:
+        problem = self._alone(align(None, inputs, exog, like=self._record))
+        return problem.records[0], Predictor(self._estimate.problem, problem, False, 0, len(problem.records[0]), 0)
 
     def simulate(
         self,

@@ -13,14 +13,18 @@ from ..kalman.compiled import Array
 from ..kernels import Kernel
 from .bands import banded, quantile
 from .results import EngineResults
+from .views import ResponseViews
 
 
-class ResponseResults(EngineResults):
+class ResponseResults(EngineResults, ResponseViews):
     """The part of `FIRResults` that describes the estimated system."""
 
     def _responses(self, conditional: bool) -> dict[str, Response]:
         problem, mixture = self._estimate.problem, self._estimate.mixture(conditional)
         return {name: Response.of(problem, mixture, name) for name in problem.spec.lags}
+
+    def _output_responses(self) -> dict[str, dict[str, Response]]:
+        return {self.model.endog_names: self._responses(True)}
 
     def _over_lags(
         self, pick: Callable[[Response], tuple[Array, Array]], alpha: float, conditional: bool

@@ -19,14 +19,13 @@ from ..inference.components import components
 from ..inference.responses import effects_of
 from ..inference.sampling import Draw, Sampler, log_prior
 from ..inference.trials import Trial
+from ..output import plots
 from ..terms.problem import assemble
 from .bands import banded
 from .fir_prediction import PredictingResults, require_future
-from .refusals import refusing
 from .summary import summarize
 
 
-@refusing("use pickle", "save", "load")
 class FIRResults(PredictingResults):
     """A fitted `FIR` model.
 
@@ -222,6 +221,46 @@ class FIRResults(PredictingResults):
     def checks(self) -> pd.DataFrame:
         """What the checks of feedback, window and excitation found. It is empty for a clean record."""
         return pd.DataFrame(self._findings, columns=Finding._fields)
+
+    def _state(self) -> dict[str, Any]:
+        kept = self._kept and {"problem": self.model._problem.ingredients(), "origin": self.model._origin}
+        return super()._state() | {"applied": kept, "continues": self._continues}
+
+    @property
+    def _timeline(self) -> Any:
+        return self._record.timeline
+
+    def plot_fit(self, ax: Any = None) -> Any:
+        """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
+        labels = self._record.labels(np.arange(self.model._origin, len(self._record)))
+        wanders = self._estimate.problem.noise.wanders
+        fitted = pd.Series(np.asarray(self.predict(signal_only=not wanders)), labels)
+        observed = pd.Series(self.model.endog[:, 0], labels, name=self.model.endog_names)
+        return plots.fit(observed, fitted, "one step ahead" if wanders else "simulated", ax)
+
+    def plot_components(self, ax: Any = None, **options: Any) -> Any:
+        """Draw each part of `get_components`, whose `options` it takes, on its own axes."""
+        parts = self.get_components(**options)
+        return plots.panels({name: parts.sel(component=name) for name in parts.component.values}, {}, 1, ax)
+
+    def plot(self, **options: Any) -> Any:
+        """Draw an overview: impulse and step responses, the fit, and the residuals.
+
+        Parameters
+        ----------
+        **options
+            Those of `get_impulse_response`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        inputs = len(self.model.input_names)
+        responses, fit, residuals = plots.sections([(inputs, 2), (1, 1), (1, 3)])
+        self.plot_impulse_response(responses[:, 0], **options)
+        self.plot_step_response(responses[:, 1], **options)
+        self.plot_fit(fit)
+        return self.plot_residuals(residuals)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return tables of the model, its gains, effects, hyperparameters and residual tests.

@@ -21,11 +21,13 @@ from ..engines.base import RootPosterior
 from ..inference.mixture import Mixture
 from ..inference.responses import Response, Term
 from ..kalman.compiled import Array
+from ..output import plots
 from .bands import banded
 from .fir_responses import ResponseResults
 from .fir_results import FIRResults
-from .refusals import refusing_the_rest
+from .refusals import refusing, refusing_the_rest
 from .summary import TextSummary
+from .views import ResponseViews
 
 _ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
 
@@ -50,6 +52,14 @@ class MultiFIR(MLEModel):
         self._make, self._outputs, self.correlated = make, _table(endog), correlated
         self._separate = {name: make({name: series}) for name, series in self._outputs.items()}
         self.k_endog, self.nobs = len(self._outputs), max(model.nobs for model in self._separate.values())
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any], channels: dict[str, Any]) -> "MultiFIRResults":
+        model = object.__new__(cls)
+        model._outputs, model.correlated = dict.fromkeys(state["outputs"]), state["correlated"]
+        model._resolved = {name: res.model for name, res in channels.items()}, state["mixing"]
+        model.k_endog, model.nobs = len(channels), max(res.nobs for res in channels.values())
+        return MultiFIRResults(model, channels)
 
     @property
     def endog_names(self) -> list[str]:
@@ -139,8 +149,9 @@ def _tilt(results: FIRResults, name: str, sd: float) -> Term:
     return Term(Mixture.single(along), term.taps, term.unit * sd / size)
 
 
+@refusing("use ssmikf.load", "load")
 @refusing_the_rest(MLEResults, _ONE_AT_A_TIME)
-class MultiFIRResults(MLEResults):
+class MultiFIRResults(MLEResults, ResponseViews):
     """Results for several outputs. Datasets gain the dimension ``output``, and series become tables.
 
     Attributes
@@ -268,6 +279,36 @@ class MultiFIRResults(MLEResults):
     def extend(self, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
         """As for one output."""
         return self._with_data("extend", endog, *args, **kwargs)
+
+    def save(self, path: Any) -> None:
+        """As for one output."""
+        from ..output import storage  # scipy.io is slow to import
+
+        own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
+        storage.write(
+            path, own | {"model": "MultiFIR", "channels": {k: res._state() for k, res in self.channels.items()}}
+        )
+
+    @property
+    def _timeline(self) -> Any:
+        return next(iter(self.channels.values()))._timeline
+
+    def _output_responses(self) -> dict[str, dict[str, Response]]:
+        return {name: _Output(self, w)._responses(True) for name, w in zip(self.model.endog_names, self._mixing)}
+
+    def plot_fit(self, ax: Any = None) -> Any:
+        """Draw each output on its own axes, with its one-step predictions."""
+        fitted = self.fittedvalues
+        for own, (name, observed) in zip(plots.axes_for(ax, len(self.channels), 1).flat, (fitted + self.resid).items()):
+            figure = plots.fit(observed, fitted[name], "one step ahead", own)
+        return figure
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the grid of impulse responses, whose `options` it takes, above the fits."""
+        outputs, inputs = len(self.channels), len(next(iter(self.model.channels.values())).input_names)
+        responses, fits = plots.sections([(outputs, inputs), (outputs, 1)])
+        self.plot_impulse_response(responses, **options)
+        return self.plot_fit(fits)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the channels' summaries, one after another."""

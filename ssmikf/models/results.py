@@ -16,11 +16,11 @@ from ..engines.base import Posterior
 from ..inference.ascent import Summit
 from ..inference.mixture import Mixture, around
 from ..inference.profile import Profile
-from ..inference.residuals import drawn_innovations, portmanteau
+from ..inference.residuals import autocorrelations, drawn_innovations, portmanteau
 from ..kalman.compiled import Array
+from ..output import plots
 from ..terms.specification import choice
 from .bands import quantile
-from .base import EngineModel
 from .draws import collect
 from .refusals import USE_STATESPACE, refusing
 
@@ -28,8 +28,8 @@ from .refusals import USE_STATESPACE, refusing
 class Estimate:
     """A posterior, and what is derived from it on first need. Results that keep a fit share one."""
 
-    def __init__(self, model: EngineModel, z: Array) -> None:
-        self.engine, self.z, self.free = model._engine, z, model._free()
+    def __init__(self, model: Any, z: Array) -> None:
+        self.model, self.engine, self.z, self.free = model, model._engine, z, model._free()
         self.problem, self.rivals = self.engine.problem, model._rivals
 
     @cached_property
@@ -71,6 +71,7 @@ class Estimate:
     "the likelihood does not split into independent rows; use cov_params(), from the Hessian",
     *("cov_params_opg", "cov_params_robust", "cov_params_robust_approx", "cov_params_robust_oim"),
 )
+@refusing("use ssmikf.load", "load")
 @refusing("it needs a formula", "t_test_pairwise", "wald_test_terms")
 @refusing("results here compute from their data on demand", "initialize", "remove_data")
 class EngineResults(MLEResults):
@@ -213,13 +214,27 @@ class EngineResults(MLEResults):
             limits[space.log] = params[space.log] * np.exp(reach[space.log] / params[space.log])
         if choice(method, ("wald", "profile"), "method") == "profile":
             for k in filter(space.separable, estimate.free):
-                profile, sd = (
-                    Profile(estimate.engine.near(estimate.z), estimate.z, estimate.free, k),
-                    estimate.covariance[k, k] ** 0.5,
-                )
-                ends = profile.interval(quantile(alpha) ** 2 / 2, np.fmin(sd, 1.0))
+                ends = self._profile(k).interval(quantile(alpha) ** 2 / 2, self._reach(k))
                 limits[k] = [space.to_params(np.full(len(params), end))[k] for end in ends]
         return self._by_name(limits, [0, 1])
+
+    def _state(self) -> dict[str, Any]:
+        """Return what the model's `_restored` needs."""
+        z = dict(zip(self._estimate.problem.space.names, self._estimate.z))
+        own = {"z": z, "fixed": self.fixed_params, "retvals": self.mle_retvals, "settings": self.mle_settings}
+        return own | self._estimate.model._state()
+
+    def save(self, path: Any) -> None:
+        """Write the model, its data and its estimates to one netCDF file, which `ssmikf.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is there already is replaced only once the new one is whole.
+        """
+        from ..output import storage  # scipy.io is slow to import
+
+        storage.write(path, self._state())
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
         """Return what runs a chain, what turns its draws into named values, and their labels."""
@@ -260,6 +275,13 @@ class EngineResults(MLEResults):
                 yield out | values(draw, stream)
 
         return collect(run, axes, draws, chains, warmup, rng)
+
+    def _profile(self, index: int) -> Profile:
+        estimate = self._estimate
+        return Profile(estimate.engine.near(estimate.z), estimate.z, estimate.free, index)
+
+    def _reach(self, index: int) -> float:
+        return np.fmin(self._estimate.covariance[index, index] ** 0.5, 1.0)
 
     @property
     def sse(self) -> float:
@@ -332,3 +354,35 @@ class EngineResults(MLEResults):
     def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
         """Draw statsmodels' four residual plots; the arguments are its own."""
         return MLEResults.plot_diagnostics(self._testable, *args, **kwargs)
+
+    def plot_residuals(self, ax: Any = None) -> Any:
+        """Draw the residuals that the tests use, their correlations and their normal quantiles, on three axes."""
+        errors = self._errors
+        return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)
+
+    def plot_profile(self, names: Any = None, alpha: float = 0.05, ax: Any = None) -> Any:
+        """Draw profile likelihoods.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            By default every hyperparameter that has a profile interval in `conf_int`.
+        alpha : float
+            The dotted line cuts off an interval that covers 1 - `alpha`.
+        ax : Axes or array of Axes, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        estimate, space, drop = self._estimate, self._estimate.problem.space, quantile(alpha) ** 2 / 2
+        allowed, curves = {space.names[k]: k for k in filter(space.separable, estimate.free)}, {}
+        for name in allowed if names is None else np.atleast_1d(names).tolist():
+            k = allowed[choice(name, allowed, "the parameter")]
+            profile = self._profile(k)
+            sides = [np.linspace(estimate.z[k], end, 9) for end in profile.interval(3 * drop, self._reach(k))]
+            heights = {space.to_params(np.full(len(estimate.z), z))[k]: profile(z) for z in np.concatenate(sides)}
+            curves[name] = pd.Series(heights).sort_index() - max(heights.values())
+        if not curves:
+            raise ValueError("no hyperparameter was estimated")
+        return plots.profiles(curves, [space.log[allowed[name]] for name in curves], drop, ax)

@@ -55,7 +55,8 @@ class Term:
     centred = False  # whether it is shown about its mean over the rows
     size, delay = 0, 0  # its coefficients, and how many of the first are zero
 
-    def __init__(self, data: Any, name: str | None, default: str) -> None:
+    def __init__(self, data: Any, name: str | None, default: str, **options: Any) -> None:
+        self.options = options  # its other arguments, for saving
         label = getattr(data, "name", None)
         self.name = str(next(each for each in (name, label, default) if each is not None))
         self.column = None if data is None else self.name if label is None else str(label)
@@ -182,7 +183,8 @@ class Random(_Grouped):
     """
 
     def __init__(self, groups: Any, neighbours: Mapping | None = None, *, name: str | None = None) -> None:
-        super().__init__(groups, name, "group")
+        neighbours = neighbours and {group: list(near) for group, near in neighbours.items()}
+        super().__init__(groups, name, "group", neighbours=neighbours)
         self.edges = None if neighbours is None else [(a, b) for a, near in neighbours.items() for b in (a, *near)]
 
     def unknown(self, values: pd.Index, strict: bool = False) -> Array:
@@ -247,7 +249,7 @@ class Smooth(Term):
     centred = True
 
     def __init__(self, x: Any, order: int = 2, *, kernel: Any = None, knots: int = 64, name: str | None = None) -> None:
-        super().__init__(x, name, "x")
+        super().__init__(x, name, "x", order=order, kernel=kernel, knots=knots)
         if not isinstance(knots, int | np.integer) or knots < 3:
             raise ValueError(f"knots must be a whole number of at least 3, not {knots!r}")
         (self.order, self.kernel), self.most_knots = _read_order(order, kernel), int(knots)
@@ -316,7 +318,7 @@ class Lags(Term):
     _home: Frame
 
     def __init__(self, x: Any, lags: Any, kernel: Any = "dc", *, name: str | None = None) -> None:
-        super().__init__(x, name, "u")
+        super().__init__(x, name, "u", lags=lags, kernel=kernel)
         self.lags, self.kernel = read_lags(lags), kernels.get(kernel)
         if self.lags.start < 0:
             raise ValueError(f"the lags of {self.name!r} must not be negative here")
@@ -401,7 +403,7 @@ class Trend(_Timed):
     """
 
     def __init__(self, order: int = 2, *, kernel: Any = None, name: str = "trend") -> None:
-        super().__init__(None, name, name)
+        super().__init__(None, name, name, order=order, kernel=kernel)
         self.order, self.kernel = _read_order(order, kernel)
         self.effects = [f"{name}.slope"] * (self.order == 2)
 
@@ -430,7 +432,7 @@ class Varying(_Timed):
     """
 
     def __init__(self, x: Any, order: int = 1, *, name: str | None = None) -> None:
-        super().__init__(x, name, "x")
+        super().__init__(x, name, "x", order=order)
         self.order = _read_order(order, None)[0]
         self.effects = [self.name, f"{self.name}.slope"][: self.order]
 
@@ -456,7 +458,7 @@ class Seasonal(_Timed):
 
     def __init__(self, period: float, harmonics: int = 6, *, name: str | None = None) -> None:
         (self.period,) = read_seasons([period])
-        super().__init__(None, name, f"seasonal{self.period:g}")
+        super().__init__(None, name, f"seasonal{self.period:g}", period=period, harmonics=harmonics)
         if not isinstance(harmonics, int | np.integer) or not 1 <= harmonics <= 100:
             raise ValueError(f"harmonics must be a whole number from 1 to 100, not {harmonics!r}")
         self.harmonics = min(int(harmonics), int(self.period / 2))

@@ -96,6 +96,10 @@ class Problem:
         ]
         return np.concatenate(pieces[::-1])
 
+    def ingredients(self) -> dict:
+        """Return the arguments with which `assemble` makes it again."""
+        return {"records": self.records, "spec": self.spec, "scaling": self.scaling, "pads": self.pads}
+
     def variant(self, spec: Specification) -> "Problem":
         """Return the same rows and columns under other kernels, delays or stationary noise."""
         if self.origin:

@@ -1,0 +1,114 @@
+"""The command's arguments."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+_COUNTS = "poisson", "binomial", "negbin"
+_ENGINES = "information", "kalman", "iterative", "dense", "statsmodels"
+_FILES = "delimited text, Excel, Parquet, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ssmikf: error: {message}; see {self.prog} --help\n")
+
+
+def lags(text: str) -> Any:
+    """Read "auto", N, or FIRST..LAST."""
+    first, dots, last = text.partition("..")
+    return text if text == "auto" else range(int(first), int(last) + 1) if dots else int(text)
+
+
+def noise(text: str) -> Any:
+    """Read a name, P, or P,D,Q."""
+    return text if text.isalpha() else tuple(map(int, text.split(","))) if "," in text else int(text)
+
+
+def alpha(text: str) -> float:
+    """Read a probability."""
+    if not 0 < float(text) < 1:
+        raise ValueError(text)
+    return float(text)
+
+
+def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool = True) -> None:
+    group = command.add_argument_group("reading")
+    group.add_argument(
+        "--time", metavar="COLUMN", help="the times, or 'none'; by default a column of dates, or one so named"
+    )
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file is ambiguous")
+    group.add_argument("--dates", choices=["dmy", "mdy"], help="where a file is ambiguous")
+    group = command.add_argument_group("writing")
+    if save:
+        group.add_argument("--save", type=Path, metavar="MODEL.nc", help="the fitted model")
+    group.add_argument("--plot", type=Path, metavar="OUT.png", help=plot)
+    group.add_argument("--table", type=Path, metavar="OUT.csv", help=table)
+    group.add_argument("--alpha", type=alpha, default=0.05, help="bands cover 1 - ALPHA (0.05)")
+
+
+def _sizes(command: Any) -> None:
+    command.add_argument("--exposure", metavar="COLUMN", help="for poisson and negbin")
+    command.add_argument("--trials", metavar="COLUMN", help="for binomial")
+
+
+def _model(command: argparse.ArgumentParser) -> Any:
+    command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
+    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help="repeat for several")
+    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help="repeat for several")
+    group = command.add_argument_group("the model; what is not given is chosen from the data")
+    group.add_argument("--lags", action="append", default=[], help="N for 0..N, or FIRST..LAST; INPUT=N for one input")
+    group.add_argument("--noise", type=noise, default="auto", help="white, an AR order, or P,D,Q")
+    group.add_argument("--trend", default="c", choices=["n", "c", "ct", "level", "smooth"], help="(c, a constant)")
+    group.add_argument("--seasonal", type=float, action="append", metavar="PERIOD", help="in steps")
+    group.add_argument("--exog", action="append", default=[], metavar="COLUMN", help="a regressor without lags")
+    group.add_argument("--initial", default="auto", choices=["auto", "nw", "pw", "est"], help="input before the record")
+    return group
+
+
+def parser() -> argparse.ArgumentParser:
+    """Return the parser."""
+    top = _Parser(prog="ssmikf", description="Impulse responses and distributed lags, with bands.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=f"{text.capitalize()}.")
+
+    command = add("fit", "estimate the response of outputs to inputs")
+    group = _model(command)
+    group.add_argument("--kernel", action="append", default=[], help="such as tc or dc+osc; INPUT=NAME for one input")
+    group.add_argument("--family", default="gaussian", choices=["gaussian", "t", *_COUNTS])
+    _sizes(group)
+    group.add_argument("--engine", default="auto", choices=["auto", *_ENGINES])
+    group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
+    _common(command, "the impulse response", "an overview")
+
+    command = add("predict", "predict from a saved model")
+    command.add_argument("model", type=Path, metavar="MODEL.nc")
+    files = "new inputs. If their times carry on from the sample, its later rows are forecast; else they stand alone"
+    command.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
+    command.add_argument(
+        "--steps", type=int, help="forecast so many rows; a file without times then follows the sample"
+    )
+    _sizes(command)
+    _common(command, "the prediction, which is otherwise printed", "the prediction", save=False)
+
+    command = add("smooth", "fit a smooth curve")
+    command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
+    command.add_argument("--output", required=True, metavar="COLUMN")
+    command.add_argument("--x", metavar="COLUMN", help="the covariate; by default the time")
+    command.add_argument("--order", type=int, default=2, choices=[1, 2], help="of the random walk (2)")
+    command.add_argument("--kernel", help="an SDE kernel instead")
+    command.add_argument("--smoothing", type=float, help="by default it maximizes the likelihood")
+    command.add_argument("--adaptive", action="store_true", help="for jumps and spikes")
+    command.add_argument("--family", default="gaussian", choices=["gaussian", *_COUNTS])
+    command.add_argument("--weights", metavar="COLUMN")
+    _sizes(command)
+    _common(command, "the curve", "the curve over the data")
+
+    command = add("compare", "compare kernels and engines on the same rows")
+    group = _model(command)
+    group.add_argument("--kernels", nargs="+", default=["tc", "dc", "ss", "ssmis2", "osc"], metavar="NAME")
+    group.add_argument("--engines", nargs="+", default=["auto"], choices=["auto", *_ENGINES], metavar="NAME")
+    _common(command, "the comparison", "each fit's impulse response", save=False)
+    return top

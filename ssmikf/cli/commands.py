@@ -1,0 +1,115 @@
+"""What the commands do."""
+
+import argparse
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+import ssmikf
+
+from ..files.cells import Spelling
+from ..files.sources import Sources
+from ..output import plots
+from . import arguments as syntax
+from .predict import predict
+from .writing import check_targets, write_plot, write_table
+
+Arguments = argparse.Namespace
+
+
+def run(arguments: Arguments) -> None:
+    """Run the command that the arguments name."""
+    check_targets(arguments)
+    {"fit": fit, "predict": predict, "smooth": smooth, "compare": compare}[arguments.command](arguments)
+
+
+def _open(arguments: Arguments, names: list[str]) -> tuple[Sources, dict[str, Any]]:
+    """Return the files, and whichever of the weights, exposure and trials are named."""
+    sizes = {key: name for key in ("weights", "exposure", "trials") if (name := getattr(arguments, key, None))}
+    clock = (
+        "none" if getattr(arguments, "x", None) and not arguments.time and len(arguments.files) == 1 else arguments.time
+    )
+    sources = Sources(arguments.files, [*names, *sizes.values()], clock, Spelling(arguments.decimal, arguments.dates))
+    return sources, {key: sources.series(name) for key, name in sizes.items()}
+
+
+def _by_input(settings: list[str], inputs: list[str], read: Callable[[str], Any], what: str) -> dict[str, Any]:
+    pairs = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
+    try:
+        values = {name: read(text) for name, text in pairs.items()}
+    except ValueError:
+        raise ValueError(f"--{what} must be N or FIRST..LAST, perhaps after INPUT=, not {' '.join(settings)}") from None
+    return dict.fromkeys(inputs, values.pop("", "auto")) | values
+
+
+def _model_arguments(arguments: Arguments) -> dict[str, Any]:
+    names = [*arguments.output, *arguments.input, *arguments.exog]
+    if len(set(names)) < len(names):
+        raise ValueError(f"the column {max(names, key=names.count)!r} is named twice")
+    sources, sizes = _open(arguments, names)
+    endog, inputs, exog = (
+        {name: sources.series(name) for name in each} for each in (arguments.output, arguments.input, arguments.exog)
+    )
+    lags = _by_input(arguments.lags, arguments.input, syntax.lags, "lags")
+    options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial")}
+    return {"endog": endog, "inputs": inputs, "exog": exog or None, "lags": lags} | options | sizes
+
+
+def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> None:
+    if arguments.save:
+        results.save(arguments.save)
+    if arguments.table:
+        write_table(band(alpha=arguments.alpha).to_dataframe().dropna(how="all"), arguments.table)
+    write_plot(lambda: results.plot(alpha=arguments.alpha), arguments.plot)
+    print(results.summary(arguments.alpha))
+
+
+def fit(arguments: Arguments) -> None:
+    """Fit a FIR."""
+    options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
+    kernel = _by_input(arguments.kernel, arguments.input, str, "kernel")
+    results = ssmikf.FIR(**_model_arguments(arguments), kernel=kernel, **options).fit()
+    _report(results, arguments, results.get_impulse_response)
+
+
+def smooth(arguments: Arguments) -> None:
+    """Fit a Smoother."""
+    sources, sizes = _open(arguments, [arguments.output, *filter(None, [arguments.x])])
+    x = arguments.x and pd.Series(sources.covariate(arguments.x), name=arguments.x)
+    options = {name: getattr(arguments, name) for name in ("order", "kernel", "family", "smoothing", "adaptive")}
+    y = pd.Series(sources.series(arguments.output), name=arguments.output)
+    results = ssmikf.Smoother(y, x, **options, **sizes).fit()
+    _report(results, arguments, results.get_curve)
+
+
+def compare(arguments: Arguments) -> None:
+    """Fit each kernel with each engine. The windows and the noise are chosen once, so that likelihoods compare."""
+    if len(arguments.output) > 1:
+        raise ValueError("compare takes one output")
+    given, kernels = _model_arguments(arguments), {name: ssmikf.kernels.get(name) for name in arguments.kernels}
+    chosen = ssmikf.FIR(**given)._problem.spec
+    given |= {"lags": chosen.lags, "noise": (chosen.noise.order, chosen.noise.differences, chosen.noise.ma)}
+    rows, fits = {}, {}
+    for name, engine in itertools.product(kernels, arguments.engines):
+        start = time.perf_counter()
+        results = ssmikf.FIR(**given, kernel=kernels[name], engine=engine).fit()
+        row = {"llf": results.llf, "aic": results.aic, "seconds": time.perf_counter() - start}
+        for source, gain in results.get_gain(arguments.alpha).to_pandas().iterrows():
+            row |= {f"gain of {source}": gain.estimate, f"sd of {source}": gain.sd}
+        rows[name, results.engine], fits[f"{name}, {results.engine}"] = row, results
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["kernel", "engine"]).sort_values("aic")
+
+    def draw() -> Any:
+        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(arguments.input), 2.2), fits.items()):
+            figure = results.plot_impulse_response(row, alpha=arguments.alpha)
+            plots.label(row[0], y=label)
+        return figure
+
+    if arguments.table:
+        write_table(table, arguments.table)
+    write_plot(draw, arguments.plot)
+    print(table.to_string(float_format="{:.6g}".format))
+    print(f"{chosen.noise} noise; " + "; ".join(f"{name} at lags {w[0]}..{w[-1]}" for name, w in chosen.lags.items()))

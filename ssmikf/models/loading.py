@@ -1,0 +1,38 @@
+"""Opening saved results."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from ..kernels import Kernel
+from ..output import storage
+from .additive import Additive
+from .count_fir import CountFIR
+from .fir import FIR
+from .outputs import MultiFIR
+from .smoother import Smoother
+
+_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, CountFIR, Additive, Smoother)}
+
+
+def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:
+    """Open the results that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    kernels : list of Kernel
+        Any kernels of your own that the model uses. They are matched by name.
+
+    Returns
+    -------
+    results
+        Of the class that was saved.
+    """
+    return _restored(storage.read(path, {kernel.name: kernel for kernel in kernels}))
+
+
+def _restored(state: dict[str, Any]) -> Any:
+    if state["model"] == "MultiFIR":
+        return MultiFIR._restored(state, {name: _restored(each) for name, each in state["channels"].items()})
+    return _MODELS[state["model"]]._restored(state)

@@ -1,0 +1,224 @@
+"""Pictures of bands, fits and residuals. Long series are drawn as their envelope, so any length is quick."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from ..extras import needs
+from ..kalman.compiled import Array
+
+_BINS, _STEMS = 1500, 30
+_LINE, _DATA, _ZERO = "C0", "0.55", "C3"
+
+
+class Step(NamedTuple):
+    """The time between rows, in a unit that may be unnamed."""
+
+    size: float = 1.0
+    unit: str = ""
+
+
+def axes_for(ax: Any, rows: int, columns: int, height: float = 3.0) -> Array:
+    """Return a grid of axes: the user's, or those of a new figure."""
+    if ax is None:
+        size = max(4.2 * columns, 6.5), max(height * rows, 3.6)
+        return needs("matplotlib.pyplot", "plot").subplots(
+            rows, columns, figsize=size, squeeze=False, layout="constrained"
+        )[1]
+    if np.size(ax) != rows * columns:
+        raise ValueError(f"this plot needs {rows} by {columns} axes, and ax holds {np.size(ax)}")
+    return np.reshape(ax, (rows, columns))
+
+
+def label(ax: Any, title: Any = None, x: Any = None, y: Any = None) -> None:
+    """Set texts, which may be the user's and so are never read as mathematics."""
+    for text, put in (title, ax.set_title), (x, ax.set_xlabel), (y, ax.set_ylabel):
+        if text is not None:
+            put(str(text), parse_math=False, usetex=False)
+
+
+def _along(ax: Any, labels: pd.Index) -> Array:
+    """Return labels as something that matplotlib draws."""
+    labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
+    if isinstance(labels, pd.DatetimeIndex):
+        dates = needs("matplotlib.dates", "plot")
+        ax.xaxis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        return labels.tz_localize(None).to_numpy()
+    return np.asarray(labels.total_seconds() if isinstance(labels, pd.TimedeltaIndex) else labels)
+
+
+def _envelope(x: Array, low: Array, high: Array, log: bool = False) -> tuple[Array, Array, Array]:
+    if len(x) <= 2 * _BINS:
+        return x, low, high
+    edges = np.unique((np.geomspace(1, len(x), _BINS) - 1 if log else np.linspace(0, len(x) - 1, _BINS)).astype(int))
+    return x[edges], np.fmin.reduceat(low, edges), np.fmax.reduceat(high, edges)
+
+
+def _line(ax: Any, x: Array, y: Array, log: bool = False, **style: Any) -> None:
+    at, low, high = _envelope(x, y, y, log)
+    ax.plot(*((x, y) if at is x else (at.repeat(2), np.column_stack([low, high]).ravel())), **{"lw": 1.2} | style)
+
+
+def band(ax: Any, x: Array, estimate: Array, lower: Array, upper: Array, log: bool = False, **style: Any) -> None:
+    """Draw an estimate over its band."""
+    ax.fill_between(*_envelope(x, lower, upper, log), color=style.get("color", _LINE), alpha=0.25, lw=0)
+    _line(ax, x, estimate, log, **{"color": _LINE} | style)
+
+
+def _limits(data: xr.Dataset, names: Sequence[str] = ("estimate", "lower", "upper")) -> list[Array]:
+    return [data[name].values for name in names]
+
+
+def _cells(data: xr.Dataset, output: str, ax: Any, depth: int = 1) -> list[tuple[Array, xr.Dataset, str]]:
+    """Return the axes, data and title for each output and input. Many inputs of one output wrap into rows."""
+    data = data if "output" in data.dims else data.expand_dims(output=[output])
+    pairs = [(out, name) for out in data.output.values for name in data.input.values]
+    columns = data.sizes["input"] if data.sizes["output"] > 1 or ax is not None else min(len(pairs), 4)
+    rows = -(-len(pairs) // columns)
+    grid = axes_for(ax, rows * depth, columns, 3.0 if depth == 1 else 2.2)
+    places = grid.reshape(rows, depth, columns).transpose(0, 2, 1).reshape(-1, depth)
+    for unused in places[len(pairs) :].flat:
+        unused.set_axis_off()
+    return [(own, data.sel(output=out, input=name), f"{name} → {out}") for own, (out, name) in zip(places, pairs)]
+
+
+def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any) -> Any:
+    """Draw responses over lags. Between the dotted lines, a value could be zero."""
+    for (own,), cell, title in _cells(data, output, ax):
+        cell = cell.isel(lag=cell.estimate.notnull().values)
+        x, reach = cell.lag.values * step.size, (cell.upper - cell.estimate).values
+        band(
+            own,
+            x,
+            *_limits(cell),
+            label=f"estimate, {1 - data.alpha:.0%} band",
+            marker="." if len(x) <= _STEMS else None,
+        )
+        at, low, high = _envelope(x, -reach, reach)
+        own.plot(at, high, ":", color=_ZERO, lw=0.9, label="could be zero")
+        own.plot(at, low, ":", color=_ZERO, lw=0.9)
+        own.axhline(0, color="k", lw=0.5)
+        label(own, title, f"lag ({step.unit})" if step.unit else "lag", what)
+        # Stop a while after the response has settled.
+        moving = np.abs(cell.estimate.values - cell.estimate.values[-1])
+        last = max(2 * np.flatnonzero(moving >= 0.02 * moving.max())[-1], 15)
+        if last < 0.7 * len(x):
+            own.set_xlim(x[0] - 0.03 * last * step.size, x[last])
+        if step.size == 1:
+            own.xaxis.get_major_locator().set_params(integer=True)
+    own.legend(fontsize="small", frameon=False, loc="best" if len(x) <= 2 * _BINS else "upper right")
+    return own.figure
+
+
+def bode(data: xr.Dataset, output: str, step: Step, ax: Any) -> Any:
+    """Draw magnitude above phase."""
+    unit = {"s": "Hz", "": "cycles per step"}.get(step.unit, f"cycles per {step.unit.removesuffix('s')}")
+    for (top, bottom), cell, title in _cells(data.isel(frequency=slice(1, None)), output, ax, 2):
+        x, (size, lower, upper) = cell.frequency.values / step.size, _limits(cell)
+        floor = max(np.nanmin(size), 1e-5 * np.nanmax(size), 1e-300) / 3
+        band(top, x, np.maximum(size, floor), np.maximum(lower, floor), upper, log=True)
+        band(bottom, x, *np.degrees(_limits(cell, ("phase", "phase_lower", "phase_upper"))), log=True)
+        top.set(xscale="log", yscale="log")
+        bottom.set(xscale="log", xlim=top.get_xlim())
+        known = np.degrees(cell.phase.values[lower > 0])  # elsewhere the phase only wanders
+        if len(known):
+            bottom.set_ylim(known.min() - 45 - 0.1 * np.ptp(known), known.max() + 45 + 0.1 * np.ptp(known))
+        label(top, title, None, "magnitude")
+        label(bottom, None, f"frequency ({unit})", "phase (degrees)")
+    return top.figure
+
+
+def points(ax: Any, labels: pd.Index, y: Array) -> None:
+    """Draw observations."""
+    x, seen = _along(ax, labels), np.flatnonzero(~np.isnan(y) & labels.notna())
+    if len(seen) <= 20 * _BINS:
+        ax.plot(x[seen], y[seen], ".", color=_DATA, ms=4 if len(seen) < 500 else 1.5, label="data", zorder=0.5)
+        return
+    seen = seen[np.argsort(x[seen], kind="stable")]
+    ax.fill_between(*_envelope(x[seen], y[seen], y[seen]), color=_DATA, alpha=0.4, lw=0, label="data")
+
+
+def fit(observed: pd.Series, fitted: pd.Series, what: str, ax: Any) -> Any:
+    """Draw a model's values over the data."""
+    own = axes_for(ax, 1, 1)[0, 0]
+    points(own, observed.index, observed.values)
+    _line(own, _along(own, fitted.index), fitted.values, color=_LINE, label=what, lw=0.9)
+    label(own, None, observed.index.name, observed.name)
+    own.legend(fontsize="small", frameon=False, loc="upper left", ncols=2)
+    return own.figure
+
+
+def curve(ax: Any, data: xr.Dataset, x: Any = None, y: Any = None) -> None:
+    """Draw a band over its only dimension: as a line, or for levels as points with bars."""
+    dim = str(next(iter(data.dims)))
+    labels, (estimate, lower, upper) = data.indexes[dim], _limits(data)
+    if dim in ("level", "effect"):
+        few = len(labels) <= _STEMS
+        order = np.arange(len(labels)) if few else np.argsort(estimate)
+        ax.vlines(np.arange(len(labels)), lower[order], upper[order], color=_LINE, alpha=0.4)
+        ax.plot(estimate[order], ".", color=_LINE, ms=8 if few else 2)
+        if few:
+            ax.set_xticks(range(len(labels)), map(str, labels), parse_math=False, rotation=45 * (len(labels) > 4))
+            ax.margins(x=0.2)
+        x = None if few else f"{x}, ranked"
+    else:
+        band(ax, _along(ax, labels), estimate, lower, upper)
+    label(ax, None, x, y)
+
+
+def panels(bands: Mapping[str, xr.Dataset], across: Mapping[str, Any], columns: int, ax: Any) -> Any:
+    """Draw each band in its own axes, with its name at the side and that of `across` below."""
+    columns = min(columns, len(bands)) if ax is None else 1
+    grid = axes_for(ax, -(-len(bands) // columns), columns, 3.0 if columns > 1 else 1.8).ravel()
+    for own, (name, data) in zip(grid, bands.items()):
+        curve(own, data, across.get(name), f"effect of {name}" if across.get(name) else name)
+    for unused in grid[len(bands) :]:
+        unused.set_axis_off()
+    return grid[0].figure
+
+
+def residuals(errors: Array, correlations: Array, ax: Any) -> Any:
+    """Draw standardized residuals in order, their correlations, and their normal quantiles."""
+    series, lagged, normal = axes_for(ax, 1, 3).ravel()
+    points(series, pd.RangeIndex(len(errors)), errors)
+    label(series, "residuals", "row used", "standard deviations")
+    lagged.vlines(np.arange(1, len(correlations) + 1), 0, correlations, color=_LINE)
+    lagged.axhspan(-1.96 / len(errors) ** 0.5, 1.96 / len(errors) ** 0.5, color=_LINE, alpha=0.15, lw=0)
+    lagged.xaxis.get_major_locator().set_params(integer=True)
+    label(lagged, "their correlation", "lag", None)
+    ranks = np.unique((len(errors) * special.ndtr(np.linspace(-6, 6, _BINS))).astype(int).clip(0, len(errors) - 1))
+    normal.plot(special.ndtri((ranks + 0.5) / len(errors)), np.sort(errors)[ranks], ".", color=_LINE, ms=3)
+    normal.axline((0, 0), slope=1, color="k", lw=0.5)
+    label(normal, "their distribution", "normal quantile", None)
+    return series.figure
+
+
+def profiles(curves: Mapping[str, pd.Series], logs: Sequence[bool], drop: float, ax: Any) -> Any:
+    """Draw profile likelihoods less their peak. An interval ends where one crosses the dotted line."""
+    columns = min(len(curves), 4) if ax is None else len(curves)
+    grid = axes_for(ax, -(-len(curves) // columns), columns).ravel()
+    for own, log, (name, heights) in zip(grid, logs, curves.items()):
+        own.plot(heights.index, heights.values, color=_LINE)
+        own.axhline(-drop, ls=":", color=_ZERO)
+        own.set(xscale="log" if log else "linear", ylim=(-3 * drop, 0.2 * drop))
+        own.tick_params(
+            "x", which="minor", labelbottom=bool(log and heights.index[-1] < 10 * heights.index[0]), labelsize="x-small"
+        )
+        label(own, None, name, "llf less its peak")
+    for unused in grid[len(curves) :]:
+        unused.set_axis_off()
+    return grid[0].figure
+
+
+def sections(rows: Sequence[tuple[int, int]]) -> list[Array]:
+    """Return one figure's axes, in sections of so many rows and columns, one above another."""
+    heights = [count for count, _ in rows]
+    size = max(3.6 * max(columns for _, columns in rows), 11), 2.7 * sum(heights)
+    figure = needs("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    outer = figure.add_gridspec(len(rows), 1, height_ratios=heights)
+    return [outer[k].subgridspec(*shape).subplots(squeeze=False) for k, shape in enumerate(rows)]
