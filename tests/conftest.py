@@ -1,9 +1,11 @@
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from hypothesis import settings
 
+os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -22,10 +22,10 @@ set_conserve_memory set_filter_method set_inversion_method set_smoother_output s
 simulation_smoother state_names tolerance"""
 RESULTS_WORK = """aic aicc append apply bic bse conf_int cov_params cov_params_approx cov_params_oim extend f_test
 fittedvalues forecast get_forecast get_prediction hqic impulse_responses info_criteria llf loglikelihood_burn mae mse
-normalized_cov_params plot_diagnostics predict pvalues resid simulate sse summary t_test test_heteroskedasticity
+normalized_cov_params plot_diagnostics predict pvalues resid save simulate sse summary t_test test_heteroskedasticity
 test_normality test_serial_correlation tvalues use_t wald_test zvalues"""
 RESULTS_REFUSE = """cov_params_opg cov_params_robust cov_params_robust_approx cov_params_robust_oim
-get_smoothed_decomposition initialize llf_obs load news remove_data save states t_test_pairwise wald_test_terms"""
+get_smoothed_decomposition initialize llf_obs load news remove_data states t_test_pairwise wald_test_terms"""
 
 
 @pytest.fixture(scope="module")

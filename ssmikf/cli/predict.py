@@ -43,6 +43,8 @@ def predict(arguments: argparse.Namespace) -> None:
 
     write_plot(draw, arguments.plot)
     write_table(pd.concat(tables, names=["output"]), arguments.table)
+    if hasattr(outcome, "data_vars"):
+        print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
 
 
 def _open(arguments: argparse.Namespace, names: list[str], time: str | None) -> tuple[Sources, dict[str, Any]]:
@@ -66,11 +68,9 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
         known = all(span.min() < track.stop + 0.5 for span, track in zip(spans, record.inputs.values()))
         steps = reach if reach > 0 and known else None
     if steps is not None:
-        print(f"ssmikf: a forecast of {steps} rows after the sample", file=sys.stderr)
         return results.get_forecast(steps, inputs, exog=exog, **sizes)
     if not hasattr(model, "to_statespace"):
         raise ValueError("a model of counts forecasts only: give rows that carry on from the sample, or --steps")
-    print("ssmikf: the noise-free response to a record that stands alone", file=sys.stderr)
     return results.get_response(inputs, exog, alpha=arguments.alpha)
 
 

@@ -28,7 +28,8 @@ _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
 class _Knot(NamedTuple):
     values: Array
     basis: Array
-    squares: Array
+    squares: Array  # of the basis, in the rows of the taps
+    total: Array  # the square of the sum of those rows
 
 
 class Spectra:
@@ -56,7 +57,8 @@ class Spectra:
             root = linalg.block_diag(*(Factor.of(chain).color(np.eye(chain.length)) for chain in chains))
             values, vectors = np.linalg.eigh(root.T @ self.gram @ root)
             basis = root @ vectors
-            self._knots[number] = _Knot(np.maximum(values, 0), basis, basis**2)
+            taps = basis[self.problem.design.columns[0]]
+            self._knots[number] = _Knot(np.maximum(values, 0), basis, taps**2, taps.sum(axis=0, keepdims=True) ** 2)
         return self._knots[number]
 
     def engines(self, outputs: Array) -> list[tuple["Spectral", float]]:
@@ -156,8 +158,10 @@ class _Blended(Posterior):
         return np.exp(self.near.weights.dot(np.log(np.array(at_knots) + 1e-300)))
 
     def variance(self, taps: Array) -> Array:
-        rows = slice(taps[0], taps[-1] + 1)
-        return self._joined([k.squares[rows].dot(v) for k, v in zip(self.near.knots, self.variances)])[taps - taps[0]]
+        return self._joined([k.squares.dot(v) for k, v in zip(self.near.knots, self.variances)])[taps]
+
+    def total_variance(self, taps: Array) -> Array:
+        return self._joined([k.total.dot(v) for k, v in zip(self.near.knots, self.variances)])
 
     def variance_of(self, linear: Linear) -> Array:
         return self._joined([(linear(k.basis) ** 2).dot(v) for k, v in zip(self.near.knots, self.variances)])

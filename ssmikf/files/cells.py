@@ -62,7 +62,7 @@ def numbers(cells: pd.Series, what: str, decimal: str | None, elsewhere: set[str
     text, mark = _compact(cells[~typed]), "," if marks == {","} else "."
     unsure = text[text.str.fullmatch(_GROUPED[","])]
     if not marks and len(unsure):
-        raise ValueError(f"{what} has {unsure.iloc[0]!r} at {unsure.index[0]}, which is ambiguous; give --decimal")
+        raise ValueError(f"{what} has {unsure.iloc[0]!r} at row {unsure.index[0]}, which is ambiguous; give --decimal")
     other = ",."[mark == ","]
     grouped = text.str.fullmatch(rf"[+-]?\d{{1,3}}(\{other}\d{{3}})+(\{mark}\d*)?")
     text = (

@@ -111,7 +111,6 @@ def _delimited(path: Path, wanted: Collection[str]) -> list[Sheet]:
             index_col=False,
             dtype=None if quick else str,
             low_memory=False,
-            float_precision="round_trip",
             **options,
         )
     except pd.errors.ParserError as error:

@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from dask.callbacks import Callback
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from scipy import signal
+
+import ssmikf
+from ssmikf.engines import gram
+
+OPTIONS = {"kernel": "tc", "noise": "white"}
+
+
+@pytest.fixture(scope="module")
+def channels():
+    rng, time = np.random.default_rng(0), pd.date_range("2020", periods=330, name="time")
+    u = pd.Series(rng.standard_normal(330), time, name="rain")
+    y = [signal.lfilter([size], [1, -pole], u) for size, pole in rng.uniform([0.3, 0.3], [3, 0.85], (70, 2))]
+    y = (y + rng.standard_normal((70, 330)) + 100).reshape(7, 10, 330)
+    return xr.DataArray(y, {"row": list("abcdefg"), "column": range(10), "time": time})[..., 10:], u
+
+
+def assert_same(many, res, tolerance):
+    band, gain = res.get_impulse_response(), res.get_gain()
+    for name in "estimate", "sd", "lower", "upper":
+        assert (abs(many[name] - band[name]) / band.sd.max()).max() <= tolerance
+    assert_allclose([many.gain, many.gain_sd], [gain.estimate, gain.sd], atol=tolerance * gain.sd.max().item())
+    assert_allclose([many.llf, many.scale], [res.llf, res.scale], rtol=tolerance / 20)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [OPTIONS, {"kernel": ssmikf.kernels.TC(beta=0.4), "noise": 0, "trend": "ct"}, {"kernel": "ss", "noise": 1}],
+)
+def test_the_answers_are_those_of_a_loop(channels, options):
+    y, u = channels
+    many = ssmikf.fit_many(y.isel(time=np.random.default_rng(0).permutation(320)).T, u, 20, **options)
+    assert many.estimate.dims == ("column", "row", "input", "lag") and (many.status == "ok").all()
+    for row, column in ("a", 0), ("c", 7), ("g", 9):
+        assert_same(many.sel(row=row, column=column), ssmikf.FIR(y.loc[row, column], u, 20, **options).fit(), 0.05)
+
+
+def test_a_bad_channel_is_reported_and_spoils_no_other(channels):
+    y, u = channels
+    bad = y.copy()
+    bad[0, 0], bad[0, 1], bad[0, 2, 5], bad[0, 3, 5] = np.nan, 4.0, np.inf, np.nan
+    many, clean = (ssmikf.fit_many(each, u, 20, **OPTIONS) for each in (bad, y))
+    for status, word in zip(many.status[0].values, ["empty", "constant", "infinite"]):
+        assert status.startswith("error:") and word in status
+    assert many.estimate[0, :3].isnull().all() and (many.status[0, 3:] == "ok").all()
+    assert_same(many.isel(row=0, column=3), ssmikf.FIR(bad[0, 3], u, 20, **OPTIONS).fit(), 1e-9)
+    assert_allclose(many.sd[1:], clean.sd[1:], rtol=1e-6)
+
+
+def test_a_shared_input_is_correlated_with_itself_once(channels, monkeypatch):
+    y, u = channels
+    lengths, correlate = [], gram.first_row
+    monkeypatch.setattr(
+        gram, "first_row", lambda a, b, *rows: lengths.append((len(a.lags), len(b.lags))) or correlate(a, b, *rows)
+    )
+    ssmikf.fit_many(y[0], u, 20, kernel="dc", noise=1, initial="nw")
+    assert lengths.count((22, 22)) == 1 and lengths.count((2, 2)) > 10
+
+
+def test_channels_may_have_inputs_of_their_own(channels):
+    y, u = channels
+    pumping = xr.DataArray(np.random.default_rng(1).standard_normal((3, 320)), {"row": list("cab"), "time": y.time})
+    wells = y[:3, 0] - pumping
+    many = ssmikf.fit_many(wells, {"rain": u, "pump": pumping}, {"rain": 20, "pump": 2})
+    assert_same(
+        many.sel(row="b"),
+        ssmikf.FIR(wells.loc["b"], {"rain": u, "pump": pumping.loc["b"]}, {"rain": 20, "pump": 2}).fit(),
+        1e-9,
+    )
+
+
+def test_counts_and_plain_arrays():
+    rng = np.random.default_rng(2)
+    u = rng.standard_normal(500)
+    y = xr.DataArray(rng.poisson(np.exp(1 + np.outer([0.2, 0.6], u))), dims=["cell", "t"])
+    assert_allclose(ssmikf.fit_many(y, u, 2, dim="t", kernel="di", family="poisson").gain[:, 0], [0.2, 0.6], atol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lags": "auto"}, "lags must be given"),
+        ({"lags": 5, "kernel": "xx"}, "unknown kernel"),
+        ({"lags": 5, "dim": "t"}, "dimension 't'"),
+    ],
+)
+def test_bad_arguments_are_refused_once(channels, options, message):
+    with pytest.raises(ValueError, match=message):
+        ssmikf.fit_many(*channels, **options)
+
+
+def test_dask_arrays_are_lazy_and_run_on_a_cluster(channels):
+    y, u = channels[0][:2, :4], channels[1]
+    tasks = []
+    with Callback(pretask=lambda key, *_: tasks.append(key)):
+        lazy = ssmikf.fit_many(y.chunk(row=1, time=100), u, 20, **OPTIONS)
+    assert not tasks and lazy.estimate.chunks
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster),
+    ):
+        xr.testing.assert_allclose(lazy.compute(), ssmikf.fit_many(y, u, 20, **OPTIONS))

@@ -1,0 +1,93 @@
+import sys
+
+import control
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import signal
+from simulated import dated, record
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ssmikf import FIR
+from ssmikf.sklearn import FIRRegressor
+
+
+def taps(system, lags):
+    """Return a system's response, shape (outputs, inputs, lags)."""
+    return np.transpose(signal.dimpulse((system.A, system.B, system.C, system.D, 1), n=lags)[1], (2, 0, 1))
+
+
+@pytest.mark.parametrize(("outputs", "inputs"), [(1, 1), (1, 2), (3, 2)])
+def test_the_system_has_the_estimated_response_in_any_units(outputs, inputs):
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal((600, inputs))
+    y = signal.lfilter(
+        [0, 1], [1, -0.6], u @ rng.uniform(1, 2, (inputs, outputs)), axis=0
+    ) + 0.05 * rng.standard_normal((600, outputs))
+    index = pd.date_range("2020", periods=600, freq="250ms")
+    res = FIR(
+        pd.DataFrame(y * 1e-9 ** np.arange(outputs), index), u * [1, 1e9][:inputs], range(1, 25), kernel="tc", noise=0
+    ).fit()
+    band = res.get_impulse_response(conditional=True)
+    estimate, sd = (band[name].values.reshape(outputs, inputs, 24) for name in ("estimate", "sd"))
+    for system in res.to_dlti(), res.to_control():
+        assert system.dt == 0.25
+        assert_allclose(taps(system, 25)[..., 1:], estimate, rtol=1e-9)
+    reduced = res.to_control("auto")
+    assert isinstance(reduced, control.StateSpace) and reduced.nstates <= 3 and reduced.input_labels[0].startswith("u")
+    assert (np.linalg.norm(taps(reduced, 25)[..., 1:] - estimate, axis=-1) <= np.linalg.norm(sd, axis=-1)).all()
+    assert np.abs(reduced.poles() - 0.6).min() < 0.02
+
+
+def test_a_long_response_is_reduced_to_its_poles():
+    rng = np.random.default_rng(1)
+    u, pole = rng.standard_normal(60_000), 0.999 * np.exp(0.01j)
+    res = FIR(
+        signal.lfilter([1e-2], np.poly([pole, pole.conjugate()]), u) + rng.standard_normal(60_000),
+        u,
+        6000,
+        kernel="ss",
+        noise=0,
+        initial="pw",
+    ).fit()
+    with pytest.raises(ValueError, match="pass order="):
+        res.to_dlti()
+    assert np.abs(np.linalg.eigvals(res.to_dlti(2, dt=5).A) - pole).min() < 5e-5
+
+
+def test_an_integrating_plant_keeps_its_integrator():
+    y, u = record()
+    res = FIR(y.cumsum() - y.mean() * np.arange(400), u).fit()
+    assert np.isinf(res.get_gain().estimate)
+    assert_allclose(taps(res.to_dlti(), 300)[0, 0], res.impulse_responses(299), atol=1e-12)
+
+
+def test_leads_are_no_system():
+    with pytest.raises(ValueError, match="not a causal"):
+        FIR(*record(), range(-2, 20), kernel="tc").fit().to_dlti()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "control", None)
+    with pytest.raises(ImportError, match=r"pip install 'ssmikf\[control\]'"):
+        FIR(*record(), 9, kernel="tc").fit().to_control()
+
+
+def test_the_regressor_works_in_pipelines_and_searches():
+    y, u = record()
+    pipeline = make_pipeline(StandardScaler(), FIRRegressor(kernel="tc", noise="white", continues=True))
+    search = GridSearchCV(pipeline, {"firregressor__lags": [1, 20]}, cv=TimeSeriesSplit(3)).fit(u[:, None], y)
+    assert search.best_params_ == {"firregressor__lags": 20} and search.best_score_ > 0.97
+
+
+def test_labels_tell_the_regressor_whether_rows_carry_on():
+    y, u = dated()
+    X, model = u, FIRRegressor(20, kernel="tc", noise="white")
+    fitted = clone(model).fit(X[:300], y[:300])
+    assert_allclose(fitted.predict(X[300:][::-1])[::-1], fitted.results_.forecast(100, X))
+    assert_allclose(fitted.predict(-X[:50][::-1])[::-1], fitted.results_.get_response(-X[:50]).estimate)
+    assert cross_val_score(model, X, y, cv=KFold(4)).min() > 0.9
