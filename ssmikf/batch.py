@@ -148,7 +148,7 @@ class _Job(NamedTuple):
         inputs = {k: values[k] if t is None else pd.Series(values[k], t) for k, t in self.input_times.items()}
         return FIR(y if self.times is None else pd.Series(y, self.times), inputs, **self.options)
 
-    def template(self, rows: int, own: list[Array]) -> tuple[Any, dict[str, range | None]]:
+    def template(self, rows: int, own: list[Array]) -> tuple[Any, dict[str, Any]]:
         """Return the model of a channel of noise, and the lags that were asked for."""
         model = self.model(np.arange(rows) % 2.0 * (seeded(8).random(rows) < 0.9), own)
         return model, model._request.lags if isinstance(model, FIR) else model._asked
@@ -172,7 +172,7 @@ class _Job(NamedTuple):
         with watching("channels"), remembering():
             for k, fit in self._together(outputs) if not own and count >= _WORTH_SHARING else ():
                 keep(k, fit)
-            for k in np.flatnonzero(status == ""):
+            for k in np.flatnonzero(status == "").tolist():
                 try:
                     keep(k, self._alone(outputs[k], [each[k] for each in rest]))
                 except (ValueError, ArithmeticError) as error:
@@ -204,7 +204,7 @@ class _Job(NamedTuple):
         for first in range(0, len(outputs), _STRETCH):
             stretch = outputs[first : first + _STRETCH].astype(float)
             complete = np.flatnonzero(np.isfinite(stretch).all(axis=1))
-            for k, (engine, unit) in zip(complete, spectra.engines(stretch[np.ix_(complete, rows)])):
+            for k, (engine, unit) in zip(complete.tolist(), spectra.engines(stretch[np.ix_(complete, rows)])):
                 tick()
                 summit = Search(engine, space.lower, space.upper).run() if unit else None
                 if summit is None or not summit.converged or summit.z[0] > 16:  # nearly exact fits need a factorization

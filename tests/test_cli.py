@@ -55,6 +55,7 @@ VARIANTS = {
     "spaces": CLEAN.replace(",", "   "),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "typeset minus signs": CLEAN.replace(",-", ",−"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "title and note": f"Debit, and pluie; by day\n\n{CLEAN}\nSource: the gauge\n",
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),

@@ -1,22 +1,59 @@
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
+from ssmikf.cli import main
+
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BUILD = runpy.run_path(str(ROOT / "docs" / "build.py"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_the_docs_runs(page, capsys):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.name)
+def test_the_code_and_commands_in_the_docs_run(page, capsys):
+    names = {}
+    for language, code in BUILD["blocks"](page):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall(r"^ssmikf (.*)", code, re.MULTILINE) if language == "sh" else ():
+            assert main(shlex.split(line)) == 0
     assert capsys.readouterr().out
 
 
-def test_the_main_example_prints_a_summary_and_bands(capsys):
-    runpy.run_path(str(ROOT / "examples" / "okun.py"))
-    printed = capsys.readouterr().out
-    assert "gain of gdp_growth" in printed and "upper" in printed
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("okun", "gain of gdp_growth"),
+        ("servo", "closed loop"),
+        ("well", "held-out"),
+        ("echo", "error"),
+        ("admissions", "relative risk"),
+    ],
+)
+def test_the_examples_run(name, printed, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert printed in capsys.readouterr().out
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == BUILD["reference"](), "run docs/build.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -53,6 +53,10 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     endog, inputs, exog = (
         {name: sources.series(name) for name in each} for each in (arguments.output, arguments.input, arguments.exog)
     )
+    # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
+    if all(isinstance(each, pd.Series) for each in (*endog.values(), *inputs.values())):
+        last = max((y.dropna().index.max() for y in endog.values() if y.count()), default=None)
+        endog = endog if last is None else {name: y[~(y.index > last)] for name, y in endog.items()}
     lags = _by_input(arguments.lags, arguments.input, syntax.lags, "lags")
     options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial")}
     return {"endog": endog, "inputs": inputs, "exog": exog or None, "lags": lags} | options | sizes

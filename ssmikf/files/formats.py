@@ -33,7 +33,7 @@ def _hits(row: list[Any], wanted: Collection[str]) -> int:
 def _header(rows: list[list[Any]], wanted: Collection[str]) -> tuple[tuple, int]:
     """Return how good the best header among `rows` is, and its place."""
     widths = [sum(cell == cell and str(cell).strip() != "" for cell in row) for row in rows]
-    usual = int(np.median([width for width in widths if width][-20:] or [0]))
+    usual = int(np.median(list(filter(None, widths))[-20:] or 0))
     # It has the most wanted names; failing any, it is the first full row.
     scores = [(_hits(row, wanted), usual > 1 and width >= usual, width > 0) for row, width in zip(rows, widths)]
     best = max(scores, default=(0, False, False))
@@ -72,10 +72,10 @@ def _named(body: pd.DataFrame, header: list[Any], path: Path) -> Sheet:
 
 
 def _delimited(path: Path, wanted: Collection[str]) -> list[Sheet]:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    decoded = from_bytes(path.read_bytes(), threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; other formats need their usual suffix")
     stream = io.StringIO(text.lstrip("\ufeff"), newline=None)
     lines = [line.rstrip("\n") for line in stream.readlines(2**18)[: 10 * _HEAD]]

@@ -17,7 +17,7 @@ from ..data.record import Record, Track, align, continued
 from ..engines.base import Posterior
 from ..engines.laplace import solver
 from ..inference.ascent import Summit
-from ..inference.selection import Selection
+from ..inference.selection import Rival, Selection
 from ..inference.sweep import Sweep
 from ..kalman import covariance
 from ..kalman.compiled import Array
@@ -112,6 +112,9 @@ class CountFIR(Additive):
     """What `FIR` returns for the families "poisson", "binomial" and "negbin". `gaussian` makes an ordinary FIR."""
 
     _results_class, _title = CountFIRResults, "FIR"
+    _tried: list[dict[str, Any]]
+    _pilot_rivals: list[Rival]
+    _piloted: Any  # the z by name of the Gaussian fit
 
     def __init__(
         self,

@@ -64,7 +64,7 @@ def _line(ax: Any, x: Array, y: Array, log: bool = False, **style: Any) -> None:
     ax.plot(*((x, y) if at is x else (at.repeat(2), np.column_stack([low, high]).ravel())), **{"lw": 1.2} | style)
 
 
-def band(ax: Any, x: Array, estimate: Array, lower: Array, upper: Array, log: bool = False, **style: Any) -> None:
+def band(ax: Any, x: Array, estimate: Array, lower: Array, upper: Array, *, log: bool = False, **style: Any) -> None:
     """Draw an estimate over its band."""
     ax.fill_between(*_envelope(x, lower, upper, log), color=style.get("color", _LINE), alpha=0.25, lw=0)
     _line(ax, x, estimate, log, **{"color": _LINE} | style)

@@ -158,7 +158,7 @@ class _Encoder:
         wide = flat.dtype.kind == "i" and len(flat) > 0 and np.abs(flat + 0.0).max() >= 2**31
         if flat.dtype.kind == "i":  # netCDF-3 stops at 32 bits, so a wider number takes two
             flat = flat.view("<i4") if wide else flat.astype(np.int32)
-        key = flat.dtype.kind, len(flat), zlib.crc32(flat)
+        key = flat.dtype.kind, len(flat), zlib.crc32(flat.data)
         if key not in self._seen or self.arrays[self._seen[key]].tobytes() != flat.tobytes():
             self._seen[key] = f"{name or 'values'}_{len(self.arrays)}"
             self.arrays[self._seen[key]] = flat if len(flat) else np.zeros(1, flat.dtype)  # an empty axis is special
