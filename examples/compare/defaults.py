@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 from scipy import signal
+from signals import coloured, low_order, resonant
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -15,21 +16,6 @@ import ssmikf
 from ssmikf import databank
 
 AHEAD = 20
-
-
-def low_order(rng, lags=200):
-    """One to three real poles behind a delay of up to ten steps."""
-    g = signal.lfilter([1], np.poly(rng.uniform(0.3, 0.9, rng.integers(1, 4))), np.eye(1, lags, rng.integers(11))[0])
-    return g / np.linalg.norm(g) * rng.choice([-1, 1])
-
-
-def resonant(rng, lags=400):
-    k = np.arange(lags)
-    return rng.uniform(0.93, 0.98) ** k * np.sin(rng.uniform(0.3, 2) * k)
-
-
-def coloured(rng, rows, phi):
-    return signal.lfilter([(1 - phi**2) ** 0.5], [1, -phi], rng.standard_normal(rows + 200))[200:]
 
 
 def simulate(family, phi, number):

@@ -3,8 +3,8 @@
 import resource
 
 import numpy as np
-from defaults import coloured, low_order
 from scipy import signal
+from signals import coloured, low_order
 from timing import machine, seconds
 
 import ssmikf

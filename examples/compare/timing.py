@@ -5,6 +5,7 @@ import statistics
 import time
 import tracemalloc
 
+import scipy.linalg  # noqa: F401  (it loads the BLAS that is described)
 from threadpoolctl import threadpool_info
 
 
