@@ -152,10 +152,9 @@ def record(name, seed, folder):
     )
 
 
-RECORDS = {"cd_player_arm": 2, "glass_furnace": 6, "tclab_two_heaters": 2} | dict.fromkeys(
-    ["gas_furnace", "hair_dryer", "ball_beam", "robot_arm", "tclab_step", "rainfall_runoff", "frozen_juice", "event_related_fmri", "groundwater"],
-    1,
-)
+RECORDS = dict.fromkeys(["gas_furnace", "hair_dryer", "ball_beam", "robot_arm", "tclab_step", "rainfall_runoff"], 1)
+RECORDS |= {"frozen_juice": 1, "event_related_fmri": 1, "groundwater": 1}
+RECORDS |= {"cd_player_arm": 2, "glass_furnace": 6, "tclab_two_heaters": 2}  # by name, the outputs
 # By name: the function, how many seeds, and whether it reads the folder of public records.
 PROBLEMS = {
     "paper": (paper, 9, False),

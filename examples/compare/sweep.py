@@ -20,6 +20,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numba.core import event
 from scipy import signal
 from signals import coloured
 from timing import machine
@@ -224,12 +225,13 @@ for line in [
 
 
 def measure(job, rows):
-    """Return the least of up to three timings, each after a fresh set-up."""
+    """Return the least of up to three timings, each after a fresh set-up and free of compilation."""
     times = []
     while len(times) < 3 and sum(times) < 0.3:
         run, start = job(rows), time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+        with event.install_recorder("numba:compile") as compiling:
+            run()
+        times += [] if compiling.buffer else [time.perf_counter() - start]
         plt.close("all")
     return min(times)
 

@@ -5,6 +5,8 @@ is M = I + L'GL; the flat effects have L = I and no I. Bordering M with y makes 
 factorization yield both the determinant and the residual.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -57,12 +59,35 @@ class _System:
             factor.pull_back(rows[block])
         return rows
 
+    def mean(self) -> Array:
+        """Return the posterior mean of θ."""
+        white = blas.dtrsv(self.root, self.fitted, lower=True, trans=True)[:-1]
+        for factor, block in zip(self.factors, self.blocks):
+            white[block] = factor.color(white[block, None])[:, 0]
+        return white
+
     def moments(self) -> tuple[Array, Array]:
         """Return the posterior mean of θ and a root of its covariance over σ²."""
         inverse = lapack.dtrtri(self.root, lower=True)[0].T[:-1, :-1].copy()
         for factor, block in zip(self.factors, self.blocks):
             inverse[block] = factor.color(inverse[block])
         return blas.dgemv(1.0, inverse.T, self.fitted[:-1], trans=True), inverse
+
+
+class _Factored(RootPosterior):
+    """The mean at once, and the root of the covariance on first need."""
+
+    def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, system: _System) -> None:
+        Posterior.__init__(self, problem, z, evaluation, system.mean())
+        del system.gram, system.pushed
+        self._system = system
+
+    @cached_property
+    def root(self) -> Array:  # type: ignore[override]
+        root = self._system.moments()[1]
+        root *= self.evaluation.scale**0.5
+        del self._system
+        return root
 
 
 class Information(AnalyticEngine):
@@ -89,9 +114,7 @@ class Information(AnalyticEngine):
 
     def posterior(self, z: Array) -> Posterior:
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
-        mean, root = system.moments()
-        root *= evaluation.scale**0.5
-        return RootPosterior(self.problem, z, evaluation, mean, root)
+        return _Factored(self.problem, z, evaluation, system)
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         linearized, noise = Linearized(self.problem.prior, z), self.problem.noise_index

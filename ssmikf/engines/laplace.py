@@ -91,9 +91,17 @@ class Laplace(AnalyticEngine):
         for k in shared:
             step = self.problem.space.steps[k] * np.eye(len(z))[k]
             gradient[k] += (sway * (joint.engine.posterior(z + step).fitted - eta)).sum() / step[k]
-        if len(own):
-            rest = Engine.differentiate(self, z, own)
-            gradient, curvature = gradient + rest.gradient, curvature + rest.curvature
+        for k in own:
+            weights, step = joint.engine.weights, self.problem.space.steps[k] * np.eye(len(z))[k]
+            carried = Weighted(self.problem, weights, sway / weights, 1.0).posterior(z).fitted
+            heights = []
+            for point in z - step, z, z + step:
+                score, weight, _ = self._slopes(eta, point)
+                heights.append((self.logpdf(eta, point) - variance * weight / 2 + carried * score).sum())
+            gradient[k], curvature[k, k] = (
+                (heights[2] - heights[0]) / (2 * step[k]),
+                abs(np.diff(heights, 2)[0]) / step[k] ** 2,
+            )
         return joint.evaluation._replace(gradient=gradient, curvature=curvature)
 
 

@@ -21,6 +21,7 @@ from ..terms.noise import Noise
 from .gram import gram
 
 _MANY_HOLES = 10
+_MANY_CELLS, _DIFFERENCE = 100_000, 1e-5
 
 
 class Whitened(NamedTuple):
@@ -118,12 +119,12 @@ class Moments:
         pulled = blas.dgemm(2.0, weights.T, self.whitened(z).rows.T).T
         slopes, moves = np.empty(len(z)), []
         for k in range(len(z)):
-            rows, total = self._filter(nudged(z, k))
+            rows, total = self._slope(z, k)
             for pattern, pairs in zip(self.patterns, traces):
                 taps = pattern.taps(self.noise.polynomial(nudged(z, k)))
-                total += pattern.sign * taps @ pairs @ taps
-            slopes[k] = (total.imag + np.einsum("ij,ij", pulled, rows.imag)) / STEP
-            moves.append(np.einsum("ij,j->i", rows.imag, weights[-1]) / (STEP * weights[-1, -1] ** 0.5))
+                total += (pattern.sign * taps @ pairs @ taps).imag / STEP
+            slopes[k] = total + np.einsum("ij,ij", pulled, rows)
+            moves.append(np.einsum("ij,j->i", rows, weights[-1]) / weights[-1, -1] ** 0.5)
         # Gauss-Newton: the products of the residuals' derivatives.
         curvature = np.einsum("it,jt->ij", moves, moves)
         if self.patterns:
@@ -133,6 +134,16 @@ class Moments:
             else:
                 curvature += taps @ traces[-1] @ taps.T
         return slopes, curvature
+
+    def _slope(self, z: Array, index: int) -> tuple[Array, float]:
+        """Differentiate what `_filter` gives. On many rows a difference costs far less than a complex step."""
+        if self.rows.size < _MANY_CELLS:
+            rows, logdet = self._filter(nudged(z, index))
+            return rows.imag / STEP, logdet.imag / STEP
+        here, (rows, logdet) = self.whitened(z), self._filter(z + _DIFFERENCE * np.eye(len(z))[index])
+        rows -= here.rows
+        rows /= _DIFFERENCE
+        return rows, (logdet - here.logdet) / _DIFFERENCE
 
     def _filter(self, z: Array) -> tuple[Array, Any]:
         logdet: Any = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0

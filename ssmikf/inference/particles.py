@@ -9,7 +9,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from ..engines.laplace import solver
 from ..kalman.chain import repeated
@@ -93,7 +92,7 @@ class Cloud:
 
     def _record(self, eta: Array, base: float) -> None:
         """Note the mean, sd, limits and effective sample size; and resample if that has halved."""
-        total = special.logsumexp(self.logs)
+        total = self.logs.max() + math.log(np.exp(self.logs - self.logs.max()).sum())
         self.llf, self.logs = self.llf + float(total), self.logs - total
         weights, values = np.exp(self.logs), self.problem.unit * eta + base
         values = self.problem.family.rate(values) if self.problem.family else values

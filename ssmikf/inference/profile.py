@@ -1,5 +1,7 @@
 """The profile likelihood of one hyperparameter, and the interval that it gives."""
 
+from functools import partial
+
 import numpy as np
 from scipy import optimize
 
@@ -22,7 +24,13 @@ class Profile:
         lower[self.index] = upper[self.index] = value
         start = self.visited[min(self.visited, key=lambda seen: abs(seen - value))]
         try:
-            summit = ascend(self.engine.differentiate, start, lower, upper, tolerance=1e-4)
+            summit = ascend(
+                partial(self.engine.differentiate, free=np.flatnonzero(lower < upper)),
+                start,
+                lower,
+                upper,
+                tolerance=1e-4,
+            )
         except np.linalg.LinAlgError:  # a prior too wide to solve is far below any level of interest
             return -1e300
         self.visited[value] = summit.z

@@ -17,6 +17,7 @@ from ..terms.prior import Component
 from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import pilot, resonances
 
+_FEW = 6  # components
 _SIGNAL = 10.0  # the signal-to-noise ratio of the first look
 _WILDEST = 15.0  # the log of the most that AR noise's variance may exceed its innovations'
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
@@ -199,9 +200,19 @@ class Search:
                 )
         return z
 
+    def _scan_together(self, z: Array) -> Array:
+        """Give every component the same decay, and leave their differences to the climb."""
+        points = np.tile(z, (5, 1))
+        for part in self.parts:
+            for k, axis in zip(part.shape[:1], self.axes[part]):
+                points[:, k] = np.linspace(axis[0], axis[-1], 5)
+        return max(points, key=lambda point: self.glance(point).llf)
+
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""
         starts = [self._scan_noise(self.opening())]
+        if len(self.parts) > _FEW and not self.thorough:
+            return [self._scan_together(starts[0])]
         for part in self.parts:
             if self.lower[part.index] == self.upper[part.index] and all(
                 self.lower[k] == self.upper[k] for k in part.shape
@@ -216,10 +227,13 @@ class Search:
         if not self.thorough:
             return self.climb(self.scan()[0])
         best = max(map(self.climb, self.scan()), key=_height)
-        if len(best.z) > 2:  # the first scan saw each shape with the other parameters far from their best
-            for part in self.parts:
-                best = self._revisit(best, part)
-        return best
+        if len(best.z) <= 2:
+            return best
+        # The first scan saw each shape with the other parameters far from their best.
+        first = best
+        for part in self.parts:
+            best = self._revisit(best, part)
+        return self.climb(best.z) if best is not first and len(self.parts) > _FEW else best
 
     def _revisit(self, best: Summit, part: Component) -> Summit:
         z = best.z.copy()
@@ -234,7 +248,9 @@ class Search:
                 _apart(point[k], best.z[k], axis) if hyper.grid else abs(point[k] - best.z[k]) > 0.2
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part])
             )
-            if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
+            if len(self.parts) > _FEW:  # a climb moves every parameter, so one at the end must serve them all
+                best = max(best, Summit(point, height, 0, False), key=_height)
+            elif height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
                 best = max(best, self.climb(point), key=_height)
         return best
 

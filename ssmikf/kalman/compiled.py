@@ -44,20 +44,29 @@ def unrolled(size: int, length: int) -> tuple:
     return (0,) * size if size <= 3 and length >= 5000 else ()
 
 
-@intrinsic
-def _stack(context: Any, rows: Any, columns: Any, like: Any) -> Any:
-    """Reserve len(rows) by len(columns) numbers in the caller's frame. They are known at compile time."""
+def _on_stack(pointer: Any, rows: int, columns: int) -> Array:
+    return numba.carray(pointer, (rows, columns))
+
+
+def _on_heap(rows: int, columns: int, like: Array) -> Array:
+    return np.empty((rows, columns), like.dtype)
+
+
+def _scratch(context: Any, fixed_rows: Any, fixed_columns: Any, rows: Any, columns: Any, like: Any) -> Any:
+    """In compiled code, return an empty matrix of `like`'s type.
+
+    If `unrolled` gave both sizes it is in the caller's frame, from where it can move into registers.
+    """
+    matrix, size, whole = numba.types.Array(like.dtype, 2, "C"), len(fixed_rows) * len(fixed_columns), numba.intp
 
     def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        size = max(len(rows) * len(columns), 1)
-        return cgutils.alloca_once(builder, target.get_data_type(like.dtype), size=size)
+        if not size:
+            return target.compile_internal(builder, _on_heap, matrix(whole, whole, like), arguments[2:])
+        pointer = cgutils.alloca_once(builder, target.get_data_type(like.dtype), size=size)
+        kind = matrix(numba.types.CPointer(like.dtype), whole, whole)
+        return target.compile_internal(builder, _on_stack, kind, [pointer, *arguments[2:4]])
 
-    return numba.types.CPointer(like.dtype)(rows, columns, like), generate
+    return matrix(fixed_rows, fixed_columns, whole, whole, like), generate
 
 
-@numba.njit(inline="always")
-def scratch(fixed_rows: tuple, fixed_columns: tuple, rows: int, columns: int, like: Array) -> Array:
-    """Return an empty matrix of `like`'s type. If `unrolled` gave both sizes, it can live in registers."""
-    if len(fixed_rows) * len(fixed_columns):
-        return numba.carray(_stack(fixed_rows, fixed_columns, like), (rows, columns))  # type: ignore[call-arg]
-    return np.empty((rows, columns), like.dtype)
+scratch: Any = intrinsic(_scratch)

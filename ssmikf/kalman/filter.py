@@ -85,7 +85,9 @@ def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
     predicted, variance = predict(chain, np.zeros(1), data)
     if not variance.real.min() > 0:
         raise np.linalg.LinAlgError("the noise is too close to a deterministic process")
-    return (data - predicted) / np.sqrt(variance)[:, None], np.log(variance)
+    np.subtract(data, predicted, out=predicted)
+    predicted *= (variance**-0.5)[:, None]
+    return predicted, np.log(variance)
 
 
 def reduce(chain: Chain, variance: Array, data: Array, careful: bool = False) -> tuple[Array, float]:
@@ -151,6 +153,7 @@ def _filter(
     for i in range(width if len(gram) else 0):
         for k in range(width):
             sums[i, k] = zero
+    first, last = np.empty(p, np.int64), np.empty(p, np.int64)  # where each row of the transition is not zero
     varying = max(len(transition), len(noise), len(output), len(variance)) - 1
     total = precision = logged = zero
     settled, extra, a, c = False, 0.0, 0, 0
@@ -186,9 +189,11 @@ def _filter(
                 pushed[i] = zero
                 for j in range(p):
                     work[i, j] = zero
+                first[i], last[i] = p, 0
                 for j in range(p):
                     move = transition[a, i, j]
                     if len(fixed_p) or move != 0:
+                        first[i], last[i] = min(first[i], j), j + 1
                         pushed[i] += move * link[j]
                         for k in range(p):
                             work[i, k] += move * cov[j, k]
@@ -197,7 +202,7 @@ def _filter(
             for i in range(p):
                 for j in range(i + 1):
                     entry = zero
-                    for k in range(p):
+                    for k in range(0 if len(fixed_p) else first[j], len(fixed_p) or last[j]):
                         entry += work[i, k] * transition[a, j, k]
                     entry += noise[q, i, j] - pushed[i] * pushed[j] * downdate
                     if settled:
@@ -231,6 +236,11 @@ def _filter(
         for i in range(p):
             for k in range(width):
                 state[i, k] = moved[i, k] + pushed[i] * error[k]
+        if t % 64 == 63:  # a column that has ended leaves a state that decays into slow subnormal numbers
+            for i in range(p):
+                for k in range(width):
+                    if abs(state[i, k].real) + abs(state[i, k].imag) < 1e-100:
+                        state[i, k] = zero
         if len(gram):
             for i in range(width):
                 for k in range(i + 1):
@@ -288,7 +298,9 @@ def _smooth(
                 for k in range(width):
                     back[i, k] += transition[a, j, i] * r[j, k]
         if room is not None and spread[t] > _STEEP * variance[min(t, len(variance) - 1)]:
-            room[0] = covs[t]
+            for i in range(p):
+                for j in range(p):
+                    room[0, i, j] = cov[i, j]
             _joseph(output[c], variance[min(t, len(variance) - 1)], room)
             for k in range(width):
                 error = errors[t, k]
@@ -303,9 +315,11 @@ def _smooth(
             for i in range(p):
                 for j in range(p):
                     room[0, i, j] = weight[i, j]
+                for j in range(i):
+                    room[1, i, j], room[1, j, i] = room[1, j, i], room[1, i, j]
             _sandwich((), transition[a], room[0], room[3], room[0])
             _sandwich((), room[2], room[0], room[3], covs[t])
-            _sandwich((), room[1].T.copy(), room[0], room[3], room[0])
+            _sandwich((), room[1], room[0], room[3], room[0])
             for i in range(p):
                 for j in range(p):
                     covs[t, i, j] = room[2, i, j] - covs[t, i, j]
@@ -360,11 +374,11 @@ def _sandwich(fixed_p: tuple, outer: Array, inner: Array, work: Array, out: Arra
 def _joseph(output: Array, variance: float, room: Array) -> None:
     """Given a covariance in room[0], put (I - gain output')' in room[1] and the updated covariance in room[2]."""
     p = len(output)
-    link = np.zeros(p)
+    link, total = np.zeros(p), variance
     for i in range(p):
         for j in range(p):
             link[i] += room[0, i, j] * output[j]
-    total = variance + (link * output).sum()
+        total += link[i] * output[i]
     for i in range(p):
         rest = variance  # the diagonal is summed afresh, since taking it from 1 would lose it
         for j in range(p):

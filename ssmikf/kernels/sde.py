@@ -197,12 +197,22 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
     return flow, noise
 
 
-@compiled
 def _steps(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, Array]:
     """Return `_step` for steps of each length."""
+    if len(drift) > 1:
+        return _each_step(drift, diffusion, lengths)
+    times = lengths[:, None, None]
+    spans = np.expm1(2 * drift * times) / (2 * drift) if abs(drift.item()) > 1e-100 else times
+    return np.exp(drift * times), spans * (diffusion**2).sum()
+
+
+@compiled
+def _each_step(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, Array]:
     out = np.empty((2, len(lengths), len(drift), len(drift)), np.complex128)
     for k, length in enumerate(lengths):
-        out[0, k], out[1, k] = _step(drift * length, diffusion * length**0.5)
+        flow, noise = _step(drift * length, diffusion * length**0.5)
+        for i, j in np.ndindex(flow.shape):
+            out[0, k, i, j], out[1, k, i, j] = flow[i, j], noise[i, j]
     return out[0], out[1]
 
 

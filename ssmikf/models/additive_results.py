@@ -51,16 +51,21 @@ class AdditiveEstimate(Estimate):
 
     @cached_property
     def _wide(self) -> Mixture:
-        engine, centre = self.engine, self.posterior
-        sizes = [path.index for path in self.problem.paths if path.index in self.free]
-        # A size that is known to 10% adds about a thousandth to any variance.
-        sharp = 100.0 if len(sizes) == len(self.z) else np.inf
-        others = (
-            nearby(engine, centre, self.free, sharp),
-            unbounded_sizes(engine, centre, sizes),
-            self.model._others(centre),
+        # For counts, the Gaussian rows of the mode stand in at other hyperparameters.
+        rows, problem = self.engine.near(self.z, rough=True), self.problem
+        centre, free = (
+            rows.posterior(self.z) if problem.family else self.posterior,
+            self.free[self.free < problem.noise_index.stop],
         )
-        return widened(engine, centre, itertools.chain(*others))
+        sizes = [path.index for path in problem.paths if path.index in free]
+        # A size that is known to 10% adds about a thousandth to any variance.
+        sharp = 100.0 if len(sizes) == problem.noise_index.stop else np.inf
+        others = (
+            nearby(rows, centre, free, sharp),
+            unbounded_sizes(rows, centre, sizes),
+            self.model._others(self.posterior),
+        )
+        return widened(self.engine, self.posterior, itertools.chain(*others))
 
 
 @refusing("fit a new model to all the rows; predict and get_prediction take new data", "append", "apply", "extend")
