@@ -122,7 +122,7 @@ class Moments:
             rows, total = self._slope(z, k)
             for pattern, pairs in zip(self.patterns, traces):
                 taps = pattern.taps(self.noise.polynomial(nudged(z, k)))
-                total += (pattern.sign * taps @ pairs @ taps).imag / STEP
+                total += float(np.imag(pattern.sign * taps @ pairs @ taps)) / STEP
             slopes[k] = total + np.einsum("ij,ij", pulled, rows)
             moves.append(np.einsum("ij,j->i", rows, weights[-1]) / weights[-1, -1] ** 0.5)
         # Gauss-Newton: the products of the residuals' derivatives.
@@ -136,14 +136,13 @@ class Moments:
         return slopes, curvature
 
     def _slope(self, z: Array, index: int) -> tuple[Array, float]:
-        """Differentiate what `_filter` gives. On many rows a difference costs far less than a complex step."""
-        if self.rows.size < _MANY_CELLS:
-            rows, logdet = self._filter(nudged(z, index))
-            return rows.imag / STEP, logdet.imag / STEP
-        here, (rows, logdet) = self.whitened(z), self._filter(z + _DIFFERENCE * np.eye(len(z))[index])
-        rows -= here.rows
-        rows /= _DIFFERENCE
-        return rows, (logdet - here.logdet) / _DIFFERENCE
+        """Differentiate what `_filter` gives: from both sides, or on many rows from one."""
+        step, few = _DIFFERENCE * np.eye(len(z))[index], self.rows.size < _MANY_CELLS
+        rows, logdet = self._filter(z + step)
+        before, level = self._filter(z - step) if few else (self.whitened(z).rows, self.whitened(z).logdet)
+        rows -= before
+        rows /= _DIFFERENCE * (1 + few)
+        return rows, (logdet - level) / (_DIFFERENCE * (1 + few))
 
     def _filter(self, z: Array) -> tuple[Array, Any]:
         logdet: Any = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0
