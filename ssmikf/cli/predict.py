@@ -12,7 +12,7 @@ from ..data.timeline import as_stamps
 from ..files.cells import Spelling
 from ..files.sources import Sources
 from ..output import plots
-from ..terms.additive import Categorical, Random, Smooth
+from ..terms.covariates import Categorical, Random, Smooth
 from .writing import write_plot, write_table
 
 _LIMITS = {"mean": "estimate", "mean_se": "sd", "mean_ci_lower": "lower", "mean_ci_upper": "upper"}

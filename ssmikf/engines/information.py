@@ -12,7 +12,7 @@ from scipy.linalg import blas, lapack
 
 from ..kalman import covariance
 from ..kalman.chain import Chain
-from ..kalman.compiled import Array, compiled
+from ..kalman.compiled import Array, TooWide, compiled
 from ..kalman.factor import Factor
 from ..terms.design import slices
 from ..terms.problem import Problem
@@ -50,7 +50,7 @@ class _System:
         total = _add_prior(precision, self.random)
         self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
         if failed:
-            raise np.linalg.LinAlgError("the prior is too wide for these inputs to be solved in double precision")
+            raise TooWide
         self.fitted, last, self.logdet = _detach_border(self.root.T)
         self.residual = last - total
 

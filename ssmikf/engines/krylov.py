@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ..kalman.compiled import Array, compiled
+from ..kalman.compiled import Array, TooWide, compiled
 from ..progress import tick
 
 MAX_ITERATIONS = 5000
@@ -90,7 +90,7 @@ def conjugate_gradients(
         product = multiply(direction)
         bend = dot(direction, product)
         if not ((bend > 0) | ~active).all() or not np.isfinite(norm).all():
-            raise np.linalg.LinAlgError("the prior is too wide for these inputs to be solved in double precision")
+            raise TooWide
         step = np.where(active, norm, 0) / np.where(active, bend, 1)
         steps.append(step)
         norms.append(norm)
@@ -107,7 +107,7 @@ def conjugate_gradients(
         if not active.any():
             return Run(solution, np.array(steps), np.array(norms), basis)
         if (norm[active] < 0).any():
-            raise np.linalg.LinAlgError("the prior is too wide for these inputs to be solved in double precision")
+            raise TooWide
         direction *= (np.where(active, norm, 0) / np.where(active, before, 1))[:, None]
         direction += reduced
     raise NotConverged(

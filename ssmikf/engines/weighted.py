@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..kalman.chain import Chain
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, TooWide
 from ..kalman.filter import predict, reduce, smooth
 from ..kalman.simulate import Simulator, output_variances, outputs
 from ..terms.latent import Latent
@@ -44,7 +44,7 @@ class _Products:
         if z.tobytes() not in self._seen:
             gram, logdet = self._filtered(z) if self.problem.paths else (self._plain(), 0.0)
             if not np.isfinite(gram[-1, -1] + logdet):
-                raise np.linalg.LinAlgError("the prior is too wide to be solved in double precision")
+                raise TooWide
             gram[-1, -1] += 1e-30  # so that an exact fit can be factored
             if self.problem.ridge is not None:
                 flat = np.arange(len(gram))[self.problem.effects]

@@ -65,11 +65,8 @@ def numbers(cells: pd.Series, what: str, decimal: str | None, elsewhere: set[str
         raise ValueError(f"{what} has {unsure.iloc[0]!r} at row {unsure.index[0]}, which is ambiguous; give --decimal")
     other = ",."[mark == ","]
     grouped = text.str.fullmatch(rf"[+-]?\d{{1,3}}(\{other}\d{{3}})+(\{mark}\d*)?")
-    text = (
-        text.mask(grouped, text[grouped].str.replace(other, "")).str.replace(",", ".")
-        if mark == ","
-        else text.mask(grouped, text[grouped].str.replace(other, ""))
-    )
+    text = text.mask(grouped, text[grouped].str.replace(other, ""))
+    text = text.str.replace(",", ".") if mark == "," else text
     given = pd.concat([text.astype(object), cells[typed].dropna()]) if typed.any() else text
     values = pd.to_numeric(given, errors="coerce")
     if values.hasnans:

@@ -16,8 +16,8 @@ from ..engines.weighted import Joint, Weighted
 from ..kalman.compiled import Array
 from ..kernels.processes import Profile
 from ..progress import tick, watching
-from ..terms.additive import Trend
 from ..terms.latent import OUTCOME, Latent, pose
+from ..terms.timed import Trend
 from .sweep import Sweep
 
 _MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf

@@ -32,16 +32,10 @@ class _Part:
         self.own = np.zeros((design.size, 1))
         for block, where in zip(problem.prior.blocks, design.columns):
             # A transient that several inputs share is shown with the first of them.
-            owners = [each for each in problem.spec.lags if each in block.input_names] or list(problem.spec.lags)
-            self.own[where] = owners[0] == name
-        labels = [
-            "trend"
-            if label in problem.spec.polynomial
-            else label
-            if label in problem.records[0].exog
-            else label.rsplit(".", 1)[0]
-            for label in problem.scaling.effects
-        ]
+            sharing = [each for each in problem.spec.lags if each in block.input_names] or list(problem.spec.lags)
+            self.own[where] = sharing[0] == name
+        owners = dict.fromkeys(problem.spec.polynomial, "trend") | {label: label for label in problem.records[0].exog}
+        labels = [owners.get(label, label.rsplit(".", 1)[0]) for label in problem.scaling.effects]
         self.own[problem.effects, 0] = [label == name for label in labels]
         self.index = problem.noise.part_names.index(name) if name in problem.noise.part_names else None
         self.unseen = np.full(self.length, np.inf)

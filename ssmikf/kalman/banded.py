@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .chain import Chain
-from .compiled import Array, compiled, unrolled
+from .compiled import Array, TooWide, compiled, unrolled
 
 
 class Band(NamedTuple):
@@ -79,7 +79,7 @@ def run(chain: Chain, scale: Array, band: Band, data: Array, keep: int = 0) -> t
     stored = np.empty((n * (keep > 0), p + slots)), np.empty(n * (keep > 0)), np.empty((n * (keep > 1), p + slots))
     square, logdet = _filter(unrolled(p, n), unrolled(slots, n), *chain, scale, band.rows, data, *stored)
     if not np.isfinite(square + logdet):
-        raise np.linalg.LinAlgError("the prior is too wide for these inputs to be solved in double precision")
+        raise TooWide
     return square, logdet, Innovations(chain.transition, chain.output, scale, *stored)
 
 

@@ -16,6 +16,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 STEP = 1e-20
 
 
+class TooWide(np.linalg.LinAlgError):
+    """Rounding has made a matrix indefinite."""
+
+    def __str__(self) -> str:
+        return "the prior is too wide for these data to be solved in double precision"
+
+
 def compiled(function: Function) -> Function:
     """Compile with numba, cache on disk, and let sums be vectorized."""
     options: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}

@@ -12,11 +12,13 @@ from ..engines.laplace import solver
 from ..inference.ascent import Summit
 from ..inference.sweep import Sweep
 from ..kalman.compiled import Array
-from ..terms.additive import Term
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, Latent, pose
 from ..terms.specification import choice
-from .additive_results import AdditiveEstimate, AdditiveResults, size_of
+from ..terms.term import Term
+from .additive_prediction import size_of
+from .additive_results import AdditiveResults
+from .additive_terms import AdditiveEstimate
 from .base import EngineModel
 from .refusals import refusing
 

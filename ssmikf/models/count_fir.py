@@ -21,13 +21,17 @@ from ..inference.selection import Rival, Selection
 from ..inference.sweep import Sweep
 from ..kalman import covariance
 from ..kalman.compiled import Array
-from ..terms.additive import AR, Lags, Line, Linear, Seasonal, Term, Trend
+from ..terms.covariates import Linear
+from ..terms.distributed import Lags
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, outcome, priors
 from ..terms.noise import Noise
 from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons
+from ..terms.term import Term
+from ..terms.timed import AR, Line, Seasonal, Trend
 from .additive import Additive
-from .additive_results import AdditiveResults, size_of
+from .additive_prediction import size_of
+from .additive_results import AdditiveResults
 
 
 def _series(record: Record, track: Track, name: str) -> pd.Series:

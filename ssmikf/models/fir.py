@@ -29,9 +29,9 @@ from ..terms.scaling import warn_of_twins
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
 from .base import EngineModel
 from .count_fir import CountFIR
+from .estimate import Estimate
 from .fir_results import FIRResults
 from .outputs import MultiFIR
-from .results import Estimate
 from .streamed import Streamed
 
 

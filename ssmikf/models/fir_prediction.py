@@ -15,8 +15,8 @@ from ..kalman.compiled import Array
 from ..terms.problem import Problem, assemble
 from ..terms.rows import overhang
 from .bands import banded
+from .estimate import Estimate
 from .fir_responses import ResponseResults
-from .results import Estimate
 
 
 class PredictingResults(ResponseResults):

@@ -10,7 +10,8 @@ import xarray as xr
 from ..data.frame import Frame
 from ..inference.particles import Cloud
 from ..terms.latent import OUTCOME, SIZE, outcome
-from .additive_results import AdditiveResults, size_of
+from .additive_prediction import size_of
+from .additive_results import AdditiveResults
 from .bands import quantile
 
 

@@ -1,9 +1,8 @@
-"""What all results share: parameters, their uncertainty, fit statistics and residual tests."""
+"""What all results share: parameters, their uncertainty, fit statistics, saving and sampling."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,58 +11,16 @@ import xarray as xr
 from scipy import stats
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
-from ..engines.base import Posterior
 from ..inference.ascent import Summit
-from ..inference.mixture import Mixture, around
 from ..inference.profile import Profile
-from ..inference.residuals import autocorrelations, drawn_innovations, portmanteau
 from ..kalman.compiled import Array
 from ..output import plots
 from ..terms.specification import choice
 from .bands import quantile
+from .diagnostics import Diagnostics
 from .draws import collect
+from .estimate import Estimate
 from .refusals import USE_STATESPACE, refusing
-
-
-class Estimate:
-    """A posterior, and what is derived from it on first need. Results that keep a fit share one."""
-
-    def __init__(self, model: Any, z: Array) -> None:
-        self.model, self.engine, self.z, self.free = model, model._engine, z, model._free()
-        self.problem, self.rivals = self.engine.problem, model._rivals
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        """The posterior at the estimated hyperparameters."""
-        return self.engine.posterior(self.z)
-
-    @cached_property
-    def curvature(self) -> Array:
-        """Minus the Hessian in the free coordinates."""
-        return self.engine.near(self.z).bend(self.z, self.free)
-
-    @cached_property
-    def _wide(self) -> Mixture:
-        return around(self.engine, self.posterior, self.free, self.rivals)
-
-    def mixture(self, conditional: bool) -> Mixture:
-        """Return the posterior with the hyperparameters fixed, or averaged over."""
-        return Mixture.single(self.posterior) if conditional else self._wide
-
-    @cached_property
-    def covariance(self) -> Array:
-        """The covariance of z. It is NaN for what is fixed, at a bound, or without effect on the likelihood."""
-        space, z = self.problem.space, self.z[self.free]
-        inside = (z > space.lower[self.free] + 1e-6) & (z < space.upper[self.free] - 1e-6)
-        inside &= self.curvature.diagonal() > 1e-3
-        while inside.any():
-            values, vectors = np.linalg.eigh(self.curvature[np.ix_(inside, inside)])
-            if values[0] > 1e-4:
-                break
-            inside[np.flatnonzero(inside)[np.abs(vectors[:, 0]).argmax()]] = False
-        out = np.full((len(self.z),) * 2, np.nan)
-        out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(self.curvature[np.ix_(inside, inside)])
-        return out
 
 
 @refusing(USE_STATESPACE, "get_smoothed_decomposition", "llf_obs", "news", "states")
@@ -74,7 +31,7 @@ class Estimate:
 @refusing("use ssmikf.load", "load")
 @refusing("it needs a formula", "t_test_pairwise", "wald_test_terms")
 @refusing("results here compute from their data on demand", "initialize", "remove_data")
-class EngineResults(MLEResults):
+class EngineResults(Diagnostics, MLEResults):
     """Results of an `EngineModel`.
 
     Attributes
@@ -282,83 +239,6 @@ class EngineResults(MLEResults):
 
     def _reach(self, index: int) -> float:
         return np.fmin(self._estimate.covariance[index, index] ** 0.5, 1.0)
-
-    @property
-    def sse(self) -> float:
-        """The sum of squared residuals."""
-        return float(np.nansum(self.resid**2))
-
-    @property
-    def mse(self) -> float:
-        """The mean squared residual."""
-        return float(np.nanmean(self.resid**2))
-
-    @property
-    def mae(self) -> float:
-        """The mean absolute residual."""
-        return float(np.nanmean(np.abs(self.resid)))
-
-    @cached_property
-    def _errors(self) -> Array:
-        return drawn_innovations(self._estimate.posterior)
-
-    @property
-    def standardized_forecasts_error(self) -> Array:
-        """What the residual tests use, shape (1, nobs): innovations at a seeded posterior draw."""
-        out = np.full((1, self.nobs), np.nan)
-        out[0, self.model._rows] = self._errors[len(self._errors) - len(self.model._rows) :]
-        return out
-
-    @cached_property
-    def _testable(self) -> Any:
-        """What statsmodels' residual tests and plots read, with the rows that were not used taken out."""
-        errors = SimpleNamespace(standardized_forecasts_error=self._errors[None])
-        model = SimpleNamespace(k_endog=1, endog_names=self.model.endog_names)
-        sizes = {"nobs": len(self._errors), "nobs_effective": len(self._errors), "nobs_diffuse": 0}
-        return SimpleNamespace(
-            filter_results=errors, model=model, data=None, loglikelihood_burn=0, **vars(errors), **sizes
-        )
-
-    def test_normality(self, method: str | None = None) -> Array:
-        """Return the Jarque-Bera statistic, its p-value, the skew and the kurtosis, shape (1, 4)."""
-        return MLEResults.test_normality(self._testable, method)
-
-    def test_heteroskedasticity(self, method: str | None = None, *args: Any, **kwargs: Any) -> Array:
-        """Return the variance ratio of the last third to the first, and its p-value, shape (1, 2)."""
-        return MLEResults.test_heteroskedasticity(self._testable, method, *args, **kwargs)
-
-    def test_serial_correlation(self, method: str | None = None, df_adjust: bool = False, lags: Any = None) -> Array:
-        """Test the innovations for serial correlation.
-
-        Parameters
-        ----------
-        method : {"ljungbox", "boxpierce", None}
-        df_adjust : bool
-            Take the number of noise parameters from the degrees of freedom.
-        lags : int or array_like, optional
-            The largest lag, or the lags. By default up to 10.
-
-        Returns
-        -------
-        ndarray, shape (1, 2, lags)
-            Statistics and p-values.
-        """
-        if method not in (None, "ljungbox", "boxpierce"):
-            raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
-        lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
-        lags = np.arange(1, lags + 1) if np.ndim(lags) == 0 else np.asarray(lags)
-        noise = self._estimate.problem.noise_index
-        fitted = noise.stop - noise.start if df_adjust else 0
-        return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
-
-    def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw statsmodels' four residual plots; the arguments are its own."""
-        return MLEResults.plot_diagnostics(self._testable, *args, **kwargs)
-
-    def plot_residuals(self, ax: Any = None) -> Any:
-        """Draw the residuals that the tests use, their correlations and their normal quantiles, on three axes."""
-        errors = self._errors
-        return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)
 
     def plot_profile(self, names: Any = None, alpha: float = 0.05, ax: Any = None) -> Any:
         """Draw profile likelihoods.

@@ -12,8 +12,8 @@ from ..engines.laplace import solver
 from ..inference.adaptive import Adapted, adapt, with_profile
 from ..inference.sweep import Sweep
 from ..kalman.compiled import Array, seeded
-from ..terms.additive import Trend
 from ..terms.latent import Latent
+from ..terms.timed import Trend
 from .additive import Additive
 from .smoother_results import CURVE, SmootherResults
 

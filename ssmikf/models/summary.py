@@ -11,8 +11,9 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
-from ..terms.additive import Lags, Trend
+from ..terms.distributed import Lags
 from ..terms.problem import Problem
+from ..terms.timed import Trend
 
 
 class TextSummary(Summary):

@@ -22,10 +22,11 @@ from ..data.timeline import Timeline
 from ..inference.selection import Request, Rival
 from ..kalman.compiled import Array
 from ..kernels import Kernel, Sum
-from ..terms.additive import Line, Term
 from ..terms.noise import Noise
 from ..terms.scaling import Scaling, Unit
 from ..terms.specification import Specification
+from ..terms.term import Term
+from ..terms.timed import Line
 from .atomic import replacing
 
 FORMAT = 1

@@ -1,5 +1,7 @@
 """What is observed. The names here are the terms of an `Additive` model."""
 
-from .additive import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
+from .covariates import Categorical, Linear, Random, Smooth
+from .distributed import Lags
+from .timed import AR, Seasonal, Trend, Varying
 
 __all__ = ["AR", "Categorical", "Lags", "Linear", "Random", "Seasonal", "Smooth", "Trend", "Varying"]

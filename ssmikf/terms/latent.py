@@ -18,13 +18,13 @@ from ..kalman import covariance
 from ..kalman.chain import Chain, add
 from ..kalman.compiled import Array
 from ..kernels.processes import Process
-from .additive import Term
 from .families import Family
 from .parameters import Parameter, Space
 from .prior import Block, Component, Prior, Source
 from .problem import TooFewRows
 from .regressors import Regressors, Rows, dense, times
 from .scaling import Unit, least_squares
+from .term import Term
 
 OUTCOME, SIZE = "endog", "exposure, trials or weights"  # the keys of a frame's own columns
 _FEW = 10  # rows with events, below which a flexible term can fit each alone

@@ -10,9 +10,9 @@ from scipy.linalg import blas
 
 from ..data.frame import Axis, Frame
 from ..kalman.compiled import Array
-from .additive import MAX_CELLS, Columns, Term
 from .design import slices
 from .scaling import Unit
+from .term import MAX_CELLS, Columns, Term
 
 MAX_COEFFICIENTS = 8000
 

@@ -1,0 +1,206 @@
+"""Terms that are functions of a covariate or a group."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..data.frame import Axis, Frame, as_covariate
+from ..kalman import covariance
+from ..kalman.compiled import Array
+from ..kernels.processes import AtKnots, Independent
+from .term import Columns, Term, processes_along, read_order
+
+
+class Linear(Term):
+    """A coefficient times a covariate.
+
+    Parameters
+    ----------
+    x : array_like or Series
+    name : str, optional
+        By default that of the Series. A column of new data goes by the Series' name, or else by this.
+    """
+
+    def __init__(self, x: Any, *, name: str | None = None) -> None:
+        super().__init__(x, name, "x")
+        self.effects = [self.name]
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        return Columns(values[:, None])
+
+    def shown(self, at: Any) -> tuple[pd.Index, Any]:
+        return pd.Index([self.name], name="effect"), np.ones(1)
+
+
+class _Grouped(Term):
+    levels: pd.Index
+
+    def read(self, frame: Frame) -> pd.Index:
+        return pd.Index(frame.column(str(self.column)))
+
+    def _indicators(self, values: pd.Index) -> Any:
+        codes = self.levels.get_indexer(values)
+        rows = np.flatnonzero(codes >= 0)
+        return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), len(self.levels)))
+
+    def _unlisted(self, values: pd.Index, strict: bool, why: str) -> Array:
+        unlisted = self.levels.get_indexer(values) < 0
+        if strict and (new := values[unlisted].dropna()).size:
+            raise ValueError(f"{self.name!r} has the level {new.tolist()[0]!r}, {why}")
+        return unlisted
+
+    def shown(self, at: Any) -> tuple[pd.Index, Any]:
+        labels = self.levels if at is None else pd.Index(np.ravel(at))
+        return labels.rename("level"), labels
+
+
+def _levels(values: pd.Index) -> pd.Index:
+    return pd.Categorical(values).remove_unused_categories().categories
+
+
+class Categorical(_Grouped):
+    """A free effect for each level but the first, which is the reference.
+
+    Parameters
+    ----------
+    x : array_like or Series
+        Levels are sorted, or keep the order of a pandas Categorical.
+    name : str, optional
+    """
+
+    def __init__(self, x: Any, *, name: str | None = None) -> None:
+        super().__init__(x, name, "category")
+
+    def unknown(self, values: pd.Index, strict: bool = False) -> Array:
+        return self._unlisted(values, strict, "which was not fitted") if self.effects else values.isna()
+
+    def settle(self, values: pd.Index, time: Axis) -> None:
+        self.levels = _levels(values)
+        if len(self.levels) < 2:
+            raise ValueError(f"{self.name!r} is constant: it has one level")
+        self.effects = [f"{self.name}[{level}]" for level in self.levels[1:]]
+
+    def columns(self, values: pd.Index, positions: Array) -> Columns:
+        return Columns(self._indicators(values)[:, 1:].toarray())
+
+
+class Random(_Grouped):
+    """An effect for each group, shrunk towards zero, or towards its neighbours' effects.
+
+    Parameters
+    ----------
+    groups : array_like or Series
+    neighbours : dict, optional
+        For each group, the groups next to it. That gives the intrinsic autoregression. Where the
+        graph falls into pieces, their means are exchangeable. Add a second term without
+        `neighbours` for variation that has no pattern.
+    name : str, optional
+    """
+
+    def __init__(self, groups: Any, neighbours: Mapping | None = None, *, name: str | None = None) -> None:
+        neighbours = neighbours and {group: list(near) for group, near in neighbours.items()}
+        super().__init__(groups, name, "group", neighbours=neighbours)
+        self.edges = None if neighbours is None else [(a, b) for a, near in neighbours.items() for b in (a, *near)]
+
+    def unknown(self, values: pd.Index, strict: bool = False) -> Array:
+        if self.edges is None or not self.size:
+            return values.isna()
+        return self._unlisted(values, strict, "which is not in the graph")
+
+    def settle(self, values: pd.Index, time: Axis) -> None:
+        self.levels = _levels(values if self.edges is None else pd.Index([a for edge in self.edges for a in edge]))
+        if len(self.levels) < 2:
+            raise ValueError(f"{self.name!r} is constant: it has one group")
+        self.size = len(self.levels)
+        self.kernels = [AtKnots(Independent(), np.arange(self.size))]
+        if self.edges is not None:
+            self._unlisted(values, True, "which is not in the graph")
+            self._modes = _graph_modes(self.levels.get_indexer([a for edge in self.edges for a in edge]), self.size)
+
+    def columns(self, values: pd.Index, positions: Array) -> Columns:
+        indicators = self._indicators(values)
+        basis = indicators if self.edges is None else indicators @ self._modes
+        return Columns(np.empty((len(values), 0)), basis, fresh=1 - indicators.sum(axis=1))
+
+
+def _graph_modes(ends: Array, size: int) -> Array:
+    """Return a square root of the intrinsic autoregression's covariance, with a mean variance of 1."""
+    from scipy.sparse import csgraph  # slow to import
+
+    linked = np.zeros((size, size))
+    linked[ends[::2], ends[1::2]] = linked[ends[1::2], ends[::2]] = 1.0
+    count, pieces = csgraph.connected_components(linked, directed=False)
+    values, modes = np.linalg.eigh(np.diag(linked.sum(axis=1)) - linked)
+    modes[:, count:] /= np.sqrt(values[count:] * (1 / values[count:]).sum() / size)
+    modes[:, :count] = (pieces[:, None] == np.arange(count)) * (count > 1)
+    return modes
+
+
+class Smooth(Term):
+    """A smooth function of a covariate, shown about its mean over the rows.
+
+    Parameters
+    ----------
+    x : array_like or Series
+        Numbers or dates.
+    order : {1, 2}
+        The random walk that is its prior.
+    kernel : str or Kernel, optional
+        An SDE kernel to use instead.
+    knots : int
+        With more distinct values than this, the function is a straight line between so many of them.
+    name : str, optional
+    """
+
+    centred = True
+
+    def __init__(self, x: Any, order: int = 2, *, kernel: Any = None, knots: int = 64, name: str | None = None) -> None:
+        super().__init__(x, name, "x", order=order, kernel=kernel, knots=knots)
+        if not isinstance(knots, int | np.integer) or knots < 3:
+            raise ValueError(f"knots must be a whole number of at least 3, not {knots!r}")
+        (self.order, self.kernel), self.most_knots = read_order(order, kernel), int(knots)
+        self.effects = [f"{self.name}.slope"] * (self.order == 2)
+
+    def read(self, frame: Frame) -> pd.Index:
+        return frame.covariate(str(self.column))
+
+    def unknown(self, values: pd.Index, strict: bool = False) -> Array:
+        if self.kernel is None or not self.size:
+            return values.isna()
+        positions = self.axis.read(values)
+        outside = (positions < 0) | (positions > self.knots[-1] * (1 + 1e-9))
+        if strict and outside.any():
+            raise ValueError(f"{self.name!r} has a kernel, so it stops with the data, short of {values[outside][0]}")
+        return values.isna() | outside
+
+    def settle(self, values: pd.Index, time: Axis) -> None:
+        self.axis = Axis.of(values, self.name)
+        positions = self.axis.read(self.axis.labels)
+        apart = np.flatnonzero(np.diff(positions, prepend=-1) > 1e-9 * positions[-1] / len(positions))
+        self.size = min(self.most_knots, len(apart))
+        if self.size <= self.order:
+            raise ValueError(f"{self.name!r} has only {self.size} values, too few for a curve; make it Linear")
+        picked = apart[np.rint(np.linspace(0, len(apart) - 1, self.size)).astype(int)]
+        self.labels, self.knots = self.axis.labels[picked], positions[picked]
+        self.kernels = [AtKnots(each, self.knots) for each in processes_along(self.order, self.kernel, self.axis)]
+
+    def columns(self, values: pd.Index, positions: Array) -> Columns:
+        x, rows = self.axis.read(values), np.arange(len(values))
+        beyond = np.abs(x - np.clip(x, 0, self.knots[-1]))
+        left = np.clip(self.knots.searchsorted(x) - 1, 0, self.size - 2)
+        share = (x - self.knots[left]) / np.diff(self.knots)[left]
+        share = share if self.order == 2 else np.clip(share, 0, 1)
+        entries = np.column_stack([1 - share, share]).ravel(), np.column_stack([left, left + 1]).ravel()
+        basis = sparse.csr_array((*entries, 2 * np.append(rows, len(rows))), (len(rows), self.size))
+        fresh = None
+        if self.order and beyond.any():
+            typical = covariance.variances(self.kernels[0].build(self.size, False)).mean()
+            fresh = (beyond if self.order == 1 else beyond**3 / 3) / typical
+        return Columns(x[:, None][:, : len(self.effects)], basis, fresh=fresh)
+
+    def shown(self, at: Any) -> tuple[pd.Index, Any]:
+        labels = self.labels if at is None else as_covariate(np.atleast_1d(at), self.name)
+        return labels.rename("x"), labels

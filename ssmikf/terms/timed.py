@@ -1,0 +1,132 @@
+"""Terms that run along the model's time."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.frame import Axis, as_covariate
+from ..kalman.compiled import Array
+from ..kernels.processes import Cycle, Memory
+from .scaling import Unit
+from .specification import read_seasons
+from .term import Columns, Term, processes_along, read_order
+
+
+class _Timed(Term):
+    timed = True
+    time: Axis
+
+    def shown(self, at: Any) -> tuple[pd.Index, Any]:
+        labels = self.time.labels if at is None else as_covariate(np.atleast_1d(at), self.time.name)
+        return labels.rename("time"), np.broadcast_to(1.0, len(labels))
+
+
+class Trend(_Timed):
+    """A level that follows a random walk in time. It is shown with the other terms at their means.
+
+    Parameters
+    ----------
+    order : {1, 2}
+    kernel : str or Kernel, optional
+        An SDE kernel to use instead of the random walk.
+    name : str
+    """
+
+    def __init__(self, order: int = 2, *, kernel: Any = None, name: str = "trend") -> None:
+        super().__init__(None, name, name, order=order, kernel=kernel)
+        self.order, self.kernel = read_order(order, kernel)
+        self.effects = [f"{name}.slope"] * (self.order == 2)
+
+    def settle(self, values: Array, time: Axis) -> None:
+        self.time, self.processes = time, processes_along(self.order, self.kernel, time)
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        return Columns(positions[:, None][:, : len(self.effects)])
+
+
+class Line(Trend):
+    """A straight line in time."""
+
+    def settle(self, values: Array, time: Axis) -> None:
+        self.time = time
+
+
+class Varying(_Timed):
+    """A covariate whose coefficient follows a random walk in time.
+
+    Parameters
+    ----------
+    x : array_like or Series
+    order : {1, 2}
+    name : str, optional
+    """
+
+    def __init__(self, x: Any, order: int = 1, *, name: str | None = None) -> None:
+        super().__init__(x, name, "x", order=order)
+        self.order = read_order(order, None)[0]
+        self.effects = [self.name, f"{self.name}.slope"][: self.order]
+
+    def settle(self, values: Array, time: Axis) -> None:
+        self.time, self.processes, self._scale = (
+            time,
+            processes_along(self.order, None, time),
+            Unit.of(values, 0.0).scale,
+        )
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        flat = np.column_stack([values, values * positions])[:, : self.order]
+        return Columns(flat, loading=values / (self._scale or 1.0))
+
+
+class Seasonal(_Timed):
+    """A periodic pattern that may change slowly.
+
+    Parameters
+    ----------
+    period : float
+        In steps of the model's time.
+    harmonics : int
+        How many sinusoids it has, at most.
+    name : str, optional
+    """
+
+    def __init__(self, period: float, harmonics: int = 6, *, name: str | None = None) -> None:
+        (self.period,) = read_seasons([period])
+        super().__init__(None, name, f"seasonal{self.period:g}", period=period, harmonics=harmonics)
+        if not isinstance(harmonics, int | np.integer) or not 1 <= harmonics <= 100:
+            raise ValueError(f"harmonics must be a whole number from 1 to 100, not {harmonics!r}")
+        self.harmonics = min(int(harmonics), int(self.period / 2))
+
+    def settle(self, values: Array, time: Axis) -> None:
+        if not time.lattice:
+            raise ValueError(f"a period counts steps, but {time.name!r} is not on a regular grid")
+        turns = range(1, self.harmonics + 1)
+        self.time, self._frequencies = time, tuple(2 * math.pi * k / self.period for k in turns)
+        self.processes = [Cycle(self._frequencies)]
+        self.effects = [f"{self.name}.{wave}{k}" for k in turns for wave in ("cos", "sin")]
+        if 2 * self.harmonics == self.period:  # that sine is zero at whole steps
+            self.effects.pop()
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        waves = np.exp(1j * np.outer(positions, self._frequencies))
+        return Columns(waves.view(float)[:, : len(self.effects)])
+
+
+class AR(_Timed):
+    """A stationary disturbance in time, whose correlation over one step is ``exp(-delta)``.
+
+    Parameters
+    ----------
+    name : str
+    """
+
+    def __init__(self, *, name: str = "ar") -> None:
+        super().__init__(None, name, name)
+
+    def settle(self, values: Array, time: Axis) -> None:
+        self.time, self.processes = time, [Memory(time.read(time.labels[-1:]).item())]
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        return Columns(np.empty((len(values), 0)))
