@@ -215,6 +215,8 @@ _READERS: dict[str, Callable[[Path, Collection[str]], list[Sheet]]] = {
 
 def read_sheets(path: Path, wanted: Collection[str]) -> list[Sheet]:
     """Read a file by its suffix. The `plain` names that are `wanted` show where a header is."""
+    if path.is_file() and path.stat().st_size == 0:
+        raise ValueError(f"{path} is empty")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 2**30} GB")
     try:
