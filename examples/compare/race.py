@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from methods import METHODS
 from problems import PROBLEMS
+from threadpoolctl import threadpool_limits
 from timing import machine
 
 
@@ -76,7 +77,9 @@ def race(problems=("*",), methods=("*",), folder=None, pythons=None, threads=Non
         raise SystemExit("nothing ran")
     table = pd.DataFrame(rows)
     order = {dim: table[dim].unique().tolist() for dim in ("problem", "method")}
-    return table.set_index(["problem", "method", "seed"]).to_xarray().sel(order).assign_attrs(machine=machine())
+    with threadpool_limits(threads):
+        hardware = machine()
+    return table.set_index(["problem", "method", "seed"]).to_xarray().sel(order).assign_attrs(machine=hardware)
 
 
 def summary(data):

@@ -26,6 +26,7 @@ class Laplace(AnalyticEngine):
     """Each mode is sought from the last one."""
 
     problem: Any
+    _tangent: tuple[Array, Array, dict[int, Array]] | None = None  # a z, its mode, and the mode's slopes
 
     def __init__(self, problem: Latent, start: Array | None = None) -> None:
         super().__init__(problem, 1.0)  # type: ignore[arg-type]
@@ -54,6 +55,8 @@ class Laplace(AnalyticEngine):
             return self._last[z.tobytes()]
         # `pull` is K⁻¹ f, which is known at zero and after each step, and mixes as η does.
         eta, here, pull = self.eta, 0 * self.eta, 0 * self.eta
+        if self._tangent and np.abs(z - self._tangent[0]).max() < 1:
+            eta = self._tangent[1] + sum((z - self._tangent[0])[k] * slope for k, slope in self._tangent[2].items())
         height = self.logpdf(here, z).sum()
         for _ in range(_MOST_STEPS):
             tick()
@@ -87,10 +90,12 @@ class Laplace(AnalyticEngine):
         _, _, gradient, curvature, _ = joint.engine.differentiate(z, shared)
         # The weights move with the mode, and the determinant with them.
         eta, variance = joint.along()
-        sway = -variance * self._slopes(eta, z).skew / 2
+        sway, slopes = -variance * self._slopes(eta, z).skew / 2, {}
         for k in shared:
             step = self.problem.space.steps[k] * np.eye(len(z))[k]
-            gradient[k] += (sway * (joint.engine.posterior(z + step).fitted - eta)).sum() / step[k]
+            slopes[k] = (joint.engine.posterior(z + step).fitted - eta) / step[k]
+            gradient[k] += (sway * slopes[k]).sum()
+        self._tangent = z.copy(), eta, slopes
         for k in own:
             weights, step = joint.engine.weights, self.problem.space.steps[k] * np.eye(len(z))[k]
             carried = Weighted(self.problem, weights, sway / weights, 1.0).posterior(z).fitted
