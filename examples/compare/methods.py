@@ -29,8 +29,8 @@ def method(name, kind, needs="ssmikf", suits=lambda case: True):
     return enter
 
 
-def up_to(lags, single=False):
-    return lambda case: case.lags <= lags and not (single and case.u.shape[1] > 1)
+def up_to(lags, single=False, rows=10**5):
+    return lambda case: case.lags <= lags and len(case.y) <= rows and not (single and case.u.shape[1] > 1)
 
 
 def centred(case):
@@ -97,7 +97,7 @@ def sarimax(case):
     return Answer(np.reshape(params.exog_params[1:], (-1, case.lags)))
 
 
-@method("MNE", "response", "mne", up_to(10**4))
+@method("MNE", "response", "mne", up_to(10**4, rows=10**6))
 def mne_ridge(case):
     import mne
     from mne.decoding import TimeDelayingRidge
@@ -150,7 +150,7 @@ def n4sid(case):
     return answers
 
 
-@method("spectral division", "response", "scipy", up_to(np.inf, single=True))
+@method("spectral division", "response", "scipy", up_to(np.inf, True, np.inf))
 def division(case):
     (y, u), size = centred(case), fft.next_fast_len(len(case.y) + case.lags, real=True)
 

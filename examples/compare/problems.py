@@ -71,6 +71,10 @@ def long(lags, kind, seed, folder):
     return response(*signals.long_record(kind, lags, seed=seed), kernel="dc", noise="white")
 
 
+def many_rows(seed, folder):
+    return response(*signals.long_record("AR(1)", 200, 10**6, seed), kernel="tc", noise="white")
+
+
 def room(seed, folder):
     """Speech through a measured room at 30 dB. Division needs the tail too, so every method gets it."""
     speech, g = (wavfile.read(folder / f"{name}_16k.wav")[1].astype(float) for name in ("speech", "room_ir"))
@@ -161,6 +165,7 @@ PROBLEMS = {
     "two inputs": (two_inputs, 20, False),
     **{f"lags {10**k}": (partial(long, 10**k, "white"), 1, False) for k in range(2, 7)},
     **{f"coloured {10**k}": (partial(long, 10**k, "AR(1)"), 1, False) for k in (3, 4)},
+    "many rows": (many_rows, 1, False),
     "room": (room, 1, True),
     "pulse": (pulse, 1, False),
     **{f"walk {10**k}": (partial(walk, 10**k, "curve"), 1, False) for k in (6, 7)},

@@ -5,7 +5,6 @@ environment of its own, with `--python impulseest=PYTHON`.
 """
 
 import argparse
-import fnmatch
 import os
 import pickle
 import subprocess
@@ -18,11 +17,7 @@ import pandas as pd
 from methods import METHODS
 from problems import PROBLEMS
 from threadpoolctl import threadpool_limits
-from timing import machine
-
-
-def matches(name, patterns):
-    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+from timing import machine, matches
 
 
 def score(answers, truth, error):

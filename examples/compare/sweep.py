@@ -6,7 +6,6 @@ column is the ratio of the last two times, which is 10 for a cost that is linear
 
 import argparse
 import contextlib
-import fnmatch
 import functools
 import io
 import os
@@ -23,7 +22,7 @@ import xarray as xr
 from numba.core import event
 from scipy import signal
 from signals import coloured
-from timing import machine
+from timing import machine, matches
 
 import ssmikf
 from ssmikf import FIR, Additive, Smoother, terms
@@ -239,14 +238,15 @@ def measure(job, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", default=["*"])
-    patterns = parser.parse_args().patterns
+    parser.add_argument("--skip", nargs="+", default=[], help="patterns to leave out")
+    arguments = parser.parse_args()
     os.environ["MPLBACKEND"] = "agg"
     plt.switch_backend("agg")
     warnings.simplefilter("ignore")
     print(machine())
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name, job in JOBS.items():
-            if any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
+            if matches(name, arguments.patterns) and not matches(name, arguments.skip):
                 job(SIZES[0])()  # load compiled code
                 times = [measure(job, rows) for rows in SIZES]
                 print(

@@ -1,9 +1,9 @@
 """Clocks and scales shared by the benchmarks."""
 
+import fnmatch
 import platform
 import statistics
 import time
-import tracemalloc
 
 import scipy.linalg  # noqa: F401  (it loads the BLAS that is described)
 from threadpoolctl import threadpool_info
@@ -19,13 +19,9 @@ def seconds(job, budget=1.0):
     return statistics.median(times), result
 
 
-def peak_megabytes(job):
-    """Return the most memory that `job` held at once, NumPy's and numba's arrays included."""
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def matches(name, patterns):
+    """Return whether a name fits any of some shell patterns."""
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
 def machine():

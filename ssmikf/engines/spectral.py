@@ -36,7 +36,7 @@ class Spectra:
     """What the outputs share."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._knots = problem, dict[int, _Knot]()
+        self.problem, self._knots, self._slopes = problem, dict[int, _Knot](), dict[int, Array]()
         self.columns, flat = np.hsplit(gather(problem.design.spans, problem.design.rows), [problem.effects.start])
         self.flat, triangle = np.linalg.qr(flat)
         self.columns = self.columns - self.flat @ (self.flat.T @ self.columns)
@@ -60,6 +60,13 @@ class Spectra:
             taps = basis[self.problem.design.columns[0]]
             self._knots[number] = _Knot(np.maximum(values, 0), basis, taps**2, taps.sum(axis=0, keepdims=True) ** 2)
         return self._knots[number]
+
+    def slope(self, number: int) -> Array:
+        """Return the derivative of the prior covariance in the shape, at one knot."""
+        if number not in self._slopes:
+            before, after = (self.knot(number + side).basis for side in (-1, 1))
+            self._slopes[number] = (after @ after.T - before @ before.T) / (2 * _SPACING)
+        return self._slopes[number]
 
     def engines(self, outputs: Array) -> list[tuple["Spectral", float]]:
         """Return an engine and the unit of each row of `outputs`, which holds the design's rows. A unit may be 0."""
@@ -132,26 +139,25 @@ class Spectral(AnalyticEngine):
         evaluation, variances, fitted, logdets = self._solve(z, near)
         traces = [near.weights.dot((variances * near.values).sum(axis=1)), near.slopes.dot(logdets)]
         pulls = [near.weights.dot(((variances * near.pulls) ** 2).sum(axis=1)) / size, near.slopes.dot(fitted)]
-        mean = _mean(near, variances)
-        alpha, closest = self.pull - gram.dot(mean), near.weights.argmax()
-        turned = sum(size * slope * k.basis.dot(alpha.dot(k.basis)) for slope, k in zip(near.slopes, near.knots))
-        moved = np.array([mean, turned][: len(z)])
-        pushed = moved.dot(gram)
-        along = pushed.dot(near.knots[closest].basis)
-        products = pushed.dot(moved.T) - (along * variances[closest]).dot(along.T)
+        # The curvature is that of the closest knot.
+        closest = near.weights.argmax()
+        basis, shares = near.knots[closest].basis, variances[closest] * near.pulls[closest]
+        moved, along = [basis.dot(shares)], [near.values[closest] * shares]
+        pushed = [gram.dot(moved[0])]
+        if len(z) > 1:
+            moved.append(size * self.spectra.slope(round(z[1] / _SPACING)).dot(self.pull - pushed[0]))
+            pushed.append(gram.dot(moved[1]))
+            along.append(pushed[1].dot(basis))
+        products = np.inner(pushed, moved) - np.inner(along * variances[closest], along)
         return self.scored(evaluation, np.array(traces[: len(z)]), np.array(pulls[: len(z)]), products)
-
-
-def _mean(near: _Near, variances: Array) -> Array:
-    shares = near.weights[:, None] * variances * near.pulls
-    return np.asarray(sum(knot.basis.dot(share) for knot, share in zip(near.knots, shares)))
 
 
 class _Blended(Posterior):
     """Variances are joined on a log scale, on which even those of late lags are smooth in the shape."""
 
     def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, near: _Near, variances: Array) -> None:
-        super().__init__(problem, z, evaluation, _mean(near, variances))
+        shares = near.weights[:, None] * variances * near.pulls
+        super().__init__(problem, z, evaluation, np.sum([k.basis.dot(s) for k, s in zip(near.knots, shares)], axis=0))
         self.near, self.variances = near, evaluation.scale * variances
 
     def _joined(self, at_knots: list[Array]) -> Array:
