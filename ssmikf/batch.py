@@ -17,6 +17,7 @@ from .kalman.compiled import Array, seeded
 from .models.bands import quantile
 from .models.fir import FIR
 from .progress import tick, watching
+from .terms.families import COUNTS
 
 _WORTH_SHARING, _STRETCH = 60, 256  # channels
 _UNFINISHED = "warning: the likelihood was still rising"
@@ -150,7 +151,8 @@ class _Job(NamedTuple):
 
     def template(self, rows: int, own: list[Array]) -> tuple[Any, dict[str, Any]]:
         """Return the model of a channel of noise, and the lags that were asked for."""
-        model = self.model(np.arange(rows) % 2.0 * (seeded(8).random(rows) < 0.9), own)
+        counted = self.options.get("family") in COUNTS  # zeros suit any exposure or trials
+        model = self.model(np.zeros(rows) if counted else seeded(8).standard_normal(rows), own)
         return model, model._request.lags if isinstance(model, FIR) else model._asked
 
     def block(self, outputs: Array, *own: Array, axis: range) -> tuple[Array, ...]:

@@ -41,6 +41,7 @@ def test_without_smooth_terms_it_is_the_glm(family):
     assert_allclose(effects.estimate, glm.params, rtol=1e-7)
     assert_allclose(effects.sd, glm.bse, rtol=1e-5)
     assert_allclose(res.fittedvalues, glm.fittedvalues * size.get("trials", 1), rtol=1e-7)
+    assert "category[2]" in str(res.summary())
     volume = np.linalg.slogdet(2 * np.pi * glm.cov_params())[1] / 2 + np.log(columns[:, 1:].std(axis=0)).sum()
     assert res.llf == pytest.approx(glm.llf + volume, abs=1e-4)
     assert family != "negbin" or abs(res.params[0] - 0.5) < 3 * res.bse[0]

@@ -66,7 +66,9 @@ def plain_tc(case):
     return case.options.get("kernel") == "tc"
 
 
-method('ssmikf, engine="statsmodels"', "response", suits=plain_tc)(partial(told, engine="statsmodels"))
+method('ssmikf, engine="statsmodels"', "response", suits=lambda case: plain_tc(case) and len(case.y) < 1000)(
+    partial(told, engine="statsmodels")
+)
 for label, fit in ("dense NumPy", baselines.dense_numpy), ("NumPy for TC alone", baselines.tc_by_hand):
     method(label, "response", "scipy", plain_tc)(lambda case, fit=fit: Answer(*fit(case.u[:, 0], case.y, case.lags)))
 

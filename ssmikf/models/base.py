@@ -100,7 +100,7 @@ class EngineModel(MLEModel):
     def transform_jacobian(self, unconstrained: Any, approx_centered: bool = False) -> Array:
         """Return the Jacobian of `transform_params`."""
         z = np.asarray(unconstrained, float)
-        return np.column_stack([self._space.to_params(nudged(z, k)).imag / STEP for k in range(len(z))])
+        return np.reshape([self._space.to_params(nudged(z, k)).imag / STEP for k in range(len(z))], (len(z),) * 2).T
 
     def handle_params(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Array:
         """Return the whole parameter vector. A Series or a dict is matched by name."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..engines.choose import ENGINES, make_engine, memory
+from ..terms.problem import Problem
 from ..terms.specification import choice
 from .results import EngineResults
 
@@ -27,6 +28,8 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         in the taps and their conditional sd, over the largest of them.
     """
     estimate = results._estimate
+    if not isinstance(estimate.problem, Problem):
+        raise ValueError("only a Gaussian or Student's t FIR has several engines to check")
     problem, own = estimate.problem, estimate.posterior
     if engines is None:
         engines = [

@@ -180,6 +180,8 @@ class _Decoder:
             return [self(each) for each in node]
         if not isinstance(node, dict):
             return node
+        if node["is"] not in _RECORDS and not (node["is"].isalpha() and hasattr(self, f"_{node['is'].lower()}")):
+            raise ValueError(f"the file is damaged: it holds an unknown kind of object, {node['is']!r}")
         fields = {name: self(value) for name, value in node.items() if name != "is"}
         return (_RECORDS.get(node["is"]) or getattr(self, f"_{node['is'].lower()}"))(**fields)
 
