@@ -37,9 +37,8 @@ def main():
     print(f"fit_many {ours:.1f} s, loop {theirs:.1f} s: {theirs / ours:.1f}x")
     for name in "estimate", "sd":
         gaps = abs(together[name] - apart[name]).max(["input", "lag"]) / apart.sd.max(["input", "lag"])
-        print(
-            f"difference in {name} over the largest sd; median, 99%, worst: {gaps.quantile([0.5, 0.99, 1]).values.round(3)}"
-        )
+        quantiles = gaps.quantile([0.5, 0.99, 1]).values.round(3)
+        print(f"difference in {name} over the largest sd; median, 99%, worst: {quantiles}")
 
 
 if __name__ == "__main__":
