@@ -16,7 +16,7 @@ from ..progress import tick
 from ..terms.families import Family
 from ..terms.latent import Latent
 from .base import AnalyticEngine, Engine, Evaluation
-from .weighted import Joint, Weighted
+from .weighted import Joint, Weighted, engine_name
 
 _SETTLED, _MOST_STEPS = 1e-6, 200  # the first in η, where it has any weight
 _LIGHTEST = 1e-10
@@ -31,7 +31,7 @@ class Laplace(AnalyticEngine):
     def __init__(self, problem: Latent, start: Array | None = None) -> None:
         super().__init__(problem, 1.0)  # type: ignore[arg-type]
         self.family = cast(Family, problem.family)
-        self.name = "information" if problem.prior.blocks or not problem.paths else "kalman"
+        self.name = engine_name(problem)
         # Halfway to each count's own guess, since a count of 0 or 1 says little.
         self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * (problem.y / (problem.y + 2))
         self.eta, self._last = self.eta if start is None else start, dict[bytes, Joint]()

@@ -74,6 +74,11 @@ class _Products:
             return square(errors), np.log1p(spread * self.weights).sum()
 
 
+def engine_name(problem: Latent) -> str:
+    """Return "kalman" if the filter along time carries every prior, and otherwise "information"."""
+    return "information" if problem.prior.blocks or not problem.paths else "kalman"
+
+
 class Weighted(Information):
     """Exact, at a cost of rows times coefficients squared for each size of the processes."""
 
@@ -83,7 +88,7 @@ class Weighted(Information):
     def __init__(self, problem: Latent, weights: Array, target: Array, noise_variance: float | None = None) -> None:
         Engine.__init__(self, problem, noise_variance)  # type: ignore[arg-type]
         self.moments, self.weights, self.target = _Products(problem, weights, target), weights, target
-        self.name = "information" if problem.prior.blocks or not problem.paths else "kalman"
+        self.name = engine_name(problem)
 
     def posterior(self, z: Array) -> "Joint":
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)

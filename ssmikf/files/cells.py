@@ -26,6 +26,11 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_]+", " ", "".join(letters).casefold()).strip(" \"'#")
 
 
+def unitless(name: object) -> str:
+    """Return a `plain` name without the bracketed unit that may end it."""
+    return re.sub(r" ?[(\[].*[)\]]$", "", plain(name))
+
+
 def texts(cells: pd.Series) -> pd.Series:
     """Return the cells that hold something, as trimmed text."""
     text = cells.dropna().astype(str).str.strip(" \t\u00a0\u200b\ufeff\"'")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..extras import needs
-from .cells import plain
+from .cells import plain, unitless
 
 MAX_BYTES = 4 * 2**30
 _HEAD = 100  # rows in which to look for the header
@@ -27,7 +27,7 @@ class Sheet(NamedTuple):
 
 def _hits(row: list[Any], wanted: Collection[str]) -> int:
     names = {plain(cell) for cell in row}
-    return sum(name in wanted or re.sub(r" ?[(\[].*[)\]]$", "", name) in wanted for name in names)
+    return sum(name in wanted or unitless(name) in wanted for name in names)
 
 
 def _header(rows: list[list[Any]], wanted: Collection[str]) -> tuple[tuple, int]:

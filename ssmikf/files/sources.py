@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import Spelling, decimal_marks, numbers, plain, texts, times
+from .cells import Spelling, decimal_marks, numbers, plain, texts, times, unitless
 from .formats import Sheet, read_sheets
 
 _CLOCKS = re.compile(r"(date ?time|time ?stamp|time|date|datum|zeit|fecha)( .*)?")
@@ -41,7 +41,7 @@ class Sources:
             if path in paths
             for k, each in enumerate(s.cells)
         ]
-        for reading in str, plain, lambda each: re.sub(r" ?[(\[].*[)\]]$", "", plain(each)):
+        for reading in str, plain, unitless:
             if found := [
                 (n, k) for n, k, each in places if reading(each) == (column if reading is str else plain(column))
             ]:

@@ -24,6 +24,7 @@ from . import noise_choice, prior_choice, robust, slow_modes, windows
 from .residuals import drawn_innovations
 from .trials import Trial
 
+TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
 _INTEGRATOR = 5.0  # the llf by which an infinite gain must beat a finite one
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right

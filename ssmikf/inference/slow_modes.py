@@ -36,9 +36,8 @@ def handovers(
 ) -> list[tuple[str, Trial]]:
     """Return `trial` with long windows, then fits in which an input, named beside each, starts with the mode."""
     problem, spec = trial.problem, trial.spec
-    roots = np.roots(spec.noise.polynomial(trial.z[problem.noise_index]))
     names = [name for name, lags in given.items() if lags is None]
-    if not names or spec.integrated or np.abs(roots).max(initial=0) < _SLOW:
+    if not names or spec.integrated or trial.noise_radius < _SLOW:
         return []
     lags = spec.lags | {name: range(windows.longest_lag(trial, name) + 1) for name in names}
     if sum(map(len, lags.values())) > _AFFORDABLE or any(len(k.parts) > 3 for k in spec.kernels.values()):

@@ -63,6 +63,11 @@ class Trial:
         """The noise's part of `values`."""
         return dict(list(self.values.items())[self.problem.noise_index])
 
+    @property
+    def noise_radius(self) -> float:
+        """The radius of the noise's slowest pole."""
+        return float(np.abs(np.roots(self.spec.noise.polynomial(self.z[self.problem.noise_index]))).max(initial=0))
+
     @cached_property
     def posterior(self) -> Posterior:
         """The posterior at `z`."""

@@ -43,9 +43,8 @@ def may_integrate(trial: Trial, name: str) -> bool:
         return False
     share, clearness = ending(trial, name)
     noise, (mean, sd) = trial.spec.noise, trial.taps(name)
-    roots = np.roots(noise.polynomial(trial.z[trial.problem.noise_index]))
     lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
-    wandering = noise.wanders or np.abs(roots).max(initial=0) > 0.97
+    wandering = noise.wanders or trial.noise_radius > 0.97
     return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
 
 

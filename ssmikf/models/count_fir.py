@@ -17,7 +17,7 @@ from ..data.record import Record, Track, align, continued
 from ..engines.base import Posterior
 from ..engines.laplace import solver
 from ..inference.ascent import Summit
-from ..inference.selection import Rival, Selection
+from ..inference.selection import TRIED, Rival, Selection
 from ..inference.sweep import Sweep
 from ..kalman import covariance
 from ..kalman.compiled import Array
@@ -109,7 +109,7 @@ class CountFIRResults(AdditiveResults):
     @property
     def selection(self) -> pd.DataFrame:
         """What the automatic choices tried. Windows and priors were judged on the rates, taken as Gaussian."""
-        return pd.DataFrame(self.model._tried, columns=["step", "input", "candidate", "llf", "evidence", "chosen"])
+        return pd.DataFrame(self.model._tried, columns=TRIED)
 
 
 class CountFIR(Additive):

@@ -18,6 +18,7 @@ from ..inference.checks import Finding, examine
 from ..inference.components import components
 from ..inference.responses import effects_of
 from ..inference.sampling import Draw, Sampler, log_prior
+from ..inference.selection import TRIED
 from ..inference.trials import Trial
 from ..output import plots
 from ..terms.problem import assemble
@@ -200,9 +201,7 @@ class FIRResults(PredictingResults):
     @property
     def selection(self) -> pd.DataFrame:
         """What the automatic choices tried. ``evidence`` is the penalized llf, less that of the one chosen."""
-        return pd.DataFrame(
-            self.model._selection.tried, columns=["step", "input", "candidate", "llf", "evidence", "chosen"]
-        )
+        return pd.DataFrame(self.model._selection.tried, columns=TRIED)
 
     @property
     def outliers(self) -> pd.Index:
