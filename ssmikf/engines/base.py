@@ -86,6 +86,16 @@ def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: in
     return np.asarray(total) / count
 
 
+def summed_squares(image: Callable[[range], Array], count: int, height: int) -> Array:
+    """Return the row sums of squares of a matrix of `count` columns, each made from `height` numbers, in batches."""
+    total, done, width = 0.0, 0, 256
+    while done < count:
+        columns = image(range(done, min(done + width, count)))
+        total = total + np.einsum("ij,ij->i", columns, columns)
+        done, width = done + width, max(1, 2**21 // max(len(columns), height))
+    return np.asarray(total)
+
+
 class RootPosterior(Posterior):
     """A posterior whose covariance is root root'."""
 
@@ -103,12 +113,7 @@ class RootPosterior(Posterior):
         return cls(problem, z, evaluation, mean, sd * vectors * np.sqrt(np.maximum(values, 0)))
 
     def variance_of(self, linear: Linear) -> Array:
-        total, done, width = 0.0, 0, 256
-        while done < self.root.shape[1]:
-            image = linear(self.root[:, done : done + width])
-            total = total + np.einsum("ij,ij->i", image, image)
-            done, width = done + width, max(1, 2**23 // max(len(image), len(self.root)))
-        return np.asarray(total)
+        return summed_squares(lambda k: linear(self.root[:, k.start : k.stop]), *self.root.shape[::-1])
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         return self.mean[:, None] + self.root @ rng.standard_normal((self.root.shape[1], size))

@@ -14,19 +14,20 @@ from ..kalman import covariance
 from ..kalman.chain import Chain
 from ..kalman.compiled import STEP, Array, nudged
 from ..kalman.factor import Factor
-from ..terms.design import Span, gather
+from ..terms.design import Span, gather, slices
 from ..terms.problem import Problem
-from .base import AnalyticEngine, Evaluation, Posterior, RootPosterior
+from .base import AnalyticEngine, Evaluation, Linear, Posterior, summed_squares
 from .effects import Effects
+from .moments import square
 from .score import Linearized
 
 _NONE = np.empty((0, 0))
+_CANCELLED = 1e-7  # a variance below this share of the prior's has lost too much to subtraction
 
 
 class _System(NamedTuple):
-    """L by blocks, B', C, the whitened [X y], and what follows from them."""
+    """B', C, the whitened [X y], and what follows from them."""
 
-    factors: list[Factor]
     loadings: Array
     root: Array
     white: Array
@@ -36,10 +37,6 @@ class _System(NamedTuple):
     @property
     def residual(self) -> Array:
         return self.white[:, -1] - self.white[:, :-1] @ self.effects.mean
-
-    def color(self, columns: Array) -> Array:
-        edges = np.cumsum([len(factor.gains) for factor in self.factors])[:-1]
-        return np.vstack([factor.color(rows) for factor, rows in zip(self.factors, np.split(columns, edges))])
 
     def smoothed(self, white: Array) -> Array:
         """Return B' C⁻ᵀ times whitened columns: the w that they imply."""
@@ -59,29 +56,38 @@ class FewRows(AnalyticEngine):
         super().__init__(problem, noise_variance)
         design = problem.design
         columns = gather([*design.spans, Span(design.target)], design.rows)
-        self.lagged, self.data = columns[:, : problem.effects.start].T.copy(), columns[:, problem.effects.start :]
-        self.gaps = design.gaps(design.rows)
+        # Lags that reach back past the record are never seen, and stay out of the likelihood.
+        spans = design.columns[: len(problem.prior.blocks)]
+        seen = [k.start + np.arange(np.flatnonzero(columns[:, k].any(axis=0)).max(initial=0) + 1) for k in spans]
+        self.seen, self.blocks = np.concatenate(seen), slices([len(each) for each in seen])
+        self.lagged, self.data = columns.T[self.seen], columns[:, problem.effects.start :].copy()
+        self.gaps, self.apart = design.gaps(design.rows), np.abs(design.rows[:, None] - design.rows)
 
-    def noise(self, z: Array) -> Chain:
-        """Return the noise's chain over the rows."""
-        return self.problem.noise.along(z[self.problem.noise_index], self.gaps)
+    def noise(self, z: Array) -> Array:
+        """Return Σe, which is complex if `z` is."""
+        noise, own = self.problem.noise, z[self.problem.noise_index]
+        span = int(self.apart[0, -1]) + 1
+        if noise.wanders or len(self.problem.records) > 1 or span > self.apart.size:
+            return covariance.matrix(noise.along(own, self.gaps))
+        return covariance.autocovariances(noise.chain(own, span)).take(self.apart)
 
     def _solve(self, z: Array, chains: list[Chain]) -> _System:
-        factors, loadings = [Factor.of(chain) for chain in chains], self.lagged.copy()
-        for factor, where in zip(factors, self.problem.design.columns):
-            factor.pull_back(loadings[where])
-        sigma = blas.dsyrk(1.0, loadings.T, beta=1.0, c=covariance.matrix(self.noise(z)).T, lower=True)
+        loadings = self.lagged.copy()
+        for chain, where in zip(chains, self.blocks):
+            Factor.of(chain.head(where.stop - where.start)).pull_back(loadings[where])
+        sigma = blas.dsyrk(1.0, loadings.T, beta=1.0, c=self.noise(z).T, lower=True)
         root = linalg.cholesky(sigma, lower=True, overwrite_a=True, check_finite=False)
-        white = linalg.solve_triangular(root, self.data, lower=True, check_finite=False)
+        white = _solved(root, self.data)
         effects = Effects.fit(white)
         evaluation = self.likelihood(effects.residual, 2 * np.log(root.diagonal()).sum() + effects.logdet)
-        return _System(factors, loadings, root, white, effects, evaluation)
+        return _System(loadings, root, white, effects, evaluation)
 
     def evaluate(self, z: Array) -> Evaluation:
         return self._solve(z, self.problem.prior.chains(z)).evaluation
 
     def posterior(self, z: Array) -> Posterior:
-        return _Downdated(self, z, self._solve(z, self.problem.prior.chains(z)))
+        chains = self.problem.prior.chains(z)
+        return _Downdated(self, z, self._solve(z, chains), [Factor.of(chain) for chain in chains])
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         problem, linearized = self.problem, Linearized(self.problem.prior, z)
@@ -91,28 +97,74 @@ class FewRows(AnalyticEngine):
         half = np.ascontiguousarray(half - np.einsum("ik,jk->ij", np.einsum("ij,jk->ik", half, basis), basis))
         root, residual = _times(self.lagged, half), system.residual
         alpha, weighted = np.einsum("ij,j->i", root, residual), np.einsum("ij,j->i", half, residual)
-        traces, moved = linearized.contract(problem.design.columns, _NONE, root, alpha)
+        traces, moved = linearized.contract(self.blocks, _NONE, root, alpha)
         moved = blas.dgemm(1.0, root.T, moved)
-        for k in range(len(z))[problem.noise_index]:
-            if free is None or k in free:
-                trace, product = covariance.contract(self.noise(nudged(z, k)), _NONE, half, weighted, 0)
-                traces[k], moved[:, k] = trace.imag / STEP, np.einsum("i,ij->j", product.imag / STEP, half)
+        wanted = [k for k in range(len(z))[problem.noise_index] if free is None or k in free]
+        precision = square(half.T) if wanted else _NONE
+        for k in wanted:
+            slope = self.noise(nudged(z, k)).imag
+            traces[k] = -np.einsum("ij,ij", slope, precision) / STEP
+            moved[:, k] = np.einsum("i,ij->j", np.einsum("ij,j->i", slope, weighted) / STEP, half)
         return self.scored(system.evaluation, -traces, residual @ moved, moved.T @ moved)
 
 
-class _Downdated(RootPosterior):
-    """The mean at once, and on first need Andrews' square root: L (I - B' C⁻ᵀ (C + √Σe)⁻¹ B)."""
+class _Downdated(Posterior):
+    """Given the effects, the covariance over σ² is K - L S S' L', for S = B' C⁻ᵀ. It is never formed."""
 
-    def __init__(self, engine: FewRows, z: Array, system: _System) -> None:
-        mean, self.carried = system.effects.join(system.color(system.smoothed(system.white)))
-        Posterior.__init__(self, engine.problem, z, system.evaluation, mean)
-        self.engine, self.system = engine, system
+    def __init__(self, engine: FewRows, z: Array, system: _System, factors: list[Factor]) -> None:
+        self.engine, self.system, self.factors, self.lagged = engine, system, factors, engine.problem.effects.start
+        smoothed = self._colored(self._placed(system.smoothed(system.white)))
+        mean, self.carried = system.effects.join(smoothed[: self.lagged])
+        super().__init__(engine.problem, z, system.evaluation, mean)
+
+    def _placed(self, seen: Array) -> Array:
+        white = np.zeros((self.lagged, seen.shape[1]))
+        white[self.engine.seen] = seen
+        return white
+
+    def _colored(self, white: Array) -> Array:
+        design = self.engine.problem.design
+        taps = [factor.color(white[where]) for factor, where in zip(self.factors, design.columns)]
+        return np.vstack([*taps, np.zeros((design.flat, white.shape[1]))])
 
     @cached_property
-    def root(self) -> Array:  # type: ignore[override]
-        system, size = self.system, len(self.system.loadings)
-        noise = linalg.cholesky(covariance.matrix(self.engine.noise(self.z)), lower=True)
-        inner = -system.smoothed(linalg.solve_triangular(system.root + noise, system.loadings.T, lower=True))
-        inner[np.diag_indices(size)] += 1
-        lagged = np.pad(system.color(inner), [(0, len(self.mean) - size), (0, 0)])
-        return self.evaluation.scale**0.5 * np.hstack([lagged, self.carried])
+    def _learned(self) -> Array:
+        return self._colored(self._placed(_solved(self.system.root, self.system.loadings.T).T))
+
+    @cached_property
+    def _bridge(self) -> Array:
+        return self.system.root + linalg.cholesky(self.engine.noise(self.z), lower=True)
+
+    def _errors(self, white: Array) -> Array:
+        """Multiply by Andrews' square root, L (I - S (C + √Σe)⁻¹ B)."""
+        seen = _solved(self._bridge, _times(white[self.engine.seen].T, self.system.loadings).T)
+        return self._colored(white - self._placed(self.system.smoothed(seen)))
+
+    def _through(self, root: Linear, linear: Linear) -> Array:
+        def image(columns: range) -> Array:
+            return linear(root(np.eye(self.lagged, len(columns), -columns.start)))
+
+        return summed_squares(image, self.lagged, self.lagged)
+
+    def _less_learned(self, prior: Array, linear: Linear) -> Array:
+        learned = self._learned
+        given = prior - summed_squares(lambda k: linear(learned[:, k.start : k.stop]), *learned.shape[::-1])
+        if (given < _CANCELLED * prior).any():
+            given = self._through(self._errors, linear)
+        return self.evaluation.scale * (given + (linear(self.carried) ** 2).sum(axis=1))
+
+    def variance_of(self, linear: Linear) -> Array:
+        return self._less_learned(self._through(self._colored, linear), linear)
+
+    def variance(self, taps: Array) -> Array:
+        prior = [covariance.variances(chain) for chain in self.problem.prior.chains(self.z)]
+        return self._less_learned(np.concatenate([*prior, np.zeros(self.carried.shape[1])])[taps], lambda v: v[taps])
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        white = rng.standard_normal((len(self.mean), size))
+        errors = self._errors(white[: self.lagged]) + self.carried @ white[self.lagged :]
+        return self.mean[:, None] + self.evaluation.scale**0.5 * errors
+
+
+def _solved(lower: Array, columns: Array) -> Array:
+    return linalg.solve_triangular(lower, columns, lower=True, check_finite=False)

@@ -19,7 +19,7 @@ from ..progress import tick, watching
 from .selection import Rival
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
-_LARGE = 1000  # past this many coefficients, only the means of the other members are kept
+_LARGE, _WEIGHTY = 1000, 0.34  # past this many coefficients, members of less weight keep only their means
 _SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
 Weighted = Iterator[tuple[Posterior, float]]
@@ -61,8 +61,12 @@ def around(engine: Engine, centre: Posterior, free: Array, rivals: Sequence[Riva
         free = free[free < problem.noise_index.start]
     others: Iterable = itertools.chain(nearby(engine.near(centre.z), centre, free), _rivals(engine, centre, rivals))
     if problem.design.size > _LARGE:
-        others = ((Shifted(centre, m.problem, m.z, m.evaluation, m.mean) if m.own_spread else m, w) for m, w in others)
+        others = ((m if engine.direct and w > _WEIGHTY else _mean_only(m, centre), w) for m, w in others)
     return widened(engine, centre, others)
+
+
+def _mean_only(member: Posterior, centre: Posterior) -> Posterior:
+    return Shifted(centre, member.problem, member.z, member.evaluation, member.mean) if member.own_spread else member
 
 
 def widened(engine: Engine, centre: Posterior, others: Iterable[tuple[Posterior, float]]) -> Mixture:

@@ -47,7 +47,9 @@ def rivals(trial: Trial) -> list[tuple[Noise, dict[str, float]]]:
     partial = np.tanh([trial.noise_values[f"ar.L{k + 1}"] for k in range(noise.order)])
     if noise.order and design.dof * prediction_gains(partial)[-1] < 6 * penalty(trial):
         found.append((replace(noise, order=0), trial.noise_values if noise.wanders else {}))
-    if len(design.rows) * design.size <= _AFFORDABLE and not noise.wanders:
+    # An MA term takes at most half off the variance that AR(1) leaves, so it cannot stand in for much more.
+    modest = noise.order < 2 or np.ptp(prediction_gains(partial)[1:]) < 1
+    if len(design.rows) * design.size <= _AFFORDABLE and modest and not noise.wanders:
         # A slow disturbance under measurement noise is ARMA, and only a long autoregression mimics it.
         if noise.order >= 3 or (first > 1 and found[0][0] is noise):
             found.append((Noise(1, 0, 1), {"ar.L1": max(first, 1.0) + 0.5, "ma.L1": 0.5}))

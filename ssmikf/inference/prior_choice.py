@@ -23,7 +23,7 @@ _KERNELS_IF_LARGE = "dc", "ssmis2", "ss", "osc"
 _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
-_TAIL, _TAIL_OF_ONE_MODE = 0.6, 0.005  # the chance given to a tail too faint to see
+_TAIL, _TAIL_OF_ONE_MODE = 0.48, 0.004  # the chance given to a tail too faint to see
 
 
 class Candidate(NamedTuple):
@@ -136,14 +136,22 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
     return sorted(found.values(), key=_evidence, reverse=True)
 
 
-def faint_tail(base: Trial, name: str) -> Candidate:
-    """Return the best prior plus a slow tail, of the size to expect of one that the data cannot rule out.
+def faint_tails(base: Trial, name: str) -> list[Candidate]:
+    """Return the best prior plus a slow tail, and plus a slow ripple that outlasts the response.
 
-    Real responses often have one. It is too faint to be chosen, and bands without it miss the late lags and the gain.
+    Real responses often have them. They are too faint to be chosen, and bands without them miss the late
+    lags and the gain.
     """
+    length = base.spec.lags[name].stop - max(base.spec.lags[name].start, 0) - base.spec.delays.get(name, 0)
+    tail = kernels.OscRest(alpha=5 / length, gamma=5.0, omega=0.1 / length)  # t exp(-5 t / n)
+    ripple = kernels.OscRest(alpha=4 / length, gamma=1 / length, omega=4 / length)
+    return [_with_faint(base, name, term) for term in (tail, ripple)]
+
+
+def _with_faint(base: Trial, name: str, term: Kernel) -> Candidate:
+    """Add a term, at the size to expect of one that the data cannot rule out."""
     best = candidate_of(base, name)
-    length = base.spec.lags[name].stop - max(base.spec.lags[name].start, 0) - best.delay
-    kernel = best.kernel + kernels.OscRest(alpha=5 / length, gamma=5.0, omega=0.1 / length)  # t exp(-5 t / n)
+    kernel = best.kernel + term
     engine, values = _engine_for(base, name, kernel, best.delay), as_terms(best)
     known, names = base.values | values, engine.problem.space.names
     sizes, heights = [], []
@@ -158,11 +166,12 @@ def faint_tail(base: Trial, name: str) -> Candidate:
 
 
 def tail_chance(trial: Trial, name: str) -> float:
-    """Return the weight of `faint_tail`. A response that is exactly one mode is evidence of a simple plant."""
+    """Return the weight of each faint tail. A response that is one ringing mode is evidence of a simple plant."""
     if trial.spec.kernels[name].name != "osc":
         return _TAIL
     shape = next(part for part in trial.problem.prior.components if part.label == name).values(trial.z)
-    return float(np.clip(_TAIL * shape["delta"] / shape["alpha"], _TAIL_OF_ONE_MODE, _TAIL))
+    impurity = max(shape["delta"] / shape["alpha"], (2 * shape["alpha"] / shape["omega"]) ** 6)
+    return float(np.clip(_TAIL * impurity, _TAIL_OF_ONE_MODE, _TAIL))
 
 
 def _engine_for(base: Trial, name: str, kernel: Kernel, delay: int) -> Engine:

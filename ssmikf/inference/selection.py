@@ -6,6 +6,7 @@ between models of the same rows and the same flat effects.
 """
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from ..terms.noise import Noise
 from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value
 from ..terms.specification import TRANSIENT, Specification
-from . import noise_choice, prior_choice, robust, slow_modes, windows
+from . import noise_choice, poles, prior_choice, robust, slow_modes, windows
 from .residuals import drawn_innovations
 from .trials import Trial
 
@@ -28,6 +29,7 @@ TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys 
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
 _INTEGRATOR = 5.0  # the llf by which an infinite gain must beat a finite one
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
+Limit = Callable[[Trial, str], int]  # an input's longest lag
 
 
 class Request(NamedTuple):
@@ -88,13 +90,10 @@ def resolve(problem: Problem, request: Request) -> Selection:
     with watching("choosing the model"):
         search = _Chooser(request)
         trial = search.priors(search.integrators(search.settle(Trial.of(problem))))
-        growing = [name for name, lags in request.lags.items() if lags is None]
-        for _ in range(3):  # the chosen kernels may see a longer tail than the first did
-            before, (trial, growing) = trial, search.widen(trial, growing, echoes=False)
-            if trial is before:
-                break
+        trial = search.lengthen(trial, windows.longest_lag)  # the chosen kernels may see a longer tail
         if request.auto_noise:
-            trial = search.slow_modes(search.noise(trial))
+            trial = search.slow_modes(search.noise(search.poles(trial)))
+        trial = search.lengthen(trial, windows.outlasting_lag)
         search.tails(trial)
         if request.family == "t":
             trial = robust.with_student_weights(trial)
@@ -144,15 +143,24 @@ class _Chooser:
                     trial.problem.variant(replace(trial.spec, noise=suggested[0])), trial.values | suggested[1]
                 )
             if growing:
-                trial, growing = self.widen(trial, growing)
+                trial, growing = self.widen(trial, growing, windows.longest_lag)
             if trial is before:
                 break
         return trial
 
-    def widen(self, trial: Trial, names: list[str], echoes: bool = True) -> tuple[Trial, list[str]]:
+    def lengthen(self, trial: Trial, limit: Limit) -> Trial:
+        """Widen the windows until their priors have died away."""
+        growing = [name for name, lags in self.request.lags.items() if lags is None]
+        for _ in range(3):
+            before, (trial, growing) = trial, self.widen(trial, growing, limit, echoes=False)
+            if trial is before:
+                break
+        return trial
+
+    def widen(self, trial: Trial, names: list[str], limit: Limit, echoes: bool = True) -> tuple[Trial, list[str]]:
         """Try longer windows where they seem needed. Return the better trial, and the inputs that may grow again."""
         spec, errors = trial.spec, drawn_innovations(trial.posterior) if echoes else None
-        lags = spec.lags | {name: range(windows.wanted_lag(trial, errors, name) + 1) for name in names}
+        lags = spec.lags | {k: range(windows.wanted_lag(trial, errors, k, limit(trial, k)) + 1) for k in names}
         if lags == spec.lags:
             return trial, names
         records, grown = trial.problem.records, [name for name in names if lags[name] != spec.lags[name]]
@@ -279,16 +287,27 @@ class _Chooser:
                 break
         return trial
 
+    def poles(self, trial: Trial) -> Trial:
+        """Where a plain ARX model explains far more, start afresh from its slow poles."""
+        given = [*self.request.lags.values(), *self.request.kernels.values()]
+        other = None if any(given) else poles.restart(trial)
+        if other is None:
+            return trial
+        options = [(slow_modes.label(each), each.llf, slow_modes.evidence(each)) for each in (trial, other)]
+        better = options[1][2] > options[0][2]
+        self.note("poles", "", options, better)
+        if better:
+            self.rivals = []
+        return other if better else trial
+
     def tails(self, trial: Trial) -> None:
-        """Give each automatic kernel a rival with a tail too faint to be chosen."""
+        """Give each automatic kernel rivals with tails too faint to be chosen."""
         for name, lags in trial.spec.lags.items():
             if self.request.kernels[name] is None and lags.stop > trial.spec.delays[name] + 8:
                 base = prior_choice.alone(trial, name, trial.spec.settling)
                 if base.engine.direct:
-                    tail = prior_choice.faint_tail(base, name)
-                    self.rivals.append(
-                        Rival(name, tail.kernel, tail.delay, tail.values, prior_choice.tail_chance(base, name))
-                    )
+                    chance, tails = prior_choice.tail_chance(base, name), prior_choice.faint_tails(base, name)
+                    self.rivals += [Rival(name, tail.kernel, tail.delay, tail.values, chance) for tail in tails]
 
 
 def _shares(evidence: Array) -> Array:

@@ -16,7 +16,7 @@ from .frequencies import resonances
 from .residuals import residuals
 from .trials import Trial
 
-_SLOW = 0.95  # the radius of a pole
+SLOW = 0.95  # the radius of a pole
 _AFFORDABLE = 900  # taps
 
 
@@ -37,7 +37,7 @@ def handovers(
     """Return `trial` with long windows, then fits in which an input, named beside each, starts with the mode."""
     problem, spec = trial.problem, trial.spec
     names = [name for name, lags in given.items() if lags is None]
-    if not names or spec.integrated or trial.noise_radius < _SLOW:
+    if not names or spec.integrated or trial.noise_radius < SLOW:
         return []
     lags = spec.lags | {name: range(windows.longest_lag(trial, name) + 1) for name in names}
     if sum(map(len, lags.values())) > _AFFORDABLE or any(len(k.parts) > 3 for k in spec.kernels.values()):

@@ -10,6 +10,8 @@ from .echoes import Echoes
 from .trials import Trial
 
 _FIRST = 100  # lags, for each step between outputs
+_SLOW, _ROOMY = 8, 150  # a response whose energy is centred past lag 8 gets 150, as room for a faint tail
+_BEYOND, _AFFORDABLE = 3, 4e9  # the longest window in record lengths, and its cost in rows² times coefficients
 
 
 def first_window(records: list[Record], initial: str = "auto") -> range:
@@ -48,9 +50,21 @@ def may_integrate(trial: Trial, name: str) -> bool:
     return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
 
 
-def wanted_lag(trial: Trial, errors: Array | None, name: str) -> int:
+def outlasting_lag(trial: Trial, name: str) -> int:
+    """Return the longest lag that a window may have. Past the records, the prior carries the response on."""
+    problem, limit = trial.problem, longest_lag(trial, name)
+    if problem.spec.initial == "nw" or name in problem.spec.integrated:
+        return limit
+    longest = min(_BEYOND * max(map(len, problem.records)), MAX_LAGS - 1)
+    if trial.engine.name == "kalman":
+        return longest
+    affordable = _AFFORDABLE / len(problem.design.rows) ** 2 / len(problem.prior.blocks)
+    return max(limit, int(min(longest, affordable)))
+
+
+def wanted_lag(trial: Trial, errors: Array | None, name: str, limit: int) -> int:
     """Return the last lag that the window should have. Drawn innovations, if given, are searched for echoes."""
-    problem, last, limit = trial.problem, trial.spec.lags[name][-1], longest_lag(trial, name)
+    problem, last = trial.problem, trial.spec.lags[name][-1]
     if last >= limit:
         return last
     wanted = 0
@@ -69,4 +83,7 @@ def wanted_lag(trial: Trial, errors: Array | None, name: str) -> int:
             wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
         elif np.mean((mean / sd)[late] ** 2) > 2 or ending(trial, name)[1] > 2.5:
             wanted = max(wanted, 4 * last)
+    since = np.arange(len(mean)) - trial.spec.delays.get(name, 0)
+    if errors is None and last < _ROOMY and since @ mean**2 > _SLOW * mean @ mean:
+        wanted = max(wanted, _ROOMY)
     return min(max(wanted, last), limit)

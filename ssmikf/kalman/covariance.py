@@ -32,6 +32,13 @@ def matrix(chain: Chain) -> Array:
     return multiply(chain, np.eye(chain.length))
 
 
+def autocovariances(chain: Chain) -> Array:
+    """Return the first column of K."""
+    links = np.zeros((chain.length, chain.states), chain.initial.dtype)
+    links[0] = chain.initial @ chain.output[0]
+    return _multiply(chain.transition, chain.output, links, np.eye(chain.length, 1))[:, 0]
+
+
 def contract(chain: Chain, gram: Array, root: Array, vector: Array, start: int) -> tuple[complex, Array]:
     """Return trace(K (gram - root root')) and K vector, for the rows and columns from `start` on.
 
@@ -135,7 +142,7 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
     for t in range(n):
         a, c, new = min(t, len(transition) - 1), min(t, len(output) - 1), t & 1
         plus, minus = gram[start + t, start:] if len(gram) else nothing, root[start + t]
-        diagonal = plus[t]
+        diagonal, past = plus[t], t if len(gram) else 0
         for k in range(width):
             diagonal -= minus[k] * minus[k]
         for i in range(p):
@@ -147,7 +154,7 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
                 slope -= minus[k] * dx[k]
                 x[k] += link.real * minus[k]
                 dx[k] += link.imag * minus[k]
-            for s in range(t):
+            for s in range(past):
                 value += plus[s] * late[s]
                 slope += plus[s] * dlate[s]
             late[t], dlate[t] = link.real, link.imag
@@ -158,10 +165,10 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
                 move, dmove = transition[a, i, j].real, transition[a, i, j].imag
                 old, dold = real[new, j], imag[new, j]
                 if fresh:
-                    for k in range(width + t + 1):
+                    for k in range(width + past + 1):
                         x[k], dx[k] = move * old[k], move * dold[k] + dmove * old[k]
                 elif move != 0 or dmove != 0:
-                    for k in range(width + t + 1):
+                    for k in range(width + past + 1):
                         x[k] += move * old[k]
                         dx[k] += move * dold[k] + dmove * old[k]
                 fresh = False

@@ -7,7 +7,7 @@ from .base import Kernel, Sum
 from .custom import SSMi
 from .decaying import DC, SS, TC, Exp, SSMiS1, SSMiS1General, SSMiS2, SSMiS2General
 from .discrete import DI, HF, DCSigned
-from .oscillating import Osc, OscRest
+from .oscillating import Mode, Osc, OscRest
 from .stability import Verdict
 from .walks import RW1, RW2
 
@@ -23,6 +23,7 @@ __all__ = [
     "DCSigned",
     "Exp",
     "Kernel",
+    "Mode",
     "Osc",
     "OscRest",
     "SSMi",
@@ -35,7 +36,7 @@ __all__ = [
     "get",
 ]
 
-_KINDS = TC, DC, SS, SSMiS1, SSMiS2, SSMiS1General, SSMiS2General, Exp, Osc, OscRest, DCSigned, DI, HF, RW1, RW2
+_KINDS = TC, DC, SS, SSMiS1, SSMiS2, SSMiS1General, SSMiS2General, Exp, Osc, Mode, OscRest, DCSigned, DI, HF, RW1, RW2
 CATALOGUE: dict[str, Callable[..., Kernel]] = {kind.name: kind for kind in _KINDS} | {"ss3": partial(SS, 3)}
 
 

@@ -26,6 +26,18 @@ class Osc(SDEKernel):
         return SDE(drift, [[1, 0], [0, 1]], [(2 * delta) ** 0.5, 0], [[start, 0], [0, start]], alpha)
 
 
+class Mode(SDEKernel):
+    """One damped sinusoid, with poles ``-alpha ± i omega`` and any phase: `Osc` with no ``delta``."""
+
+    name = "mode"
+
+    def hypers(self, length: int) -> list[Hyper]:
+        return [decay_rate("alpha", length, 2), frequency(length)]
+
+    def sde(self, alpha: complex, omega: complex) -> SDE:
+        return SDE([[-alpha, omega], [-omega, -alpha]], [[0], [0]], [1, 0], [[1, 0], [0, 1]], alpha)
+
+
 class OscRest(SDEKernel):
     """The paper's (20): an oscillator with poles ``-alpha ± i omega``, driven from rest by ``exp(-gamma t)``."""
 

@@ -5,7 +5,7 @@ variance of the noise's innovations. That has no units and hardly moves when the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Sized(NamedTuple):
     mean_lag: complex
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Component:
     """One kernel over `length` lags. z[index] is its log snr, and its shape parameters follow."""
 
@@ -36,6 +36,7 @@ class Component:
     index: int
     pulse: bool = False  # it is seen through one unit pulse, and not through an input of unit variance
     delay: int = 0  # lags of zero that come before the `length`
+    _last: Any = field(default=None, init=False, repr=False)
 
     @cached_property
     def hypers(self) -> list[Hyper]:
@@ -63,8 +64,11 @@ class Component:
 
     def sized(self, z: Array) -> Sized:
         """Return the chain at `z`, which may carry a complex step."""
-        chain = self.kernel.build(self.length, z.dtype.kind == "c", **self.values(z))
-        total, moment = covariance.totals(chain)
+        key, last = z[self.shape.start : self.shape.stop].tobytes(), self._last
+        if last is None or last[0] != (key, z.dtype):  # a scan moves one size or shape at a time
+            chain = self.kernel.build(self.length, z.dtype.kind == "c", **self.values(z))
+            last = self._last = (key, z.dtype), chain, *covariance.totals(chain)
+        _, chain, total, moment = last
         if not 0 < total.real < math.inf:
             raise np.linalg.LinAlgError(
                 f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
