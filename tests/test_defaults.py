@@ -216,3 +216,28 @@ def test_a_lightly_damped_mode_goes_to_the_response_and_not_to_the_noise():
     y = np.convolve(u, g)[1500:2000] + 0.5 * rng.standard_normal(500)
     res = fit(y, u[1500:])
     assert np.linalg.norm(res.impulse_responses(149) - g[:150]) < 0.1 * np.linalg.norm(g[:150])
+
+
+@pytest.mark.parametrize(("shared", "sd", "most"), [(True, 1e-3, 0.01), (False, 0.01, 0.02), (False, 0.3, 0.25)])
+def test_modes_that_ring_for_longer_than_the_record(shared, sd, most):
+    rng, poles = np.random.default_rng(4), np.array([0.999, 0.997]) * np.exp([0.6j, 1.9j])
+    a, (u, e) = np.poly([*poles, *poles.conj()]).real, rng.standard_normal((2, 5000))
+    clean, g = (signal.lfilter([0, 1, 0.5], a, x) for x in (u, np.eye(1, 400)[0]))
+    y = clean + sd * (signal.lfilter([1], a, e) if shared else clean.std() * e)
+    res = fit(y[-300:], u[-300:])
+    assert chosen(res, "poles").startswith("dc+mode+mode")
+    assert np.linalg.norm(res.impulse_responses(399) - g) < most * np.linalg.norm(g)
+
+
+def test_hum_is_not_taken_for_a_resonance():
+    y, u = record()
+    assert_right(fit(y + 0.3 * np.sin(0.9 * np.arange(400)), u), np.pad(G, (0, 200)))
+
+
+def test_a_response_that_outlasts_a_step_test_is_carried_on():
+    t, u = np.arange(450), np.repeat([0.0, 1, 0], [10, 140, 300])
+    clean = respond(u, 0.008 * (np.exp(-t / 150) - np.exp(-t / 15)))
+    res = fit(clean[:300] + 0.002 * np.random.default_rng(0).standard_normal(300), u[:300])
+    gain, ahead = res.get_gain(), res.get_forecast(150, inputs=0.0)
+    assert gain.lower < 0.008 * 135 < gain.upper < 1.3 * gain.lower
+    assert (np.abs(ahead.predicted_mean - clean[300:]) < np.minimum(2 * ahead.se_mean, 0.03)).all()

@@ -1,5 +1,7 @@
 """Published answers on public records. They run when pytest is given --data=FOLDER."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -52,3 +54,12 @@ def test_chicago_agrees_with_the_published_relative_risk(read):
     terms = [Lags(data.pm10, 15), Smooth(data.temp), Smooth(earlier), Trend(), Categorical(data.dow)]
     risk = ssmikf.Additive(data.death, terms, "negbin").fit().get_relative_risk(10, cumulative=True).isel(lag=-1)
     assert 0.992 < risk.estimate < 1.008 and risk.lower < 0.9998 < risk.upper  # dlnm's interval and estimate
+
+
+@pytest.mark.parametrize(("name", "most"), [("tclab_step", 0.1), ("robot_arm", 0.06)])
+def test_responses_that_outlast_their_record_simulate_as_well_as_arx(read, name, most):
+    data = read(name)
+    u, y, cut = data.iloc[:, -2], data.iloc[:, -1], int(0.7 * len(data))
+    with warnings.catch_warnings(action="ignore"):  # the arm's high frequencies were never excited
+        res = ssmikf.FIR(y[:cut], u).fit()
+    assert np.mean((res.forecast(len(y) - cut) - y[cut:]) ** 2) < most**2 * y[cut:].var()

@@ -59,6 +59,7 @@ _FORMS: dict[str, Callable[..., Array]] = {
     "ssmis2": _ssmis2,
     "ssmis1-general": lambda t, s, alpha, beta, gamma: gamma * _exp(t, s, beta) + _driven(t, s, beta, alpha),
     "ssmis2-general": _ssmis2,
+    "mode": lambda t, s, alpha, omega: np.exp(-alpha * (t + s)) * np.cos(omega * (t - s)),
     "osc": lambda t, s, alpha, delta, omega: _dc(t, s, alpha, delta) * np.cos(omega * (t - s)),
     "osc-rest": _osc_rest,
     "dc-signed": lambda t, s, alpha, rho: rho ** np.abs(t - s) * _exp(t, s, alpha),

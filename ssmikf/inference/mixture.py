@@ -19,7 +19,8 @@ from ..progress import tick, watching
 from .selection import Rival
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
-_LARGE, _WEIGHTY = 1000, 0.34  # past this many coefficients, members of less weight keep only their means
+_LARGE, _WEIGHTY = 1000, 0.3  # past this many coefficients, members of less weight keep only their means
+_NARROW = 100.0  # the curvature of a narrow peak
 _SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
 Weighted = Iterator[tuple[Posterior, float]]
@@ -103,11 +104,14 @@ def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float) -> Weigh
                 with contextlib.suppress(np.linalg.LinAlgError):
                     member = engine.posterior(z)
                     if member.evaluation.llf > top - 5:
-                        pair.append(
-                            (member, share * math.exp(min(member.evaluation.llf - top, 0) + 1.5 * share**2) / 6)
-                        )
+                        pair.append((member, share, top - member.evaluation.llf))
                         break
-        yield from ((member, weight / (2 / 3 + sum(w for _, w in pair))) for member, weight in pair)
+        weights = [share * math.exp(1.5 * share**2 - max(drop, 0)) / 6 for _, share, drop in pair]
+        weights = [weight / (2 / 3 + sum(weights)) for weight in weights]
+        if value > _NARROW and len(pair) == 2 and pair[0][1] == pair[1][1]:
+            # A narrow peak is Gaussian, and its drops tell its width better than the curvature did.
+            weights = [1 / max(2 * (pair[0][2] + pair[1][2]), 4 * pair[0][1] ** 2 / 6)] * 2
+        yield from ((member, weight) for (member, *_), weight in zip(pair, weights))
 
 
 def _height(engine: Engine, z: Array) -> float:

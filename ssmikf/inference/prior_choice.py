@@ -24,6 +24,7 @@ _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are fre
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
 _TAIL, _TAIL_OF_ONE_MODE = 0.48, 0.004  # the chance given to a tail too faint to see
+_USUAL_TAIL = 0.25  # its amplitude beside the response's
 
 
 class Candidate(NamedTuple):
@@ -136,8 +137,8 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
     return sorted(found.values(), key=_evidence, reverse=True)
 
 
-def faint_tails(base: Trial, name: str) -> list[Candidate]:
-    """Return the best prior plus a slow tail, and plus a slow ripple that outlasts the response.
+def faint_tails(base: Trial, name: str) -> list[tuple[Candidate, float]]:
+    """Return the best prior plus a slow tail, and plus a slow ripple that outlasts the response, with their chances.
 
     Real responses often have them. They are too faint to be chosen, and bands without them miss the late
     lags and the gain.
@@ -148,7 +149,7 @@ def faint_tails(base: Trial, name: str) -> list[Candidate]:
     return [_with_faint(base, name, term) for term in (tail, ripple)]
 
 
-def _with_faint(base: Trial, name: str, term: Kernel) -> Candidate:
+def _with_faint(base: Trial, name: str, term: Kernel) -> tuple[Candidate, float]:
     """Add a term, at the size to expect of one that the data cannot rule out."""
     best = candidate_of(base, name)
     kernel = best.kernel + term
@@ -162,10 +163,13 @@ def _with_faint(base: Trial, name: str, term: Kernel) -> Candidate:
             break
     weights = np.exp(np.array(heights) - max(heights) + np.array(sizes) / 2)  # uniform in amplitude
     size = math.log(np.average(np.exp(sizes), weights=weights))
-    return Candidate(kernel, best.delay, max(heights), values | {k: size for k in names if k not in known})
+    # The tighter the data bound a tail beside the response, the less likely it is to lie just under that bound.
+    room = math.sqrt(math.exp(size) / sum(math.exp(z) for label, z in values.items() if label.endswith(".snr")))
+    candidate = Candidate(kernel, best.delay, max(heights), values | {k: size for k in names if k not in known})
+    return candidate, _tail_chance(base, name) * min(room / _USUAL_TAIL, 1.0)
 
 
-def tail_chance(trial: Trial, name: str) -> float:
+def _tail_chance(trial: Trial, name: str) -> float:
     """Return the weight of each faint tail. A response that is one ringing mode is evidence of a simple plant."""
     if trial.spec.kernels[name].name != "osc":
         return _TAIL

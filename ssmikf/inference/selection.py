@@ -180,7 +180,7 @@ class _Chooser:
         if echoes and wider.llf < short.llf - 1:  # the scan lost its way
             wider = max(wider, Trial.tuned(wider.engine, trial.values), key=lambda each: each.llf)
         # A longer window costs nothing in evidence, since the prior decays, so a tie goes to it once.
-        keep = wider.llf > short.llf - 1
+        keep = wider.llf > short.llf + (2 if any(windows.is_guess(wider, name) for name in grown) else -1)
         options = [
             (" ".join(f"0..{each.spec.lags[k][-1]}" for k in grown), each.llf, each.llf) for each in (short, wider)
         ]
@@ -210,16 +210,19 @@ class _Chooser:
             ):
                 continue
             # Summing also smooths, so the decaying response gets smooth kernels to answer with.
+            # A window that cuts it short would count against it too.
+            if summed.llf - _INTEGRATOR > plain.llf:
+                plain = plain.changed(lags=plain.spec.lags | {name: range(windows.outlasting_lag(plain, name) + 1)})
             decays = plain.llf
             for label in ("ss", "ssmis2") if self.request.kernels[name] is None and summed.llf > decays else ():
                 spec = replace(plain.spec, kernels=plain.spec.kernels | {name: kernels.get(label)})
                 start = {k: z for k, z in plain.values.items() if k.rsplit(".", 1)[0] != name}
                 decays = max(decays, Trial.tuned(plain.engine.variant(plain.problem.variant(spec)), start).llf)
-            integrates = summed.llf - _INTEGRATOR > decays
+            settled = self.settle(summed) if summed.llf - _INTEGRATOR > decays else None
+            integrates = settled is not None and windows.levels_off(settled, name)
             options = [("decays", decays, decays), ("integrates", summed.llf, summed.llf - _INTEGRATOR)]
             self.note("integrator", name, options, integrates)
-            if integrates:
-                trial = self.settle(summed)
+            trial = settled if settled and integrates else trial
         return trial
 
     def priors(self, trial: Trial) -> Trial:
@@ -306,8 +309,8 @@ class _Chooser:
             if self.request.kernels[name] is None and lags.stop > trial.spec.delays[name] + 8:
                 base = prior_choice.alone(trial, name, trial.spec.settling)
                 if base.engine.direct:
-                    chance, tails = prior_choice.tail_chance(base, name), prior_choice.faint_tails(base, name)
-                    self.rivals += [Rival(name, tail.kernel, tail.delay, tail.values, chance) for tail in tails]
+                    tails = prior_choice.faint_tails(base, name)
+                    self.rivals += [Rival(name, tail.kernel, tail.delay, tail.values, w) for tail, w in tails]
 
 
 def _shares(evidence: Array) -> Array:

@@ -64,9 +64,14 @@ class Trial:
         return dict(list(self.values.items())[self.problem.noise_index])
 
     @property
+    def noise_poles(self) -> Array:
+        """The roots of the noise's whitening filter."""
+        return np.roots(self.spec.noise.polynomial(self.z[self.problem.noise_index]))
+
+    @property
     def noise_radius(self) -> float:
         """The radius of the noise's slowest pole."""
-        return float(np.abs(np.roots(self.spec.noise.polynomial(self.z[self.problem.noise_index]))).max(initial=0))
+        return float(np.abs(self.noise_poles).max(initial=0))
 
     @cached_property
     def posterior(self) -> Posterior:

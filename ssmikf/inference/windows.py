@@ -46,7 +46,7 @@ def may_integrate(trial: Trial, name: str) -> bool:
     share, clearness = ending(trial, name)
     noise, (mean, sd) = trial.spec.noise, trial.taps(name)
     lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
-    wandering = noise.wanders or trial.noise_radius > 0.97
+    wandering = noise.wanders or (np.abs(trial.noise_poles - 1) < 0.03).any()
     return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
 
 
@@ -62,6 +62,25 @@ def outlasting_lag(trial: Trial, name: str) -> int:
     return max(limit, int(min(longest, affordable)))
 
 
+def levels_off(trial: Trial, name: str) -> bool:
+    """Return whether the response of a summed input settles clear of zero, as an integrator's does."""
+    taps, posterior = trial.problem.taps(name), trial.posterior
+    levels = np.abs(posterior.mean[taps].cumsum())
+    return bool(levels[-1] > max(3 * posterior.total_variance(taps).item() ** 0.5, 0.02 * levels.max()))
+
+
+def _left(trial: Trial, name: str) -> float:
+    """Return the prior's sd at the last lag, over its largest."""
+    prior = trial.problem.prior
+    variances = covariance.variances(next(c for c, b in zip(prior.chains(trial.z), prior.blocks) if b.input == name))
+    return float((variances[-1] / variances.max()) ** 0.5)
+
+
+def is_guess(trial: Trial, name: str) -> bool:
+    """Return whether a window carries a response past the records that shows no sign of dying away."""
+    return trial.spec.lags[name][-1] > longest_lag(trial, name) and _left(trial, name) > 0.5
+
+
 def wanted_lag(trial: Trial, errors: Array | None, name: str, limit: int) -> int:
     """Return the last lag that the window should have. Drawn innovations, if given, are searched for echoes."""
     problem, last = trial.problem, trial.spec.lags[name][-1]
@@ -75,9 +94,7 @@ def wanted_lag(trial: Trial, errors: Array | None, name: str, limit: int) -> int
         if wanted > 4 * last:
             wanted = max(wanted, int(1.5 * echoes.reach(limit, faintest=1e-30)))
     mean, sd = trial.taps(name)
-    block = next(k for k, block in enumerate(problem.prior.blocks) if block.input == name)
-    prior = covariance.variances(problem.prior.chains(trial.z)[block])
-    left, late = (prior[-1] / prior.max()) ** 0.5, slice(-(len(mean) // 4 + 1), None)
+    left, late = _left(trial, name), slice(-(len(mean) // 4 + 1), None)
     if np.abs(mean / sd).max() > 3 and left > (0.01 if errors is not None else 0.03):
         if left < 0.3:  # the prior is decaying, and has not finished
             wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
