@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from simulated import KERNELS, dated, lagged, record, taps
+from simulated import KERNELS, dated, lagged, record, respond, taps
 from statsmodels.tools.numdiff import approx_fprime
 
 import ssmikf
@@ -118,3 +118,36 @@ def test_an_engine_too_big_for_memory_is_refused():
     y, u = record(40_000)
     with pytest.raises(ValueError, match="engine 'dense' would need.*use engine='information'"):
         ssmikf.FIR(y, u, 20, engine="dense").fit()
+
+
+@pytest.mark.parametrize("rows", [30, 300])  # fewer rows than coefficients, and more
+def test_one_of_many_inputs_changes_its_prior_as_in_the_dense_formulas(rows):
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal((rows, 4)) + rng.standard_normal((rows, 1))
+    y = respond(u[:, 0] - u[:, 2]) + 0.3 * rng.standard_normal(rows)
+    model, dense = (ssmikf.FIR(y, u, 15, kernel="dc", noise=1, initial="pw", engine=k) for k in ("auto", "dense"))
+    z = np.append(np.tile([0.5, -1.5, -1.0], 4), 0.3)
+    moved, apart = z + np.pad([1.5, -0.7, 1.0], (6, 4)), model._engine.apart(z)
+    member, before, after = apart.posterior(moved), dense._engine.posterior(z), dense._engine.posterior(moved)
+    assert member.baseline is not None
+    assert_allclose(member.evaluation[:2], after.evaluation[:2], rtol=1e-9)
+    assert_allclose(member.mean, after.mean, atol=1e-9)
+    old, new = (each.variance_of(np.asarray) / each.evaluation.scale for each in (before, after))
+    assert_allclose(member.variance_of(np.asarray) / before.evaluation.scale, new - old, atol=1e-9)
+
+
+@pytest.mark.parametrize(("engine", "rtol"), [("information", 0.1), ("iterative", 0.3)])  # the second is a surrogate
+def test_bands_of_many_inputs_are_those_of_the_whole_system(engine, rtol, monkeypatch):
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal((600, 5)) + 0.5 * rng.standard_normal((600, 1))
+    y = respond(u[:, :4] @ [1, -1, 0.3, 0.1]) + 0.2 * rng.standard_normal(600)
+    res, whole = ssmikf.FIR(y, u, 15, noise=1, engine=engine).fit(), ssmikf.FIR(y, u, 15, noise=1)
+    monkeypatch.setitem(whole._problem.__dict__, "crowded", False)
+    assert_allclose(res.get_step_response().sd, whole.smooth(res.params).get_step_response().sd, rtol=rtol)
+
+
+def test_a_scout_leads_to_the_exact_engine_s_own_optimum():
+    y, u = record(1500, ar=0.5, g=0.3 * 0.98 ** np.arange(300))
+    scouted, plain = (ssmikf.FIR(y, u, 299, kernel="tc", noise=1, engine=k) for k in ("auto", "information"))
+    assert scouted._engine.scout and not plain._engine.scout
+    assert scouted.fit().llf == pytest.approx(plain.fit().llf, abs=0.02)

@@ -49,6 +49,7 @@ class Posterior(ABC):
     """The Gaussian posterior of θ given z and σ². It never changes."""
 
     own_spread = True  # False if only its mean differs from that of the posterior at the optimum
+    baseline: "Posterior | None" = None  # what its variances compare with in a mixture, if not the centre's
 
     def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array) -> None:
         self.problem, self.z, self.evaluation, self.mean = problem, z, evaluation, mean
@@ -141,6 +142,7 @@ class Engine(ABC):
     name: str
     coarse = False  # True to allow errors of about 0.01 in llf, for speed
     direct = True  # False if the search should climb `near` and not the engine itself
+    scout: "Engine | None" = None  # a rougher and cheaper engine, which finds where to climb from
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         self.problem, self.noise_variance = problem, noise_variance
@@ -160,12 +162,20 @@ class Engine(ABC):
     def variant(self, problem: Problem) -> Self:
         """Return an engine that shares this one's statistics, for the same design and noise under another prior."""
         engine = copy.copy(self)
-        engine.problem = problem
+        engine.problem, engine.scout = problem, self.scout and self.scout.variant(problem)
         return engine
 
     def near(self, z: Array, rough: bool = False) -> "Engine":
         """Return an engine that is cheap, and right around `z`. For a direct engine that is itself."""
         return self
+
+    def apart(self, z: Array) -> "Engine":
+        """Return an engine that is cheap, and right around `z` so long as only one of its `groups` moves."""
+        return self.near(z)
+
+    def groups(self, free: Array) -> list[Array]:
+        """Split coordinates into groups that hardly interact."""
+        return [free]
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         """Return the likelihood with its gradient and a curvature that is not negative.
@@ -192,8 +202,9 @@ class Engine(ABC):
 
         up, down = np.array([rise(step) for step in steps]), np.array([rise(-step) for step in steps])
         second = np.diag(up + down)
-        for i, j in itertools.combinations(range(len(free)), 2):
-            second[i, j] = second[j, i] = rise(steps[i] + steps[j]) - up[i] - up[j]
+        for group in self.groups(free):
+            for i, j in itertools.combinations(np.flatnonzero(np.isin(free, group)), 2):
+                second[i, j] = second[j, i] = rise(steps[i] + steps[j]) - up[i] - up[j]
         return here._replace(gradient=(up - down) / (2 * sizes), curvature=-second / np.outer(sizes, sizes))
 
     def likelihood(self, residual: float, logdet: float) -> Evaluation:

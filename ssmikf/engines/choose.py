@@ -12,7 +12,7 @@ from .statespace import Statsmodels
 
 ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, Iterative, Kalman, Dense, Statsmodels)}
 MEMORY_LIMIT = 16 * 2**30
-_SMALL, _CHEAP, _BEARABLE = 400, 1600, 5000  # coefficients, for the information engine
+_SMALL, _SCOUTED, _CHEAP, _BEARABLE = 400, 550, 1600, 5000  # coefficients, for the information engine
 
 
 def _few_rows(problem: Problem) -> bool:
@@ -22,6 +22,11 @@ def _few_rows(problem: Problem) -> bool:
 def _by_rows(problem: Problem) -> bool:
     """Return whether the information engine must write Z out."""
     return not problem.noise.autoregressive or problem.design.weights is not None
+
+
+def _suits_surrogate(problem: Problem) -> bool:
+    """With few rows for its coefficients, G is too far from Toeplitz. Many short windows need fewer."""
+    return len(problem.design.rows) >= (1 if problem.crowded else 2) * problem.design.size
 
 
 def memory(name: str, problem: Problem) -> int:
@@ -52,10 +57,12 @@ def fastest(problem: Problem) -> str:
     rows = len(problem.design.rows)
     if problem.design.weights is not None or (_few_rows(problem) and rows**2 * size < 2e10 and size <= 2 * _BEARABLE):
         return "information"
+    # The surrogate's filter is too short to whiten a seasonal, and solves then take hundreds of steps.
+    if problem.noise.seasons and size <= _BEARABLE and memory("information", problem) <= MEMORY_LIMIT:
+        return "information"
     if _by_rows(problem) and rows * size > 2e7:
         return "iterative"
-    # With few rows for its coefficients, G is too far from Toeplitz for the surrogate.
-    return "information" if size <= _CHEAP or (size <= _BEARABLE and rows < 2 * size) else "iterative"
+    return "information" if size <= _CHEAP or (size <= _BEARABLE and not _suits_surrogate(problem)) else "iterative"
 
 
 def check_size(name: str, problem: Problem) -> None:
@@ -71,6 +78,16 @@ def check_size(name: str, problem: Problem) -> None:
 
 def make_engine(name: str, problem: Problem, noise_variance: float | None = None) -> Engine:
     """Return the named engine, or for "auto" the fastest that suits the problem."""
-    name = fastest(problem) if name == "auto" else name
-    check_size(name, problem)
-    return (FewRows if name == "information" and _few_rows(problem) else ENGINES[name])(problem, noise_variance)
+    chosen = fastest(problem) if name == "auto" else name
+    check_size(chosen, problem)
+    engine = (FewRows if chosen == "information" and _few_rows(problem) else ENGINES[chosen])(problem, noise_variance)
+    if name == "auto" and chosen == "information" and _worth_scouting(problem):
+        engine.scout = Iterative(problem, noise_variance)
+    return engine
+
+
+def _worth_scouting(problem: Problem) -> bool:
+    design, rows = problem.design, len(problem.design.rows)
+    if design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
+        return False
+    return design.size > _SCOUTED or (_by_rows(problem) and rows * design.size > 2e6)

@@ -3,7 +3,7 @@
 With B = Z L, the covariance of y is Σ = Σe + B B' = C C'.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from ..kalman.compiled import STEP, Array, nudged
 from ..kalman.factor import Factor
 from ..terms.design import Span, gather, slices
 from ..terms.problem import Problem
-from .base import AnalyticEngine, Evaluation, Linear, Posterior, summed_squares
+from .apart import Anchor, Apart
+from .base import AnalyticEngine, Engine, Evaluation, Linear, Posterior, summed_squares
 from .effects import Effects
 from .moments import square
 from .score import Linearized
@@ -61,15 +62,15 @@ class FewRows(AnalyticEngine):
         seen = [k.start + np.arange(np.flatnonzero(columns[:, k].any(axis=0)).max(initial=0) + 1) for k in spans]
         self.seen, self.blocks = np.concatenate(seen), slices([len(each) for each in seen])
         self.lagged, self.data = columns.T[self.seen], columns[:, problem.effects.start :].copy()
-        self.gaps, self.apart = design.gaps(design.rows), np.abs(design.rows[:, None] - design.rows)
+        self.gaps, self.distances = design.gaps(design.rows), np.abs(design.rows[:, None] - design.rows)
 
     def noise(self, z: Array) -> Array:
         """Return Σe, which is complex if `z` is."""
         noise, own = self.problem.noise, z[self.problem.noise_index]
-        span = int(self.apart[0, -1]) + 1
-        if noise.wanders or len(self.problem.records) > 1 or span > self.apart.size:
+        span = int(self.distances[0, -1]) + 1
+        if noise.wanders or len(self.problem.records) > 1 or span > self.distances.size:
             return covariance.matrix(noise.along(own, self.gaps))
-        return covariance.autocovariances(noise.chain(own, span)).take(self.apart)
+        return covariance.autocovariances(noise.chain(own, span)).take(self.distances)
 
     def _solve(self, z: Array, chains: list[Chain]) -> _System:
         loadings = self.lagged.copy()
@@ -85,9 +86,34 @@ class FewRows(AnalyticEngine):
     def evaluate(self, z: Array) -> Evaluation:
         return self._solve(z, self.problem.prior.chains(z)).evaluation
 
-    def posterior(self, z: Array) -> Posterior:
+    def posterior(self, z: Array) -> "_Downdated":
         chains = self.problem.prior.chains(z)
         return _Downdated(self, z, self._solve(z, chains), [Factor.of(chain) for chain in chains])
+
+    def apart(self, z: Array) -> Engine:
+        if not self.problem.crowded:
+            return self
+        centre, design = self.posterior(z), self.problem.design
+        system, (_, root, residual, logdet) = centre.system, centre.system.effects
+        basis = system.white[:, :-1] @ root
+
+        @cache
+        def white(k: int) -> tuple[Array, Array]:
+            """Return a block's whitened columns less their regression on the flat effects, and that regression."""
+            columns = _solved(system.root, gather(design.spans[k : k + 1], design.rows))
+            return columns - basis @ (basis.T @ columns), root @ (basis.T @ columns)
+
+        @cache
+        def carried(k: int) -> Array:
+            columns = -centre.implied(white(k)[0])
+            columns[self.problem.effects] = -white(k)[1]
+            columns[design.columns[k]] += np.eye(columns.shape[1])
+            return columns
+
+        alpha = np.concatenate([system.residual @ white(k)[0] for k in range(len(self.blocks))])
+        logdet += 2 * np.log(system.root.diagonal()).sum()
+        own = cache(lambda k: square(white(k)[0]))
+        return Apart(self, Anchor(z.copy(), centre, residual, logdet, alpha, own, carried))
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         problem, linearized = self.problem, Linearized(self.problem.prior, z)
@@ -113,9 +139,12 @@ class _Downdated(Posterior):
 
     def __init__(self, engine: FewRows, z: Array, system: _System, factors: list[Factor]) -> None:
         self.engine, self.system, self.factors, self.lagged = engine, system, factors, engine.problem.effects.start
-        smoothed = self._colored(self._placed(system.smoothed(system.white)))
-        mean, self.carried = system.effects.join(smoothed[: self.lagged])
+        mean, self.carried = system.effects.join(self.implied(system.white)[: self.lagged])
         super().__init__(engine.problem, z, system.evaluation, mean)
+
+    def implied(self, white: Array) -> Array:
+        """Return the θ that whitened columns imply, with the effects at zero."""
+        return self._colored(self._placed(self.system.smoothed(white)))
 
     def _placed(self, seen: Array) -> Array:
         white = np.zeros((self.lagged, seen.shape[1]))
@@ -130,6 +159,11 @@ class _Downdated(Posterior):
     @cached_property
     def _learned(self) -> Array:
         return self._colored(self._placed(_solved(self.system.root, self.system.loadings.T).T))
+
+    @cached_property
+    def _prior(self) -> Array:
+        variances = [covariance.variances(chain) for chain in self.problem.prior.chains(self.z)]
+        return np.concatenate([*variances, np.zeros(self.problem.design.flat)])
 
     @cached_property
     def _bridge(self) -> Array:
@@ -157,8 +191,7 @@ class _Downdated(Posterior):
         return self._less_learned(self._through(self._colored, linear), linear)
 
     def variance(self, taps: Array) -> Array:
-        prior = [covariance.variances(chain) for chain in self.problem.prior.chains(self.z)]
-        return self._less_learned(np.concatenate([*prior, np.zeros(self.carried.shape[1])])[taps], lambda v: v[taps])
+        return self._less_learned(self._prior[taps], lambda theta: theta[taps])
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         white = rng.standard_normal((len(self.mean), size))

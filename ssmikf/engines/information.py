@@ -5,7 +5,7 @@ is M = I + L'GL; the flat effects have L = I and no I. Bordering M with y makes 
 factorization yield both the determinant and the residual.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,8 +16,9 @@ from ..kalman.compiled import Array, TooWide, compiled
 from ..kalman.factor import Factor
 from ..terms.design import slices
 from ..terms.problem import Problem
-from .base import AnalyticEngine, Evaluation, Glance, Posterior, RootPosterior
-from .moments import Moments
+from .apart import Anchor, Apart
+from .base import AnalyticEngine, Engine, Evaluation, Glance, Posterior, RootPosterior
+from .moments import Moments, square
 from .score import Linearized
 
 _EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
@@ -59,19 +60,26 @@ class _System:
             factor.pull_back(rows[block])
         return rows
 
+    def color(self, rows: Array) -> Array:
+        """Overwrite an array with L times it."""
+        for factor, block in zip(self.factors, self.blocks):
+            rows[block] = factor.color(rows[block])
+        return rows
+
     def mean(self) -> Array:
         """Return the posterior mean of θ."""
-        white = blas.dtrsv(self.root, self.fitted, lower=True, trans=True)[:-1]
-        for factor, block in zip(self.factors, self.blocks):
-            white[block] = factor.color(white[block, None])[:, 0]
-        return white
+        return self.color(blas.dtrsv(self.root, self.fitted, lower=True, trans=True)[:-1, None])[:, 0]
 
     def moments(self) -> tuple[Array, Array]:
         """Return the posterior mean of θ and a root of its covariance over σ²."""
-        inverse = lapack.dtrtri(self.root, lower=True)[0].T[:-1, :-1].copy()
-        for factor, block in zip(self.factors, self.blocks):
-            inverse[block] = factor.color(inverse[block])
+        inverse = self.color(lapack.dtrtri(self.root, lower=True)[0].T[:-1, :-1].copy())
         return blas.dgemv(1.0, inverse.T, self.fitted[:-1], trans=True), inverse
+
+    def scores(self) -> tuple[Array, Array]:
+        """Return α, and the S for which W = G - S S'. Each row of S is C⁻¹ times that of GL, for M = C C'."""
+        solved = blas.dtrsm(1.0, self.root, self.pushed.T, lower=True, overwrite_b=True).T
+        solved[:, -1] = 0.0
+        return self.gram[-1] - blas.dgemv(1.0, solved.T, self.fitted, trans=True), solved
 
 
 class _Factored(RootPosterior):
@@ -116,13 +124,30 @@ class Information(AnalyticEngine):
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
         return _Factored(self.problem, z, evaluation, system)
 
+    def apart(self, z: Array) -> Engine:
+        if not self.problem.crowded:
+            return self
+        system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
+        (alpha, solved), gram, blocks = system.scores(), system.gram, system.blocks
+
+        @cache
+        def own(k: int) -> Array:
+            return gram[blocks[k], blocks[k]] - square(solved[blocks[k]].T)
+
+        @cache
+        def carried(k: int) -> Array:
+            columns = -system.color(blas.dtrsm(1.0, system.root, solved[blocks[k]].T, lower=True, trans_a=True)[:-1])
+            columns[blocks[k]] += np.eye(columns.shape[1])
+            return columns
+
+        logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
+        centre = _Factored(self.problem, z, evaluation, system)
+        return Apart(self, Anchor(z.copy(), centre, system.residual, logdet, alpha, own, carried))
+
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         linearized, noise = Linearized(self.problem.prior, z), self.problem.noise_index
         system, evaluation = self._solve(z, linearized.chains(), _COARSE if self.coarse else _EXACT)
-        # Each row of `solved` is C⁻¹ times that of GL, for M = C C'. So W = G - solved solved'.
-        solved = blas.dtrsm(1.0, system.root, system.pushed.T, lower=True, overwrite_b=True).T
-        solved[:, -1] = 0.0
-        alpha = system.gram[-1] - blas.dgemv(1.0, solved.T, system.fitted, trans=True)
+        alpha, solved = system.scores()
         traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
         half = blas.dgemm(1.0, solved.T, moved)
         products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
@@ -134,10 +159,11 @@ class Information(AnalyticEngine):
 
     def _second_moment(self, system: _System, scale: float) -> Array:
         """Return E[v v'] / σ² for v = (θ, -1)."""
-        mean, root = system.moments()
-        columns = np.zeros((len(root) + 1, len(root) + 1))
-        columns[:-1, :-1], columns[:, -1] = root, np.append(mean, -1.0) / scale**0.5
-        moment = blas.dgemm(1.0, columns.T, columns.T, trans_a=True).T
+        half = lapack.dpotri(system.root, lower=True)[0].T  # one triangle of M⁻¹
+        half.flat[:: len(half) + 1] /= 2
+        half[-1, -1], mean = 0.0, np.append(system.mean(), -1.0)
+        half = system.color(system.color(half).T.copy())
+        moment = blas.dger(1 / scale, mean, mean, a=(half + half.T).T, overwrite_a=True).T
         if system.kept is None:
             return moment
         out = np.zeros((self.problem.design.size + 1,) * 2)

@@ -6,15 +6,17 @@ there. The search climbs that cheap likelihood and anchors again where it ends.
 """
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from ..data.record import Track
+from ..kalman import covariance
 from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
-from ..terms.prior import Component, Sized
+from ..terms.prior import Block, Component, Sized
 from ..terms.problem import Problem
+from .apart import Anchor, Apart
 from .base import Engine, Evaluation, Glance, Posterior, Shifted
 from .iterative_posterior import Probed
 from .krylov import conjugate_gradients, dot
@@ -22,6 +24,8 @@ from .moments import Moments
 from .preconditioned import Probes, System
 from .products import Products
 from .surrogate import Surrogate
+
+_SHORT = 600  # lags whose covariance is cheap to write out
 
 
 class Iterative(Engine):
@@ -60,6 +64,24 @@ class Iterative(Engine):
             self._guide = last.data
         return last
 
+    def apart(self, z: Array) -> Engine:
+        near, blocks = self.near(z), self.problem.design.columns[: len(self.problem.prior.blocks)]
+        if not self.problem.crowded or max(where.stop - where.start for where in blocks) > _SHORT:
+            return near
+
+        @cache
+        def own(k: int) -> Array:
+            scale = near.surrogates[k].scale
+            return scale * near.system.smoothers[k].solve(np.diag(scale))
+
+        @cache
+        def carried(k: int) -> Array:
+            columns = np.zeros((self.problem.design.size, len(own(k))))
+            columns[blocks[k]] = np.eye(len(own(k))) - covariance.multiply(near.system.chains[k], own(k))
+            return columns
+
+        return Apart(self, Anchor(z.copy(), near.exact, near.residual, near.logdet, near.pull, own, carried))
+
     def evaluate(self, z: Array) -> Evaluation:
         return self.posterior(z).evaluation
 
@@ -88,7 +110,7 @@ class Anchored(Engine):
         self.system = system = System(products, self.surrogates, problem.prior.chains(z))
         white = self._solve(guide)
         self.mean = system.color(white)[0]
-        pull = products.border[-1, :-1] - products(self.mean[None])[0]
+        self.pull = pull = products.border[-1, :-1] - products(self.mean[None])[0]
         penalty = white[0, : products.random] @ white[0, : products.random]
         self.residual = products.border[-1, -1] - self.mean @ (products.border[-1, :-1] + pull) + penalty
         self.data = [s.observation(self.mean[where], pull[where]) for s, where in zip(self.surrogates, system.blocks)]
@@ -123,13 +145,17 @@ class Anchored(Engine):
             batches += [self.system.probe(rng, len(batches[0].spreads)) for _ in range(int(wanted) - 1)]
         return Probes(*map(np.concatenate, zip(*batches)))
 
+    @property
+    def logdet(self) -> float:
+        """The log-determinants of the likelihood at the anchor."""
+        return float(self.system.rough_logdet + self.probes.logdets.mean() + self._noise_at_anchor[1])
+
     @cached_property
     def exact(self) -> Probed:
         """The posterior at the anchor."""
         probes = self.probes
-        logdet = self.system.rough_logdet + probes.logdets.mean() + self._noise_at_anchor[1]
         error = (probes.spreads.mean() / len(probes.spreads)) ** 0.5 / 2
-        evaluation = self.likelihood(self.residual, logdet)._replace(error=error)
+        evaluation = self.likelihood(self.residual, self.logdet)._replace(error=error)
         return Probed(self.problem, self.z, evaluation, self.mean, self.system, probes)
 
     @cached_property
@@ -151,11 +177,18 @@ class Anchored(Engine):
     def _noise_at_anchor(self) -> Array:
         return self._noise(self.z)
 
+    def groups(self, free: Array) -> list[Array]:
+        return self.problem.by_input(free) if self.problem.crowded else [free]
+
+    def _shared(self, block: Block) -> bool:
+        """A transient that many inputs share is dear and tells little about any, so it stays as it was anchored."""
+        return len(block.input_names) > 1 and self.problem.crowded
+
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""
         prior, total, sized = self.problem.prior, np.zeros(2), dict[Component, Sized]()
         for k, (block, seen) in enumerate(zip(prior.blocks, self._seen)):
-            key = z[block.indices].tobytes()
+            key = b"" if self._shared(block) else z[block.indices].tobytes()
             if key not in seen:
                 sized |= {part: part.sized(z) for part, _ in block.sources if part not in sized}
                 seen[key] = self.surrogates[k].run(block.chain(sized), self.data[k])[:2]
@@ -190,8 +223,8 @@ class Anchored(Engine):
         for k, step in enumerate(problem.space.steps[: problem.noise_index.start] / 100):
             z = self.z + step * np.eye(len(self.z))[k]
             for b, (block, where) in enumerate(zip(problem.prior.blocks, system.blocks)):
-                if k in block.indices:
-                    factor = Factor.of(block.chain({part: part.sized(z) for part, _ in block.sources}))
+                if k in block.indices and not self._shared(block):
+                    factor = Factor.of(block.alone(z))
                     change = factor.color_rows(white[:, where]) - taps[:, where]
                     split = system.smoothed(b, self.surrogates[b].scale * change)
                     terms = dot(pulls[:, where], change - system.factors[b].color_rows(split)) - dot(
@@ -207,8 +240,10 @@ class Anchored(Engine):
         return self.likelihood(max(residual, self.residual / 100), logdet)
 
     def posterior(self, z: Array) -> Posterior:
-        mean, chains = self.mean.copy(), self.problem.prior.chains(z)
-        for where, surrogate, chain, data in zip(self.system.blocks, self.surrogates, chains, self.data):
-            factor, pull = Factor.of(chain), surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
-            mean[where] = factor.color_rows(factor.pull_back_rows(pull))[0]
+        mean, blocks = self.mean.copy(), self.problem.prior.blocks
+        for where, surrogate, block, data in zip(self.system.blocks, self.surrogates, blocks, self.data):
+            if not (self._shared(block) or np.array_equal(z[block.indices], self.z[block.indices])):
+                chain = block.alone(z)
+                factor, pull = Factor.of(chain), surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
+                mean[where] = factor.color_rows(factor.pull_back_rows(pull))[0]
         return Shifted(self.exact, self.problem, z, self.evaluate(z), mean)

@@ -84,7 +84,8 @@ class _Smoothed(Posterior):
         return self._with_effects(self._given_effects(block)[block], self.carried[taps].cumsum(axis=0))
 
     def total_variance(self, taps: Array) -> Array:
-        return self.cumulative_variance(taps)[-1:]
+        whole = any(columns.start == taps[0] for columns in self.problem.design.columns)
+        return self.cumulative_variance(taps)[len(taps) - 1 :][:1] if whole else super().total_variance(taps)
 
     def variance_of(self, linear: Linear) -> Array:
         length = self.engine.axis.length * self.engine.axis.states

@@ -96,6 +96,9 @@ class Weighted(Information):
         logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
         return Joint(self, z, evaluation, mean, root * evaluation.scale**0.5, logdet)
 
+    def apart(self, z: Array) -> Engine:
+        return self
+
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         """The gradient is analytic for θ's prior, and from differences for the processes."""
         where, free = self.problem.noise_index, np.arange(len(z)) if free is None else free

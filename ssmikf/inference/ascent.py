@@ -38,13 +38,20 @@ def ascend(
     z = np.minimum(np.maximum(start, lower), upper)
     here, radius, trusted = differentiate(z), 2.0, False
     secant: tuple[Array, Array] | None = None
-    for steps in range(maxiter):
-        tick()
+
+    def step(damping: Array | float, radius: float) -> tuple[Array, float, float]:
         curvature = here.curvature.copy()
+        curvature.flat[:: len(z) + 1] += damping
         if secant:
             _correct(curvature, *secant)
-        trial, promised, stride = _propose(z, here.gradient, curvature, lower, upper, radius)
+        return _propose(z, here.gradient, curvature, lower, upper, radius)
+
+    for steps in range(maxiter):
+        tick()
+        # Damping keeps a step near one unit, over which a likelihood in log coordinates is still about quadratic.
+        trial, promised, stride = step(np.abs(here.gradient), radius)
         if promised < tolerance * (10 if trusted else 1) and stride < 0.15:
+            trial, promised, _ = step(0.0, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30:
             return Summit(z, here.llf, steps, True)

@@ -56,8 +56,7 @@ def _feedback(trial: Trial, echoes: Echoes, name: str) -> list[Finding]:
 
 def _window(trial: Trial, echoes: Echoes, name: str, automatic: bool) -> list[Finding]:
     lags, limit = trial.spec.lags[name], windows.longest_lag(trial, name)
-    share, clearness = windows.ending(trial, name)
-    unfinished = share > 0.1 and clearness > 4 and len(lags) >= 8
+    unfinished = len(lags) >= 8 and windows.lingers(trial, name, 0.1, 4)
     if automatic:
         text = f"The response to {name} has not died away by lag {lags[-1]}, so its gain is only the sum so far."
         return [Finding(name, "window", False, text)] if unfinished else []

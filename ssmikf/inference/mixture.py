@@ -9,17 +9,20 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ..engines.apart import Apart
 from ..engines.base import Engine, Linear, Posterior, Shifted
 from ..kalman.compiled import Array
 from ..progress import tick, watching
 from .selection import Rival
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
-_LARGE, _WEIGHTY = 1000, 0.3  # past this many coefficients, members of less weight keep only their means
+_LARGE = 1000  # coefficients
+_UNSEEN, _WEIGHTY = 0.5, 0.15  # the weights of a size that the data cannot rule out, and of a rival that matters
 _NARROW = 100.0  # the curvature of a narrow peak
 _SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
@@ -42,12 +45,14 @@ class Mixture(NamedTuple):
         """Return the estimate and sd of a quantity, given its mean and variance under each member."""
         with watching("bands"):
             estimate, central = mean(self.members[0]), variance(self.members[0])
-            within, between = central, 0.0
+            within, between, baselines = central, 0.0, cache(variance)
             for member, weight in zip(self.members[1:], self.weights[1:]):
                 tick()
                 between = between + weight * (mean(member) - estimate) ** 2
                 if member.own_spread:
-                    within = within + weight * (variance(member) - central)
+                    within = within + weight * (
+                        variance(member) - (baselines(member.baseline) if member.baseline else central)
+                    )
         return estimate, np.sqrt(self.inflation * np.maximum(within, central) + between)
 
     def linear(self, function: Linear) -> tuple[Array, Array]:
@@ -60,10 +65,17 @@ def around(engine: Engine, centre: Posterior, free: Array, rivals: Sequence[Riva
     problem = engine.problem
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
-    others: Iterable = itertools.chain(nearby(engine.near(centre.z), centre, free), _rivals(engine, centre, rivals))
-    if problem.design.size > _LARGE:
-        others = ((m if engine.direct and w > _WEIGHTY else _mean_only(m, centre), w) for m, w in others)
-    return widened(engine, centre, others)
+    near = engine.apart(centre.z)
+    moved: Iterable = (pair for group in near.groups(free) for pair in nearby(near, centre, group))
+    others: Iterable = _rivals(near if isinstance(near, Apart) else engine, centre, rivals)
+
+    def thinned(members: Iterable[tuple[Posterior, float]], least: float) -> Weighted:
+        """Variances are dear on a large problem, so members of little weight keep only their means."""
+        for member, weight in members:
+            kept = problem.design.size <= _LARGE or (weight >= least and (engine.direct or member.baseline))
+            yield member if kept else _mean_only(member, centre), weight
+
+    return widened(engine, centre, itertools.chain(thinned(moved, _UNSEEN), thinned(others, _WEIGHTY)))
 
 
 def _mean_only(member: Posterior, centre: Posterior) -> Posterior:
@@ -127,35 +139,29 @@ def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
     for block in problem.prior.blocks:
         part = block.sources[0].component
         if block.input and part.index in free and all(centre.z[s.component.index] < faint for s in block.sources):
-            z, best = centre.z.copy(), None
+            z = centre.z.copy()
             for k, hyper in zip(part.shape, part.hypers):
                 if k in free and hyper.grid:  # the shape of nothing means nothing, so take a middling one
                     middle = hyper.grid[len(hyper.grid) // 2]
                     z[k] = math.log(middle) if hyper.lower > 0 else middle
-            for size in np.arange(max(faint - 8, problem.space.lower[part.index]), 8, 1.5):
-                z[part.index] = size
-                if _height(engine, z) < centre.evaluation.llf - 1.5:
-                    break
-                best = z.copy()
-            if best is not None:
-                yield engine.posterior(best), 0.5
+            sizes = np.arange(max(faint - 8, problem.space.lower[part.index]), 8, 1.5)
+            yield from _furthest(engine, centre, z, part.index, sizes)
 
 
 def unbounded_sizes(engine: Engine, centre: Posterior, sizes: Iterable[int]) -> Weighted:
     """A process that vanished, or took in all the noise, may only seem to. Add the least extreme the data allow."""
-    space, floor = engine.problem.space, centre.evaluation.llf - 1.5
+    space, z = engine.problem.space, centre.z
     for k in sizes:
-        z, best = centre.z.copy(), None
-        inwards = 2.0 if z[k] < (space.lower[k] + space.upper[k]) / 2 else -2.0
-        for count, size in enumerate(
-            np.arange(z[k] + inwards, space.upper[k] if inwards > 0 else space.lower[k], inwards)
-        ):
-            z[k] = size
-            if _height(engine, z) < floor:
-                break
-            best = z.copy() if count else None
-        if best is not None:
-            yield engine.posterior(best), 0.5
+        inwards, end = (2.0, space.upper[k]) if 2 * z[k] < space.lower[k] + space.upper[k] else (-2.0, space.lower[k])
+        yield from _furthest(engine, centre, z, k, np.arange(z[k] + 2 * inwards, end, inwards))
+
+
+def _furthest(engine: Engine, centre: Posterior, start: Array, index: int, values: Array) -> Weighted:
+    """Yield the posterior at the last of a coordinate's values before the likelihood falls away, if there is one."""
+    points = (np.where(np.arange(len(start)) == index, value, start) for value in values)
+    allowed = list(itertools.takewhile(lambda z: _height(engine, z) >= centre.evaluation.llf - 1.5, points))
+    if allowed:
+        yield engine.posterior(allowed[-1]), _UNSEEN
 
 
 def _rivals(engine: Engine, centre: Posterior, rivals: Sequence[Rival]) -> Weighted:

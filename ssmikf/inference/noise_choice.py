@@ -22,6 +22,11 @@ def penalty(trial: Trial) -> float:
     return len(trial.spec.noise.parameters) * math.log(trial.problem.design.dof) / 2
 
 
+def evidence(trial: Trial) -> float:
+    """Return a trial's llf less that cost."""
+    return trial.llf - penalty(trial)
+
+
 def suggestion(trial: Trial) -> tuple[Noise, dict[str, float]]:
     """Return the autoregression that Schwarz's rule picks for the residuals, and its z by name."""
     rows, noise = trial.problem.design.rows, trial.spec.noise

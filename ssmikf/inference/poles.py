@@ -39,7 +39,13 @@ class _Pilot(NamedTuple):
 def restart(trial: Trial) -> Trial | None:
     """Return a fit that starts from a parametric model's slow poles, if that model beats `trial`."""
     problem, spec = trial.problem, trial.spec
-    if spec.integrated or spec.noise.walk or spec.noise.seasons or len(problem.design.rows) > _MOST_ROWS:
+    if (
+        spec.integrated
+        or spec.noise.walk
+        or spec.noise.seasons
+        or problem.crowded
+        or len(problem.design.rows) > _MOST_ROWS
+    ):
         return None
     pilots = [_equation_error(problem), _output_error(problem) if _rings(trial) else None]
     pilot = max(filter(None, pilots), key=lambda each: each.evidence, default=None)

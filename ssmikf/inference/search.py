@@ -193,6 +193,8 @@ class Search:
         grids = {k: np.linspace(-16, 0, 5) for k in range(first + noise.order + noise.ma, len(z))}
         if noise.order and 2 * len(rows) < rows[-1] - rows[0]:
             grids[first] = np.linspace(0.5, 3.5, 4)
+        elif noise.order and not noise.ma and self.thorough:  # under white noise the scan would find false peaks
+            grids = {first: np.array([0.0, 0.6, 1.4])} | grids
         for k, grid in grids.items():
             if self.lower[k] < self.upper[k]:
                 z = max(
@@ -211,7 +213,7 @@ class Search:
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""
         starts = [self._scan_noise(self.opening())]
-        if len(self.parts) > _FEW and not self.thorough:
+        if len(self.parts) > _FEW:
             return [self._scan_together(starts[0])]
         for part in self.parts:
             if self.lower[part.index] == self.upper[part.index] and all(
@@ -230,27 +232,36 @@ class Search:
         if len(best.z) <= 2:
             return best
         # The first scan saw each shape with the other parameters far from their best.
-        first = best
+        if len(self.parts) <= _FEW:
+            for part in self.parts:
+                best = self._revisit(best, part)
+            return best
+        # A climb moves every parameter, so one at the end must serve them all.
+        z, apart = best.z.copy(), self.on(self.engine.apart(best.z))
+        level = apart.glance(z).llf
         for part in self.parts:
-            best = self._revisit(best, part)
-        return self.climb(best.z) if best is not first and len(self.parts) > _FEW else best
+            height, point = max(apart._second_look(best.z, part)[0], key=lambda peak: peak[0])
+            if height > level + 0.1:
+                z[part.index : part.shape.stop] = point[part.index : part.shape.stop]
+        return best if np.array_equal(z, best.z) else max(best, self.climb(z), key=_height)
 
-    def _revisit(self, best: Summit, part: Component) -> Summit:
-        z = best.z.copy()
-        faint = math.log(10 / (1 if part.pulse else self.engine.problem.design.dof))
-        vanished = z[part.index] < faint - 3
-        peaks = []
+    def _second_look(self, z: Array, part: Component) -> tuple[list[tuple[float, Array]], bool]:
+        """Return the peaks of a component's scan, and whether it has shrunk to nothing."""
+        z, faint = z.copy(), math.log(10 / (1 if part.pulse else self.engine.problem.design.dof))
+        vanished, peaks = z[part.index] < faint - 3, []
         for size in (faint, 2.0) if vanished else (max(z[part.index], faint),):
             z[part.index] = size
             peaks += self.peaks(z, part)[:2]
+        return peaks, vanished
+
+    def _revisit(self, best: Summit, part: Component) -> Summit:
+        peaks, vanished = self._second_look(best.z, part)
         for height, point in peaks:
             elsewhere = any(
                 _apart(point[k], best.z[k], axis) if hyper.grid else abs(point[k] - best.z[k]) > 0.2
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part])
             )
-            if len(self.parts) > _FEW:  # a climb moves every parameter, so one at the end must serve them all
-                best = max(best, Summit(point, height, 0, False), key=_height)
-            elif height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
+            if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
                 best = max(best, self.climb(point), key=_height)
         return best
 

@@ -139,9 +139,9 @@ class _Chooser:
                     trial = trial.changed(gap_costs=costs)
             if request.auto_noise and (suggested := noise_choice.suggestion(trial))[0] not in noises:
                 noises.add(suggested[0])
-                trial = Trial.of(
-                    trial.problem.variant(replace(trial.spec, noise=suggested[0])), trial.values | suggested[1]
-                )
+                other = trial.problem.variant(replace(trial.spec, noise=suggested[0]))
+                # A close fit colours its own residuals, so the likelihood has the last word.
+                trial = max(Trial.of(other, trial.values | suggested[1]), trial, key=noise_choice.evidence)
             if growing:
                 trial, growing = self.widen(trial, growing, windows.longest_lag)
             if trial is before:
@@ -262,7 +262,7 @@ class _Chooser:
         trials = [trial]
         for noise, start in noise_choice.rivals(trial):
             trials.append(Trial.of(trial.problem.variant(replace(trial.spec, noise=noise)), trial.values | start))
-        options = [(str(each.spec.noise), each.llf, each.llf - noise_choice.penalty(each)) for each in trials]
+        options = [(str(each.spec.noise), each.llf, noise_choice.evidence(each)) for each in trials]
         best = int(np.argmax([evidence for *_, evidence in options]))
         self.note("noise", "", options, best)
         return trials[best]

@@ -13,13 +13,15 @@ _MOST_ANCHORS = 30
 def tune(search: Search, start: Array | None = None) -> Summit:
     """Return the best hyperparameters. With a `start`, climb from there and do not scan."""
     with watching("fit"):
+        if start is None and search.engine.scout:
+            start = _by_anchors(search.on(search.engine.scout), None, scouting=True).z
         if search.engine.direct:
             return search.run() if start is None else search.climb(start)
         return _by_anchors(search, start)
 
 
-def _by_anchors(search: Search, start: Array | None) -> Summit:
-    """Climb the likelihood of a cheap stand-in, anchor it afresh at the top, and repeat."""
+def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> Summit:
+    """Climb the likelihood of a cheap stand-in, anchor it afresh at the top, and repeat. A scout stops once near."""
     engine = search.engine
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
@@ -42,6 +44,8 @@ def _by_anchors(search: Search, start: Array | None) -> Summit:
             pace = min(2 * pace, 8.0, 2 / np.abs(move).max()) if repeat > 0 else pace / 2
         scanning = scanning and steps == 0 and np.abs(move).max() > 2
         settled = rough and (gain < 300 * enough or steps >= 8)
+        if settled and scouting:
+            return summit
         # Probes shift the level of the likelihood, and their noise blurs it.
         floor, rough = -np.inf if settled else here - 30 * enough, rough and not settled
         base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move

@@ -31,23 +31,24 @@ def longest_lag(trial: Trial, name: str) -> int:
     return min(int(share * max(map(len, problem.records))), MAX_LAGS - 1)
 
 
-def ending(trial: Trial, name: str) -> tuple[float, float]:
-    """Return the mean of the window's last quarter, over the peak of the response and over its own sd."""
+def lingers(trial: Trial, name: str, share: float, clearness: float) -> bool:
+    """Return whether the mean of the window's last quarter passes a share of the peak, and so many of its sd."""
     taps = trial.problem.taps(name)
     late, mean = taps[-(len(taps) // 4 + 1) :], trial.posterior.mean
-    total, sd = abs(mean[late].sum()), trial.posterior.variance_of(lambda theta: theta[late].sum(axis=0)[None]) ** 0.5
-    return total / len(late) / (np.abs(mean[taps]).max() + 1e-300), total / (sd.item() + 1e-300)
+    total = abs(mean[late].sum())
+    if total <= share * len(late) * np.abs(mean[taps]).max():
+        return False
+    return bool(total > clearness * trial.posterior.total_variance(late).item() ** 0.5)
 
 
 def may_integrate(trial: Trial, name: str) -> bool:
     """Return whether a response is still there at the window's end, or lasts long beside noise that wanders."""
     if len(trial.spec.lags[name]) < 8:
         return False
-    share, clearness = ending(trial, name)
     noise, (mean, sd) = trial.spec.noise, trial.taps(name)
     lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
     wandering = noise.wanders or (np.abs(trial.noise_poles - 1) < 0.03).any()
-    return bool((share > 0.15 and clearness > 3) or (lasting and wandering))
+    return bool(lasting and wandering) or lingers(trial, name, 0.15, 3)
 
 
 def outlasting_lag(trial: Trial, name: str) -> int:
@@ -98,9 +99,9 @@ def wanted_lag(trial: Trial, errors: Array | None, name: str, limit: int) -> int
     if np.abs(mean / sd).max() > 3 and left > (0.01 if errors is not None else 0.03):
         if left < 0.3:  # the prior is decaying, and has not finished
             wanted = max(wanted, int(last * max(np.log(0.002) / np.log(left), 1.5)))
-        elif np.mean((mean / sd)[late] ** 2) > 2 or ending(trial, name)[1] > 2.5:
+        elif np.mean((mean / sd)[late] ** 2) > 2 or lingers(trial, name, 0, 2.5):
             wanted = max(wanted, 4 * last)
     since = np.arange(len(mean)) - trial.spec.delays.get(name, 0)
-    if errors is None and last < _ROOMY and since @ mean**2 > _SLOW * mean @ mean:
+    if errors is None and not problem.crowded and last < _ROOMY and since @ mean**2 > _SLOW * mean @ mean:
         wanted = max(wanted, _ROOMY)
     return min(max(wanted, last), limit)

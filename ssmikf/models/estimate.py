@@ -25,7 +25,7 @@ class Estimate:
     @cached_property
     def curvature(self) -> Array:
         """Minus the Hessian in the free coordinates."""
-        return self.engine.near(self.z).bend(self.z, self.free)
+        return self.engine.apart(self.z).bend(self.z, self.free)
 
     @cached_property
     def _wide(self) -> Mixture:

@@ -95,18 +95,19 @@ class Source(NamedTuple):
         return sized.chain if self.tied is None else sized.chain.scaled(self.tied * sized.mean_lag)
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """The prior of one span. `input` is None for a transient."""
 
     input: str | None
     sources: list[Source]
 
-    @property
+    @cached_property
     def indices(self) -> list[int]:
         """The entries of z that it depends on."""
         return [k for part, _ in self.sources for k in (part.index, *part.shape)]
 
-    @property
+    @cached_property
     def input_names(self) -> frozenset[str]:
         """Whose response or transient it is."""
         return frozenset(part.owner for part, _ in self.sources)
@@ -114,6 +115,10 @@ class Block(NamedTuple):
     def chain(self, sized: dict[Component, Sized]) -> Chain:
         """Return its chain, given those of the components."""
         return add([source.chain(sized[source.component]) for source in self.sources])
+
+    def alone(self, z: Array) -> Chain:
+        """Return its chain at `z`."""
+        return self.chain({part: part.sized(z) for part, _ in self.sources})
 
 
 @dataclass(frozen=True)

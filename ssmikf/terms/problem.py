@@ -20,6 +20,8 @@ from .rows import Driver, Pads, usable_rows
 from .scaling import Scaling, regressors
 from .specification import Specification
 
+_CROWD = 4
+
 
 class TooFewRows(ValueError):
     """The records leave too few usable rows for the model."""
@@ -95,6 +97,16 @@ class Problem:
             if block.input == name
         ]
         return np.concatenate(pieces[::-1])
+
+    @cached_property
+    def crowded(self) -> bool:
+        """Whether there are enough responses that each one's hyperparameters are best handled alone."""
+        return sum(block.input is not None for block in self.prior.blocks) >= _CROWD
+
+    def by_input(self, free: Array) -> list[Array]:
+        """Split coordinates of z into those of each response, and the rest."""
+        groups = [np.intersect1d(free, block.indices) for block in self.prior.blocks if block.input]
+        return [group for group in (*groups, np.setdiff1d(free, np.concatenate(groups))) if len(group)]
 
     def ingredients(self) -> dict:
         """Return the arguments with which `assemble` makes it again."""
