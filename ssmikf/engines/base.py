@@ -89,7 +89,7 @@ def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: in
 
 def summed_squares(image: Callable[[range], Array], count: int, height: int) -> Array:
     """Return the row sums of squares of a matrix of `count` columns, each made from `height` numbers, in batches."""
-    total, done, width = 0.0, 0, 256
+    total, done, width = 0.0, 0, 8
     while done < count:
         columns = image(range(done, min(done + width, count)))
         total = total + np.einsum("ij,ij->i", columns, columns)
@@ -115,6 +115,10 @@ class RootPosterior(Posterior):
 
     def variance_of(self, linear: Linear) -> Array:
         return summed_squares(lambda k: linear(self.root[:, k.start : k.stop]), *self.root.shape[::-1])
+
+    def variance(self, taps: Array) -> Array:
+        rows = self.root[taps]
+        return np.einsum("ij,ij->i", rows, rows)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         return self.mean[:, None] + self.root @ rng.standard_normal((self.root.shape[1], size))

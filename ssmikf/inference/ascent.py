@@ -14,6 +14,7 @@ from ..kalman.compiled import Array, compiled
 from ..progress import tick
 
 TOLERANCE = 3e-3  # in llf; the last step, taken unseen, gains nearly all of it
+_UNSEEN = 0.3  # the damping of that step, since the curvature along a ridge is poorly known
 
 
 class Summit(NamedTuple):
@@ -51,7 +52,7 @@ def ascend(
         # Damping keeps a step near one unit, over which a likelihood in log coordinates is still about quadratic.
         trial, promised, stride = step(np.abs(here.gradient), radius)
         if promised < tolerance * (10 if trusted else 1) and stride < 0.15:
-            trial, promised, _ = step(0.0, min(radius, 0.2))
+            trial, promised, _ = step(_UNSEEN, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30:
             return Summit(z, here.llf, steps, True)

@@ -97,7 +97,7 @@ def _equation_error(problem: Problem) -> _Pilot | None:
     first = len(spans)
     for lag in range(1, most + 1):  # columns go by lag, so one factorization serves every order
         spans += [Span(design.target, range(lag, lag + 1)), *_inputs(problem, lag)]
-    triangle = np.linalg.qr(gather([*spans, Span(design.target)], rows), mode="r")
+    triangle = np.asarray(np.linalg.qr(gather([*spans, Span(design.target)], rows), mode="r"))
     counts = first + stride * np.arange(1, most + 1)
     variances = np.cumsum(triangle[::-1, -1] ** 2)[::-1][counts] / (len(rows) - counts) + 1e-16
     heights = _schwarz(problem, variances, counts)

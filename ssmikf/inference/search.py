@@ -262,7 +262,8 @@ class Search:
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part])
             )
             if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
-                best = max(best, self.climb(point), key=_height)
+                other = self.climb(point)
+                best = other if other.llf > best.llf + self.tolerance else best
         return best
 
 

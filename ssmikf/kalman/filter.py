@@ -218,24 +218,32 @@ def _filter(
                 if settled or not 1e-100 < product.real < 1e100:
                     logged += np.log(product) + settled * (n - 1 - t) * np.log(total + extra)
                     product = zero + 1
+        # Columns are the inner loop throughout, so that it vectorizes.
         for k in range(width):
-            entry = zero
-            for i in range(p):
-                entry += output[c, i] * state[i, k]
-            error[k] = data[t, k] - entry
-            if len(spread):
-                predicted[t, k], spread[t] = entry, total
+            error[k] = zero
+        for i in range(p):
+            weight = output[c, i]
+            if len(fixed_p) or weight != 0:
+                for k in range(width):
+                    error[k] += weight * state[i, k]
+        if len(spread):
+            spread[t] = total
+            for k in range(width):
+                predicted[t, k] = error[k]
+        for k in range(width):
+            error[k] = data[t, k] - error[k]
         for i in range(p):
             for k in range(width):
                 moved[i, k] = zero
-            for j in range(p):
+            for j in range(0 if len(fixed_p) else first[i], len(fixed_p) or last[i]):
                 move = transition[a, i, j]
                 if len(fixed_p) or move != 0:
                     for k in range(width):
                         moved[i, k] += move * state[j, k]
         for i in range(p):
+            weight = pushed[i]
             for k in range(width):
-                state[i, k] = moved[i, k] + pushed[i] * error[k]
+                state[i, k] = moved[i, k] + weight * error[k]
         if t % 64 == 63:  # a column that has ended leaves a state that decays into slow subnormal numbers
             for i in range(p):
                 for k in range(width):
@@ -273,6 +281,7 @@ def _smooth(
     weight, work = scratch(fixed_p, fixed_p, p, p, covs), scratch(fixed_p, fixed_p, p, p, covs)
     cov = scratch(fixed_p, fixed_p, p, p, covs)
     gain, pushed = scratch((0,), fixed_p, 1, p, covs)[0], scratch((0,), fixed_p, 1, p, covs)[0]
+    solved = scratch((0,), fixed_width, 1, width, covs)[0]
     for i in range(p):
         for j in range(p):
             weight[i, j] = 0.0
@@ -295,8 +304,9 @@ def _smooth(
             for j in range(p):
                 cov[i, j] = covs[t, i, j]
                 gain[i] += cov[i, j] * output[c, j] * precision
-                for k in range(width):
-                    back[i, k] += transition[a, j, i] * r[j, k]
+                if len(fixed_p) or transition[a, j, i] != 0:
+                    for k in range(width):
+                        back[i, k] += transition[a, j, i] * r[j, k]
         if room is not None and spread[t] > _STEEP * variance[min(t, len(variance) - 1)]:
             for i in range(p):
                 for j in range(p):
@@ -326,14 +336,18 @@ def _smooth(
                     weight[i, j] = room[0, i, j] + output[c, i] * precision * output[c, j]
             continue
         for k in range(width):
-            solved = errors[t, k] * precision
-            for i in range(p):
-                solved -= gain[i] * back[i, k]
-            errors[t, k] = solved
-            for i in range(p):
-                r[i, k] = back[i, k] + output[c, i] * solved
-            for i in range(p):
-                for j in range(p):
+            solved[k] = errors[t, k] * precision
+        for i in range(p):
+            for k in range(width):
+                solved[k] -= gain[i] * back[i, k]
+        for k in range(width):
+            errors[t, k] = solved[k]
+        for i in range(p):
+            for k in range(width):
+                r[i, k] = back[i, k] + output[c, i] * solved[k]
+        for i in range(p):
+            for j in range(p):
+                for k in range(width):
                     states[t, i, k] += cov[i, j] * r[j, k]
         if covariances:
             _sandwich(fixed_p, transition[a], weight, work, weight)
