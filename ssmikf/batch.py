@@ -160,7 +160,7 @@ class _Job(NamedTuple):
         shape = np.broadcast_shapes(*(each.shape[:-1] for each in (outputs, *own)))
         count, inputs = math.prod(shape), len(self.input_times)
         outputs, *rest = (
-            np.broadcast_to(each, (*shape, each.shape[-1])).reshape(count, -1) for each in (outputs, *own)
+            np.broadcast_to(each, (*shape, each.shape[-1])).reshape(count, each.shape[-1]) for each in (outputs, *own)
         )
         taps, gains = np.full((2, count, inputs, len(axis)), np.nan), np.full((2, count, inputs), np.nan)
         totals, status = np.full((2, count), np.nan), np.full(count, "", object)

@@ -107,3 +107,9 @@ def test_dask_arrays_are_lazy_and_run_on_a_cluster(channels):
         Client(cluster),
     ):
         xr.testing.assert_allclose(lazy.compute(), ssmikf.fit_many(y, u, 20, **OPTIONS))
+
+
+def test_an_empty_chunk_is_passed_over(channels):
+    y, u = channels[0][0, :4], channels[1]
+    lazy = ssmikf.fit_many(y.chunk({y.dims[0]: (2, 0, 2)}), u, 20, **OPTIONS)
+    xr.testing.assert_allclose(lazy.compute(scheduler="threads"), ssmikf.fit_many(y, u, 20, **OPTIONS))

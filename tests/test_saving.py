@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 
@@ -122,3 +123,11 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         res.save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["CET", "CEST"])
+def test_a_fixed_offset_keeps_its_hours_whatever_it_is_called(name, path):
+    zone = datetime.timezone(datetime.timedelta(hours=1), name)
+    y, u = (pd.Series(values, pd.date_range("2024-03-01", periods=60, tz=zone)) for values in record(60))
+    ssmikf.FIR(y, u, 5, kernel="tc", noise=0).fit().save(path)
+    assert list(map(str, ssmikf.load(path).resid.index)) == list(map(str, y.index))

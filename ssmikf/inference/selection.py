@@ -1,7 +1,8 @@
 """Settling whatever the user left automatic.
 
 First the rows, the noise and the windows are settled under one flexible kernel. Then each input
-gets its kernel and delay, and the noise is looked at once more. Evidence is compared only
+gets its kernel and delay, and the noise is looked at once more, for modes that it took from the
+plant. Evidence is compared only
 between models of the same rows and the same flat effects.
 """
 
@@ -21,13 +22,12 @@ from ..terms.noise import Noise
 from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value
 from ..terms.specification import TRANSIENT, Specification
-from . import noise_choice, poles, prior_choice, robust, slow_modes, windows
+from . import integrators, noise_choice, poles, prior_choice, robust, slow_modes, windows
 from .residuals import drawn_innovations
 from .trials import Trial
 
 TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`
 _LONG = 50  # with this many rows for each lag, leaving the first rows out is cheaper than a transient
-_INTEGRATOR = 5.0  # the llf by which an infinite gain must beat a finite one
 _TEMPER = 0.8  # rivals are weighed by this power of their evidence, since no kernel is exactly right
 Limit = Callable[[Trial, str], int]  # an input's longest lag
 
@@ -189,40 +189,17 @@ class _Chooser:
 
     def integrators(self, trial: Trial) -> Trial:
         """Where a response may never die away, try summing the input instead."""
-        records = trial.problem.records
-        for name in trial.spec.lags:
-            if self.request.lags[name] is not None or self.request.initial != "auto" or len(records) > 1:
+        request = self.request
+        for name in trial.spec.lags if request.initial == "auto" and len(trial.problem.records) == 1 else ():
+            if request.lags[name] is not None or not integrators.suspected(trial, name):
                 continue
-            if not windows.may_integrate(trial, name):
+            if (found := integrators.contest(trial, name, request.kernels[name] is None)) is None:
                 continue
-            pad, first = trial.problem.pads[0][name], windows.first_window(records)
-            lags = trial.spec.lags | {name: first[: len(first) // 2]}
-            settling = trial.spec.settling | ({name: lags[name][-1]} if pad is None else {})
-            level = trial.problem.scaling.means[name] if pad is None else pad
-            summed = trial.changed(
-                rescan=True, lags=lags, settling=settling, integrated=trial.spec.integrated | {name: level}
-            )
-            trend = "ct" if trial.spec.trend in ("n", "c") else trial.spec.trend
-            plain = trial.changed(settling=settling, trend=trend)
-            if (
-                len(plain.problem.design.rows) != len(summed.problem.design.rows)
-                or plain.problem.design.flat != summed.problem.design.flat
-            ):
-                continue
-            # Summing also smooths, so the decaying response gets smooth kernels to answer with.
-            # A window that cuts it short would count against it too.
-            if summed.llf - _INTEGRATOR > plain.llf:
-                plain = plain.changed(lags=plain.spec.lags | {name: range(windows.outlasting_lag(plain, name) + 1)})
-            decays = plain.llf
-            for label in ("ss", "ssmis2") if self.request.kernels[name] is None and summed.llf > decays else ():
-                spec = replace(plain.spec, kernels=plain.spec.kernels | {name: kernels.get(label)})
-                start = {k: z for k, z in plain.values.items() if k.rsplit(".", 1)[0] != name}
-                decays = max(decays, Trial.tuned(plain.engine.variant(plain.problem.variant(spec)), start).llf)
-            settled = self.settle(summed) if summed.llf - _INTEGRATOR > decays else None
-            integrates = settled is not None and windows.levels_off(settled, name)
-            options = [("decays", decays, decays), ("integrates", summed.llf, summed.llf - _INTEGRATOR)]
+            (summed, decays), integrates = found, False
+            if summed.llf - integrators.COST > decays and integrators.levels_off(settled := self.settle(summed), name):
+                trial, integrates = settled, True
+            options = [("decays", decays, decays), ("integrates", summed.llf, summed.llf - integrators.COST)]
             self.note("integrator", name, options, integrates)
-            trial = settled if settled and integrates else trial
         return trial
 
     def priors(self, trial: Trial) -> Trial:

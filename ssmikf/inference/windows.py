@@ -41,16 +41,6 @@ def lingers(trial: Trial, name: str, share: float, clearness: float) -> bool:
     return bool(total > clearness * trial.posterior.total_variance(late).item() ** 0.5)
 
 
-def may_integrate(trial: Trial, name: str) -> bool:
-    """Return whether a response is still there at the window's end, or lasts long beside noise that wanders."""
-    if len(trial.spec.lags[name]) < 8:
-        return False
-    noise, (mean, sd) = trial.spec.noise, trial.taps(name)
-    lasting = np.count_nonzero((np.abs(mean) > 3 * sd) & (np.abs(mean) > np.abs(mean).max() / 4)) >= 10
-    wandering = noise.wanders or (np.abs(trial.noise_poles - 1) < 0.03).any()
-    return bool(lasting and wandering) or lingers(trial, name, 0.15, 3)
-
-
 def outlasting_lag(trial: Trial, name: str) -> int:
     """Return the longest lag that a window may have. Past the records, the prior carries the response on."""
     problem, limit = trial.problem, longest_lag(trial, name)
@@ -61,13 +51,6 @@ def outlasting_lag(trial: Trial, name: str) -> int:
         return longest
     affordable = _AFFORDABLE / len(problem.design.rows) ** 2 / len(problem.prior.blocks)
     return max(limit, int(min(longest, affordable)))
-
-
-def levels_off(trial: Trial, name: str) -> bool:
-    """Return whether the response of a summed input settles clear of zero, as an integrator's does."""
-    taps, posterior = trial.problem.taps(name), trial.posterior
-    levels = np.abs(posterior.mean[taps].cumsum())
-    return bool(levels[-1] > max(3 * posterior.total_variance(taps).item() ** 0.5, 0.02 * levels.max()))
 
 
 def _left(trial: Trial, name: str) -> float:

@@ -38,9 +38,15 @@ def transformed(band: xr.Dataset, function: Callable[[Array], Array], slope: Cal
 
 
 def _frame(*coords: tuple[str, Any]) -> xr.Dataset:
-    axes = {dim: np.arange(v.start, v.stop) if isinstance(v, range) else v for dim, v in coords}
-    axes = {dim: list(v) if isinstance(v, tuple) else v for dim, v in axes.items()}
-    blank = np.broadcast_to(np.nan, [len(labels) for labels in axes.values()])
+    def labels(given: Any) -> Any:
+        if not isinstance(given, range):
+            return list(given) if isinstance(given, tuple) else given
+        lags = np.arange(given.start, given.stop)
+        lags.flags.writeable = False  # results share them, and older xarray lets them be changed
+        return lags
+
+    axes = {dim: labels(given) for dim, given in coords}
+    blank = np.broadcast_to(np.nan, [len(axis) for axis in axes.values()])
     return xr.Dataset(dict.fromkeys(_NAMES, (tuple(axes), blank)), axes)
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -171,9 +170,7 @@ class CountFIR(Additive):
                 "exog": regressors or None,
             }
             if rates.nunique() > 1:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    pilot = gaussian(rates, drivers, lags, seasonal=seasonal, **options)._selection
+                pilot = gaussian(rates, drivers, lags, seasonal=seasonal, **options)._selection
 
         terms: list[Term] = [self._lagged(name, windows[name], given[name], initial, pilot) for name in drivers]
         terms += [Linear(series) for series in regressors.values()]

@@ -5,6 +5,7 @@ The tags and fields are the format: a change to them needs a new FORMAT and a mi
 """
 
 import dataclasses
+import datetime
 import json
 import os
 import zlib
@@ -145,7 +146,9 @@ class _Encoder:
         if isinstance(index, pd.PeriodIndex):
             return "periods", {"ticks": index.asi8, "freq": index.freqstr}
         if index.dtype.kind in "mM":
-            zone = getattr(index, "tz", None) and str(index.tz)
+            tz = getattr(index, "tz", None)
+            offset = tz and tz.utcoffset(None)  # a fixed offset's own name may be anything
+            zone = tz and str(tz if offset is None else datetime.timezone(offset))
             if zone and zone.startswith("tz"):
                 raise ValueError(f"the time zone {zone} cannot be saved; convert to one with a name, such as 'UTC'")
             return "stamps", {"ticks": index.asi8, "dtype": f"{index.dtype.kind}8[{index.unit}]", "zone": zone}

@@ -6,6 +6,8 @@ from scipy import fft
 
 from ..kalman.compiled import Array
 
+_THREADED = 10_000  # a longer dot product wakes NumPy's BLAS threads, which then spin in the way of SciPy's
+
 
 def convolve(series: Array, taps: Array) -> Array:
     """Return the fully overlapping part of `series` convolved with each column of `taps`."""
@@ -27,6 +29,8 @@ def correlate(long: Array, short: Array) -> Array:
     """Return sum_t long[t + k] short[t] for k = 0 .. len(long) - len(short)."""
     count = len(long) - len(short) + 1
     if count <= 24 or count * len(short) <= 1_000_000:
+        if len(short) > _THREADED:
+            return np.einsum("ij,j->i", sliding_window_view(long, len(short)), short)
         return np.correlate(long, short, "valid")
     size, hop, blocks = _overlap(len(short), count)
     total = np.zeros(size // 2 + 1, complex)

@@ -104,7 +104,7 @@ class Scaling:
                 raise ValueError(f"exog column {name!r} is constant; the trend argument supplies a constant")
             basis[k] = effects[name].standardize(column)
         offset = least_squares(basis, y, list(effects))
-        output = Unit.of(y - offset @ basis, 0.0).scale
+        output = Unit.of(y - np.einsum("i,ij->j", offset, basis), 0.0).scale
         if output <= 1e-14 * np.abs(y).max():
             raise ValueError(f"output {records[0].name!r} is constant, apart from any trend and exog")
         return cls(inputs, means, variances, effects, offset, output)
@@ -122,7 +122,7 @@ def _used(track: Track, lags: range, length: int) -> Array:
 def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog column") -> Array:
     """Regress y on standardized rows of `basis`, and refuse one that the others already give."""
     if len(basis) <= 1:
-        return basis @ y / len(y)
+        return np.einsum("ij,j->i", basis, y) / len(y)
     stacked = np.empty((len(basis) + 1, len(y)))
     stacked[:-1], stacked[-1] = basis, y
     triangle = np.triu(lapack.dgeqrf(stacked.T, overwrite_a=True)[0][: len(stacked)])
