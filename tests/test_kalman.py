@@ -8,7 +8,7 @@ from scipy import linalg, signal
 from ssmikf.kalman import covariance
 from ssmikf.kalman.chain import RESTART, Chain, add, thin
 from ssmikf.kalman.factor import Factor
-from ssmikf.kalman.filter import whiten
+from ssmikf.kalman.filter import reduce, whiten
 from ssmikf.terms.convolution import convolve, correlate
 
 
@@ -76,3 +76,10 @@ def test_every_method_of_convolution(rows, count, width):
     assert_allclose(convolve(series, taps), signal.fftconvolve(series[:, None], taps, "valid"), atol=1e-9)
     short = rng.standard_normal(rows - count + 1)
     assert_allclose(correlate(series, short), np.correlate(series, short), atol=1e-9)
+
+
+def test_a_huge_first_row_does_not_round_the_others_away():
+    data = np.full((100_000, 1), 0.1)
+    data[0] = 2e7
+    nothing = Chain(np.zeros((1, 1, 1)), np.zeros((1, 1, 1)), np.zeros((1, 1)), np.ones((1, 1)), len(data))
+    assert reduce(nothing, np.ones(1), data)[0].item() - 4e14 == pytest.approx(1000, abs=2)

@@ -38,6 +38,7 @@ def ascend(
     """Climb until a step promises less than `tolerance`. Equal bounds fix a coordinate."""
     z = np.minimum(np.maximum(start, lower), upper)
     here, radius, trusted = differentiate(z), 2.0, False
+    tolerance = max(tolerance, 1e-9 * abs(here.llf))  # over millions of rows, rounding hides smaller gains
     secant: tuple[Array, Array] | None = None
 
     def step(damping: Array | float, radius: float) -> tuple[Array, float, float]:

@@ -249,6 +249,10 @@ def _filter(
                 for k in range(width):
                     if abs(state[i, k].real) + abs(state[i, k].imag) < 1e-100:
                         state[i, k] = zero
+            # The first rows can be so large that later ones, added singly, would be rounded away.
+            for i in range(width if len(gram) and t & (t + 1) == 0 else 0):
+                for k in range(i + 1):
+                    gram[i, k], sums[i, k] = gram[i, k] + sums[i, k], zero
         if len(gram):
             for i in range(width):
                 for k in range(i + 1):
@@ -256,7 +260,7 @@ def _filter(
     logdet[0] = logged + np.log(product)
     for i in range(width if len(gram) else 0):
         for k in range(i + 1):
-            gram[i, k] = gram[k, i] = sums[i, k]
+            gram[i, k] = gram[k, i] = gram[i, k] + sums[i, k]
 
 
 @compiled
