@@ -23,7 +23,7 @@ _KERNELS_IF_LARGE = "dc", "ssmis2", "ss", "osc"
 _PER_PARAMETER, _PER_DELAY = 1.5, 4.0  # costs in llf. Delays of 0 and 1 are free, being so common.
 _FAVOUR = 1.5  # for SSMiS2, which does best where the data are too few to choose, as in the paper
 _MOST_TERMS = 6
-_TAIL, _TAIL_OF_ONE_MODE = 0.48, 0.004  # the chance given to a tail too faint to see
+_TAIL, _TAIL_OF_ONE_MODE = 0.48, 0.0005  # the chance given to a tail too faint to see
 _USUAL_TAIL = 0.25  # its amplitude beside the response's
 
 
@@ -174,7 +174,7 @@ def _tail_chance(trial: Trial, name: str) -> float:
     if trial.spec.kernels[name].name != "osc":
         return _TAIL
     shape = next(part for part in trial.problem.prior.components if part.label == name).values(trial.z)
-    impurity = max(shape["delta"] / shape["alpha"], (2 * shape["alpha"] / shape["omega"]) ** 6)
+    impurity = max(shape["delta"] / shape["alpha"], (2 * shape["alpha"] / shape["omega"]) ** 8)
     return float(np.clip(_TAIL * impurity, _TAIL_OF_ONE_MODE, _TAIL))
 
 

@@ -180,7 +180,9 @@ class _Chooser:
         if echoes and wider.llf < short.llf - 1:  # the scan lost its way
             wider = max(wider, Trial.tuned(wider.engine, trial.values), key=lambda each: each.llf)
         # A longer window costs nothing in evidence, since the prior decays, so a tie goes to it once.
-        keep = wider.llf > short.llf + (2 if any(windows.is_guess(wider, name) for name in grown) else -1)
+        # Under the chosen kernels it takes more than chance to show that a response stops short.
+        guess = any(windows.is_guess(wider, name) for name in grown)
+        keep = wider.llf > short.llf + (2 if guess else -1 if echoes else -5)
         options = [
             (" ".join(f"0..{each.spec.lags[k][-1]}" for k in grown), each.llf, each.llf) for each in (short, wider)
         ]
