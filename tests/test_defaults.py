@@ -239,5 +239,5 @@ def test_a_response_that_outlasts_a_step_test_is_carried_on():
     clean = respond(u, 0.008 * (np.exp(-t / 150) - np.exp(-t / 15)))
     res = fit(clean[:300] + 0.002 * np.random.default_rng(0).standard_normal(300), u[:300])
     gain, ahead = res.get_gain(), res.get_forecast(150, inputs=0.0)
-    assert gain.lower < 0.008 * 135 < gain.upper < 1.3 * gain.lower
+    assert gain.lower < 0.008 * 135 < gain.upper and abs(gain.estimate / (0.008 * 135) - 1) < 0.02
     assert (np.abs(ahead.predicted_mean - clean[300:]) < np.minimum(2 * ahead.se_mean, 0.03)).all()

@@ -58,7 +58,7 @@ def score(task):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--systems", type=int, default=80, help="in each family")
+    parser.add_argument("--systems", type=int, default=120, help="in each family")
     parser.add_argument("--families", nargs="+", default=[*databank.COLLECTIONS, "low order", "resonant"])
     arguments = parser.parse_args()
     tasks = list(itertools.product(arguments.families, [0, 0.9], range(arguments.systems)))

@@ -90,4 +90,4 @@ def _worth_scouting(problem: Problem) -> bool:
     design, rows = problem.design, len(problem.design.rows)
     if design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
         return False
-    return design.size > _SCOUTED or (_by_rows(problem) and rows * design.size > 2e6)
+    return design.size > _SCOUTED * (2 if problem.crowded else 1) or (_by_rows(problem) and rows * design.size > 2e6)

@@ -92,7 +92,7 @@ def resolve(problem: Problem, request: Request) -> Selection:
         trial = search.priors(search.integrators(search.settle(Trial.of(problem))))
         trial = search.lengthen(trial, windows.longest_lag)  # the chosen kernels may see a longer tail
         if request.auto_noise:
-            trial = search.slow_modes(search.noise(search.poles(trial)))
+            trial = search.poles(search.slow_modes(search.noise(trial)))
         trial = search.lengthen(trial, windows.outlasting_lag)
         search.tails(trial)
         if request.family == "t":
@@ -270,7 +270,7 @@ class _Chooser:
         return trial
 
     def poles(self, trial: Trial) -> Trial:
-        """Where a plain ARX model explains far more, start afresh from its slow poles."""
+        """Where a parametric model explains more, start afresh from its slow poles."""
         given = [*self.request.lags.values(), *self.request.kernels.values()]
         other = None if any(given) else poles.restart(trial)
         if other is None:
@@ -278,9 +278,10 @@ class _Chooser:
         options = [(slow_modes.label(each), each.llf, slow_modes.evidence(each)) for each in (trial, other)]
         better = options[1][2] > options[0][2]
         self.note("poles", "", options, better)
-        if better:
-            self.rivals = []
-        return other if better else trial
+        if not better:
+            return trial
+        self.rivals = []
+        return self.noise(other)
 
     def tails(self, trial: Trial) -> None:
         """Give each automatic kernel rivals with tails too faint to be chosen."""

@@ -40,8 +40,6 @@ def handovers(
     if not names or spec.integrated or trial.noise_radius < SLOW:
         return []
     lags = spec.lags | {name: range(windows.longest_lag(trial, name) + 1) for name in names}
-    if any(len(lags[name]) < len(spec.lags[name]) for name in names):  # its poles are known already
-        return []
     if sum(map(len, lags.values())) > _AFFORDABLE or any(len(k.parts) > 3 for k in spec.kernels.values()):
         return []
     try:
