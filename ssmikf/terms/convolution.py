@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
+from scipy.linalg import blas
 
 from ..kalman.compiled import Array
 
@@ -18,11 +19,12 @@ def convolve(series: Array, taps: Array) -> Array:
     if width > 1 and min(count, rows) <= 256:
         windows, backwards = sliding_window_view(series, count), np.ascontiguousarray(taps[::-1])
         chunk = 2**20 // count + 1
-        return np.concatenate([windows[k : k + chunk].copy() @ backwards for k in range(0, rows, chunk)])
+        pieces = [blas.dgemm(1.0, backwards.T, windows[k : k + chunk].copy().T).T for k in range(0, rows, chunk)]
+        return np.concatenate(pieces)
     size, hop, blocks = _overlap(rows, count)
     spectra = fft.rfft(_frames(series, size, hop, blocks))
-    pieces = fft.irfft(spectra * fft.rfft(taps.T, size)[:, None], size)[:, :, count - 1 :]
-    return pieces.reshape(width, -1)[:, :rows].T
+    frames = fft.irfft(spectra * fft.rfft(taps.T, size)[:, None], size)[:, :, count - 1 :]
+    return frames.reshape(width, -1)[:, :rows].T
 
 
 def correlate(long: Array, short: Array) -> Array:
