@@ -61,6 +61,13 @@ def test_what_the_data_do_not_support_shrinks_away(seed):
     assert np.isfinite(res.get_impulse_response().sd).all() and "FIR Results" in res.summary().as_text()
 
 
+@pytest.mark.parametrize("kernel, order, number", [("ssmis2", 1, 6), ("ss", 3, 2), ("ss", 3, 18)])
+def test_ar_noise_fits_a_slow_system_no_worse_than_the_white_noise_that_it_nests(kernel, order, number):
+    data = databank.experiment("D5", number)
+    coloured, white = (ssmikf.FIR(data.y, data.u, 250, kernel=kernel, noise=each).fit() for each in (order, "white"))
+    assert coloured.llf > white.llf - 0.1
+
+
 def test_a_marginally_stable_prior_fits_an_integrator():
     rng = np.random.default_rng(0)
     u, g = rng.standard_normal(150), 1 - 0.7 ** np.arange(150)

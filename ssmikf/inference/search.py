@@ -20,6 +20,8 @@ from .frequencies import pilot, resonances
 _FEW = 6  # components
 _SIGNAL = 10.0  # the signal-to-noise ratio of the first look
 _WILDEST = 15.0  # the log of the most that AR noise's variance may exceed its innovations'
+_COLOURED = math.atanh(0.6)  # the noise's first autocorrelation
+_AMPLE = 5  # with this many rows for each coefficient, noise cannot pass for a response
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
 
 
@@ -228,7 +230,7 @@ class Search:
         """Return the highest summit found."""
         if not self.thorough:
             return self.climb(self.scan()[0])
-        best = max(map(self.climb, self.scan()), key=_height)
+        best = self._from_white(max(map(self.climb, self.scan()), key=_height))
         if len(best.z) <= 2:
             return best
         # The first scan saw each shape with the other parameters far from their best.
@@ -244,6 +246,19 @@ class Search:
             if height > level + 0.1:
                 z[part.index : part.shape.stop] = point[part.index : part.shape.stop]
         return best if np.array_equal(z, best.z) else max(best, self.climb(z), key=_height)
+
+    def _from_white(self, best: Summit) -> Summit:
+        """Coloured noise may hold a slow response that the scan missed. Find the white noise's summit, and go on."""
+        problem = self.engine.problem
+        ar = slice(problem.noise_index.start, problem.noise_index.start + problem.noise.order)
+        coloured = ((best.z[ar] > _COLOURED) & (self.lower[ar] < self.upper[ar]))[:1].any()
+        if not coloured or problem.design.dof > _AMPLE * problem.design.size:
+            return best
+        white = copy.copy(self)
+        white.lower, white.upper = self.lower.copy(), self.upper.copy()
+        white.lower[ar] = white.upper[ar] = 0.0
+        other = self.climb(white.climb(white.scan()[0]).z)
+        return other if other.llf > best.llf + self.tolerance else best
 
     def _second_look(self, z: Array, part: Component) -> tuple[list[tuple[float, Array]], bool]:
         """Return the peaks of a component's scan, and whether it has shrunk to nothing."""

@@ -2,8 +2,7 @@
 
 First the rows, the noise and the windows are settled under one flexible kernel. Then each input
 gets its kernel and delay, and the noise is looked at once more, for modes that it took from the
-plant. Evidence is compared only
-between models of the same rows and the same flat effects.
+plant. Evidence is compared only between models of the same rows and the same flat effects.
 """
 
 import contextlib
