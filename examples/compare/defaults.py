@@ -58,7 +58,7 @@ def score(task):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--systems", type=int, default=120, help="in each family")
+    parser.add_argument("--systems", type=int, default=400, help="in each family")
     parser.add_argument("--families", nargs="+", default=[*databank.COLLECTIONS, "low order", "resonant"])
     arguments = parser.parse_args()
     tasks = list(itertools.product(arguments.families, [0, 0.9], range(arguments.systems)))
@@ -66,7 +66,8 @@ def main():
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
         table = pd.DataFrame(tqdm(pool.map(score, tasks, chunksize=2), total=len(tasks), disable=None))
     groups = table.groupby(["noise", "family"], sort=False)
-    print(groups.mean().join(groups[["fit", "ssmis2, pw"]].median().add_suffix(" (median)")).round(1).to_string())
+    medians = groups[["fit", "ssmis2, pw"]].median().add_suffix(" (median)")
+    print(groups.mean().join(medians).join(groups.taps.sem().rename("taps (standard error)")).round(1).to_string())
 
 
 if __name__ == "__main__":
