@@ -43,6 +43,12 @@ def test_every_kernel_at_very_slow_and_very_fast_decay(kernel, signal):
         assert (ssmikf.cross_check(model.smooth(z, transformed=False), ["dense"]) < 1e-8).all(axis=None)
 
 
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_pre_windowing_beside_a_constant_still_starts_from_rest(signal):
+    res = experiment(signal, initial="pw").smooth([0.5, 0.05, 0.2])
+    assert (ssmikf.cross_check(res, ["dense"]) < 1e-8).all(axis=None)
+
+
 def test_two_inputs_a_transient_and_a_window_past_the_record():
     u = np.column_stack([SIGNALS["step"], np.roll(SIGNALS["burst"], 70)])
     y = respond(u[:, 0]) - respond(u[:, 1]) + record(160, g=[0.0])[0]
@@ -73,12 +79,12 @@ def test_an_input_is_verified_before_it_is_trusted():
             ssmikf.FIR(record(160)[0], inputs, 20, engine="kalman").fit()
 
 
-@pytest.mark.parametrize("signal", ["pulse", "step"])
-def test_a_long_test_is_chosen_automatically_and_recovered(signal):
+@pytest.mark.parametrize("signal, initial", [("pulse", "auto"), ("step", "auto"), ("step", "pw")])
+def test_a_long_test_is_chosen_automatically_and_recovered(signal, initial):
     k = np.arange(20_000)
     g, u = np.exp(-k / 4000) * np.cos(k / 1500), 1.0 * (k == 10 if signal == "pulse" else k >= 10)
     y = respond(u, g) + 0.1 * np.random.default_rng(0).standard_normal(len(k))
-    res = ssmikf.FIR(y, u, 19_000, kernel="ss", noise=0).fit()
+    res = ssmikf.FIR(y, u, 19_000, kernel="ss", noise=0, initial=initial).fit()
     bands = res.get_impulse_response().isel(input=0)
     assert res.engine == "kalman"
     assert np.linalg.norm(bands.estimate - g[:19_001]) < 0.03 * np.linalg.norm(g)

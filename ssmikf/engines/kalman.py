@@ -8,10 +8,10 @@ from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array
 from ..kalman.factor import Factor
 from ..kalman.filter import reduce, smooth
+from ..terms.generators import MAX_STATES
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Linear, Posterior, sampled_variance
 from .effects import Effects
-from .generators import MAX_STATES
 from .lag_axis import LagAxis
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from ..kalman.chain import Chain, add, delayed, ended, repeated
 from ..kalman.compiled import Array
 from ..terms.design import Span, gather
+from ..terms.generators import Generator, recognize
 from ..terms.problem import Problem
-from .generators import Generator, recognize
 
 
 class Reading(NamedTuple):

@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
+from .generators import recognize
 from .noise import harmonics
 from .rows import Driver
 from .specification import MAX_LAGS, Specification
@@ -86,7 +87,8 @@ class Scaling:
                     f"input {name!r} is constant, so it says nothing about a response; "
                     "if it stepped from zero at the first row, pass initial='pw'"
                 )
-            rests = spec.initial == "auto" or values.min() == values.max()
+            # A test signal is measured from its rest, so that the Kalman engine still finds its generator.
+            rests = centred and pad is not None and (spec.initial == "auto" or recognize(Track(values), len(values)))
             centre = pad if pad is not None and rests else means[name]
             inputs[name] = unit = Unit.of(values, centre if centred else 0.0)
             variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
