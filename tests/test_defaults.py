@@ -59,6 +59,29 @@ def test_a_slow_response_gets_a_long_window():
     assert res.get_gain().estimate.item() == pytest.approx(1, abs=0.05)
 
 
+def slow_test(rows=20_000):
+    """Return a step up and down, and a response that moves a hundredth of the noise's sd in a step."""
+    g, u = np.exp(-np.arange(rows) / 1000) / 1000, np.repeat([0.0, 1, 0], [200, rows // 2 - 200, rows // 2])
+    return signal.fftconvolve(u, g)[:rows], u, g
+
+
+@pytest.mark.parametrize("phi", [0, 0.9])
+def test_a_finely_sampled_response_is_not_left_to_the_noise(phi):
+    clean, u, g = slow_test()
+    noise = signal.lfilter([(1 - phi**2) ** 0.5], [1, -phi], np.random.default_rng(0).standard_normal(len(u)))
+    y = 20 + clean + 0.1 * noise
+    y[3000:3100] = np.nan
+    res = fit(y, u)
+    assert chosen(res, "slow response") and chosen(res, "noise") == ("AR(1)" if phi else "white")
+    assert np.abs(res.impulse_responses(len(g) - 1).cumsum() - g.cumsum()).max() < 0.06
+
+
+def test_a_drift_is_not_taken_for_a_slow_response():
+    rng, u = np.random.default_rng(0), slow_test()[1]
+    res = fit(respond(u) + 0.005 * rng.standard_normal(len(u)).cumsum() + 0.02 * rng.standard_normal(len(u)), u)
+    assert res.get_gain().estimate.item() == pytest.approx(G.sum(), abs=0.1)
+
+
 def test_resonances_are_found():
     g = 0.96**K * np.sin(0.5 * K) + 0.93**K * np.cos(1.9 * K)
     res = fit(*record(g=g, sd=0.5))

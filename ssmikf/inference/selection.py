@@ -21,7 +21,7 @@ from ..terms.noise import Noise
 from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value
 from ..terms.specification import TRANSIENT, Specification
-from . import integrators, noise_choice, poles, prior_choice, robust, slow_modes, windows
+from . import coarse, integrators, noise_choice, poles, prior_choice, robust, slow_modes, windows
 from .residuals import drawn_innovations
 from .trials import Trial
 
@@ -74,10 +74,7 @@ def opening(records: list[Record], request: Request) -> Specification:
     if request.initial == "est":
         chosen[TRANSIENT] = request.kernels[TRANSIENT] or next(iter(chosen.values()))
     lags = {name: window or windows.first_window(records, request.initial) for name, window in request.lags.items()}
-    coloured = request.auto_noise and np.count_nonzero(~np.isnan(records[0].output)) >= 15
-    spec = Specification(
-        lags, chosen, replace(request.noise, order=1) if coloured else request.noise, request.trend, request.initial
-    )
+    spec = Specification(lags, chosen, _first_noise(records, request), request.trend, request.initial)
     return replace(spec, settling=_settling(records, request, lags))
 
 
@@ -88,7 +85,7 @@ def resolve(problem: Problem, request: Request) -> Selection:
         return Selection(problem)
     with watching("choosing the model"):
         search = _Chooser(request)
-        trial = search.priors(search.integrators(search.settle(Trial.of(problem))))
+        trial = search.priors(search.integrators(search.slow_responses(search.settle(Trial.of(problem)))))
         trial = search.lengthen(trial, windows.longest_lag)  # the chosen kernels may see a longer tail
         if request.auto_noise:
             trial = search.poles(search.slow_modes(search.noise(trial)))
@@ -97,6 +94,11 @@ def resolve(problem: Problem, request: Request) -> Selection:
         if request.family == "t":
             trial = robust.with_student_weights(trial)
     return Selection(trial.problem, trial.values, search.rivals, search.tried)
+
+
+def _first_noise(records: list[Record], request: Request) -> Noise:
+    coloured = request.auto_noise and np.count_nonzero(~np.isnan(records[0].output)) >= 15
+    return replace(request.noise, order=1) if coloured else request.noise
 
 
 def _settling(records: list[Record], request: Request, lags: dict[str, range]) -> dict[str, int]:
@@ -146,6 +148,36 @@ class _Chooser:
             if trial is before:
                 break
         return trial
+
+    def slow_responses(self, trial: Trial) -> Trial:
+        """Where an input explains the residuals' block means, start afresh with a window as long as that takes."""
+        request, spec, records = self.request, trial.spec, trial.problem.records
+        found = coarse.glimpses(trial) if request.auto_noise or None in request.lags.values() else {}
+        if not found:
+            return trial
+        lags, start = dict(spec.lags), dict(slow_modes.QUIET)
+        for name, (last, shape) in found.items():
+            start |= shape if request.kernels[name] is None else {}
+            if request.lags[name] is None:
+                lags[name] = range(max(min(last, windows.longest_lag(trial, name)), lags[name][-1]) + 1)
+        fresh = replace(
+            spec, lags=lags, noise=_first_noise(records, request), settling=_settling(records, request, lags)
+        )
+        try:
+            other = self.settle(Trial.of(assemble(records, fresh), start))
+            left_out = {name: each[-1] for name, each in other.spec.lags.items() if spec.initial == "nw"}
+            held = trial.changed(
+                other.problem.records, settling=other.spec.settling | left_out, gap_costs=other.spec.gap_costs
+            )
+        except (TooFewRows, np.linalg.LinAlgError):
+            return trial
+        if not np.array_equal(held.problem.design.rows, other.problem.design.rows):
+            return trial
+        held = self.noise(held) if request.auto_noise else held  # a drift has few parameters as ARIMA
+        options = [(_label(each), each.llf, noise_choice.evidence(each)) for each in (held, other)]
+        better = options[1][2] > options[0][2]
+        self.note("slow response", " ".join(found), options, better)
+        return other if better else trial
 
     def lengthen(self, trial: Trial, limit: Limit) -> Trial:
         """Widen the windows until their priors have died away."""
@@ -290,6 +322,10 @@ class _Chooser:
                 if base.engine.direct:
                     tails = prior_choice.faint_tails(base, name)
                     self.rivals += [Rival(name, tail.kernel, tail.delay, tail.values, w) for tail, w in tails]
+
+
+def _label(trial: Trial) -> str:
+    return ", ".join([*(f"0..{lags[-1]}" for lags in trial.spec.lags.values()), str(trial.spec.noise)])
 
 
 def _shares(evidence: Array) -> Array:

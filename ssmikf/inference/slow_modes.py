@@ -17,6 +17,7 @@ from .residuals import residuals
 from .trials import Trial
 
 SLOW = 0.95  # the radius of a pole
+QUIET = {"ar.L1": 0.3}  # where noise starts afresh
 _AFFORDABLE = 900  # taps
 
 
@@ -50,14 +51,13 @@ def handovers(
         return []
     held = trial if lags == spec.lags else Trial.of(long, trial.values)
     spec = replace(long.spec, noise=replace(spec.noise, order=1, differences=0, ma=0))
-    quiet = {"ar.L1": 0.3}
-    plain = Trial.of(long.variant(spec), trial.noise_values | quiet)
+    plain = Trial.of(long.variant(spec), trial.noise_values | QUIET)
     found, left = [(names[0], held), (names[0], plain)], residuals(problem, trial.posterior.mean[:, None])[:, 0]
     mode = {"snr": left.var() / trial.posterior.evaluation.scale, "omega": resonances(left, 1)[0]}
     for name in names:
         if kernels[name] is None:
             kernel, length = spec.kernels[name] + Osc(), len(lags[name])
-            start = trial.values | quiet | prior_choice.as_terms(prior_choice.candidate_of(trial, name))
+            start = trial.values | QUIET | prior_choice.as_terms(prior_choice.candidate_of(trial, name))
             for hyper, value in (mode | {"alpha": 2 / length, "delta": 0.5 / length}).items():
                 start[f"{name}.osc{len(kernel.parts)}.{hyper}"] = math.log(value)
             other = long.variant(replace(spec, kernels=spec.kernels | {name: kernel}))

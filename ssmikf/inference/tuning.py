@@ -26,8 +26,9 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
     enough = 0.03 + 2e-5 * engine.problem.design.size
-    rough, scanning, pace, previous, floor = True, start is None, 1.0, np.zeros(len(z)), -np.inf
-    base = z
+    scanning, pace, previous, floor, base = start is None, 1.0, np.zeros(len(z)), -np.inf, z
+    # Under noise that wanders, a stand-in without probes can lead far down from a good start.
+    rough = scanning or not engine.problem.noise.wanders
     for steps in range(min(_MOST_ANCHORS, search.maxiter)):
         local = search.on(engine.near(z, rough), tolerance=enough / 3)
         here = local.engine.evaluate(z).llf
