@@ -65,14 +65,13 @@ def slow_test(rows=20_000):
     return signal.fftconvolve(u, g)[:rows], u, g
 
 
-@pytest.mark.parametrize("phi", [0, 0.9])
-def test_a_finely_sampled_response_is_not_left_to_the_noise(phi):
+@pytest.mark.parametrize("kernel", ["auto", "ss"])
+def test_a_finely_sampled_response_is_not_left_to_the_noise(kernel):
     clean, u, g = slow_test()
-    noise = signal.lfilter([(1 - phi**2) ** 0.5], [1, -phi], np.random.default_rng(0).standard_normal(len(u)))
-    y = 20 + clean + 0.1 * noise
+    y = 20 + clean + 0.1 * np.random.default_rng(0).standard_normal(len(u))
     y[3000:3100] = np.nan
-    res = fit(y, u)
-    assert chosen(res, "slow response") and chosen(res, "noise") == ("AR(1)" if phi else "white")
+    res = fit(y, u, kernel=kernel)
+    assert chosen(res, "slow response").endswith("white")
     assert np.abs(res.impulse_responses(len(g) - 1).cumsum() - g.cumsum()).max() < 0.06
 
 

@@ -25,10 +25,10 @@ _CLEAR = 4.0  # in sd
 
 
 class Glimpse(NamedTuple):
-    """A response as block means show it: its last lag, and the z of a DC kernel's shape by name."""
+    """A response as block means show it: its last lag, and a DC kernel's z by name."""
 
     last: int
-    shape: dict[str, float]
+    values: dict[str, float]
 
 
 def glimpses(trial: Trial) -> dict[str, Glimpse]:
@@ -57,13 +57,13 @@ def glimpses(trial: Trial) -> dict[str, Glimpse]:
         fit = Trial.of(assemble([coarse], spec, pads=[problem.pads[k]]), QUIET)
     except TooFewRows:
         return {}
-    found = {}
+    found, noises = {}, fit.posterior.evaluation.scale * fit.problem.unit**2 / trial.posterior.evaluation.scale
     for name in inputs:
         mean, sd = fit.taps(name)
         if np.abs(mean / sd).max() > _CLEAR:
             last = int(np.flatnonzero(np.abs(mean) > 0.005 * np.abs(mean).max())[-1]) + 1
-            rates = {label: fit.values[label] - math.log(size) for label in (f"{name}.alpha", f"{name}.delta")}
-            found[name] = Glimpse(size * last, rates)
+            units = {f"{name}.snr": noises, f"{name}.alpha": 1.0, f"{name}.delta": 1.0}
+            found[name] = Glimpse(size * last, {k: fit.values[k] + math.log(unit / size) for k, unit in units.items()})
     return found
 
 

@@ -122,10 +122,7 @@ def candidates(base: Trial, name: str, given: Kernel | None, delays: range) -> l
     best = slide(tuned(options[0], delays[len(delays) // 2] if delays[0] or len(delays) > 5 else 0, {}))
     best = slide(best)
     for kernel in options[1:]:
-        try:
-            candidate = tuned(kernel, best.delay, {})
-        except np.linalg.LinAlgError:  # a prior too wide to solve is no candidate
-            continue
+        candidate = tuned(kernel, best.delay, {})
         if candidate.evidence > best.evidence - 12 and direct:
             candidate = slide(candidate)
         best = max(best, candidate, key=_evidence)

@@ -156,8 +156,8 @@ class _Chooser:
         if not found:
             return trial
         lags, start = dict(spec.lags), dict(slow_modes.QUIET)
-        for name, (last, shape) in found.items():
-            start |= shape if request.kernels[name] is None else {}
+        for name, (last, values) in found.items():
+            start |= values if request.kernels[name] is None else {}
             if request.lags[name] is None:
                 lags[name] = range(max(min(last, windows.longest_lag(trial, name)), lags[name][-1]) + 1)
         fresh = replace(

@@ -1,5 +1,7 @@
 """Maximizing the likelihood, whichever kind of engine gives it."""
 
+import contextlib
+
 import numpy as np
 
 from ..kalman.compiled import Array
@@ -30,7 +32,7 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
     # Under noise that wanders, a stand-in without probes can lead far down from a good start.
     rough = scanning or not engine.problem.noise.wanders
     for steps in range(min(_MOST_ANCHORS, search.maxiter)):
-        local = search.on(engine.near(z, rough), tolerance=enough / 3)
+        local, z = _anchor(search, z, rough, enough / 3)
         here = local.engine.evaluate(z).llf
         if here < floor:  # the last move overshot
             z = (base + z) / 2
@@ -51,3 +53,13 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
         floor, rough = -np.inf if settled else here - 30 * enough, rough and not settled
         base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move
     return Summit(base, here, steps + 1, False)
+
+
+def _anchor(search: Search, z: Array, rough: bool, tolerance: float) -> tuple[Search, Array]:
+    """Return the stand-in's search at `z`, or at smaller sizes if double precision cannot solve that prior."""
+    z, sizes = z.copy(), [part.index for part in search.parts]
+    for _ in range(6):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return search.on(search.engine.near(z, rough), tolerance), z
+        z[sizes] = np.maximum(z[sizes] - 3, search.lower[sizes])
+    return search.on(search.engine.near(z, rough), tolerance), z
