@@ -154,3 +154,10 @@ def test_a_long_fit_shows_a_bar_only_on_a_terminal(monkeypatch, watched):
     monkeypatch.setattr("sys.stderr", stream)
     ssmikf.FIR(*record(), 20).fit()
     assert ("fit" in stream.getvalue()) == watched
+
+
+def test_a_start_too_wide_to_solve_is_tamed():
+    u = np.repeat([0.0, 1, 0], [200, 9800, 10_000])
+    y = respond(u, np.exp(-np.arange(7000) / 1000) / 1000) + 0.1 * np.random.default_rng(0).standard_normal(len(u))
+    model = ssmikf.FIR(y, u, 7000, kernel="dc", noise=0, engine="iterative")
+    assert model.fit(start_params=[1e12, 1e-5, 1e-6]).llf == pytest.approx(model.fit().llf, abs=1)
