@@ -13,7 +13,7 @@ from ..data.record import Record, Track
 from ..kalman.compiled import Array
 from ..kernels import DC
 from ..terms.noise import Noise
-from ..terms.problem import TooFewRows, assemble
+from ..terms.problem import assemble
 from ..terms.specification import Specification
 from .residuals import residuals
 from .slow_modes import QUIET, SLOW
@@ -55,7 +55,7 @@ def glimpses(trial: Trial) -> dict[str, Glimpse]:
     spec = Specification(lags, {name: DC() for name in inputs}, Noise(1), "c", "auto")
     try:
         fit = Trial.of(assemble([coarse], spec, pads=[problem.pads[k]]), QUIET)
-    except TooFewRows:
+    except ValueError:  # too few block means, or constant ones
         return {}
     found, noises = {}, fit.posterior.evaluation.scale * fit.problem.unit**2 / trial.posterior.evaluation.scale
     for name in inputs:
