@@ -101,6 +101,15 @@ def test_an_integrating_plant_has_no_finite_gain():
     )
 
 
+@pytest.mark.parametrize("held", [1, 500])
+def test_a_long_record_of_an_integrator_needs_no_long_window(held):
+    u, noise = np.random.default_rng(0).standard_normal((2, 10_000))
+    u = np.repeat(np.append(0, u[: 10_000 // held - 1]), held) / held**0.5
+    res = fit(np.cumsum(respond(u)) + noise, u)
+    assert res.get_gain().estimate.item() == np.inf and "window" not in res.selection.step.values
+    assert res.impulse_responses(500)[-1] == pytest.approx(1, abs=0.01)
+
+
 def closed_loop(plant_delay, loop_delay, seed=0):
     rng = np.random.default_rng(seed)
     reference, noise = 0.1 * rng.standard_normal(1500), signal.lfilter([0.05], [1, -0.9], rng.standard_normal(1500))

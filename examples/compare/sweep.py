@@ -124,6 +124,16 @@ fitting(
         noise=0,
     ),
 )
+
+
+def slow_test(rows):
+    time = np.arange(rows) / rows
+    u = 1.0 * ((time > 0.03) & (time < 0.55))
+    clean = signal.lfilter([15 / rows], [1, 15 / rows - 1], u)
+    return FIR(clean + 0.05 * np.random.default_rng(12).standard_normal(rows), u)
+
+
+fitting("a slow step up and down, automatic", slow_test)
 fitting(
     "ten records",
     lambda rows: FIR.from_records(

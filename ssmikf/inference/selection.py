@@ -85,7 +85,8 @@ def resolve(problem: Problem, request: Request) -> Selection:
         return Selection(problem)
     with watching("choosing the model"):
         search = _Chooser(request)
-        trial = search.priors(search.integrators(search.slow_responses(search.settle(Trial.of(problem)))))
+        trial = search.integrators(search.settle(search.evident_integrators(Trial.of(problem))))
+        trial = search.priors(search.slow_responses(trial))
         trial = search.lengthen(trial, windows.longest_lag)  # the chosen kernels may see a longer tail
         if request.auto_noise:
             trial = search.poles(search.slow_modes(search.noise(trial)))
@@ -152,8 +153,8 @@ class _Chooser:
     def slow_responses(self, trial: Trial) -> Trial:
         """Where an input explains the residuals' block means, start afresh with a window as long as that takes."""
         request, spec, records = self.request, trial.spec, trial.problem.records
-        found = coarse.glimpses(trial) if request.auto_noise or None in request.lags.values() else {}
-        if not found:
+        free = not spec.integrated and (request.auto_noise or None in request.lags.values())
+        if not (found := coarse.glimpses(trial) if free else {}):
             return trial
         lags, start = dict(spec.lags), dict(slow_modes.QUIET)
         for name, (last, values) in found.items():
@@ -177,7 +178,7 @@ class _Chooser:
         options = [(_label(each), each.llf, noise_choice.evidence(each)) for each in (held, other)]
         better = options[1][2] > options[0][2]
         self.note("slow response", " ".join(found), options, better)
-        return other if better else trial
+        return self.integrators(other) if better else trial
 
     def lengthen(self, trial: Trial, limit: Limit) -> Trial:
         """Widen the windows until their priors have died away."""
@@ -220,13 +221,26 @@ class _Chooser:
         self.note("window", " ".join(grown), options, keep)
         return (wider if keep else trial), names if wider.llf > short.llf + 2 else [k for k in names if k not in grown]
 
+    def summable(self, trial: Trial) -> list[str]:
+        """Return the inputs that may yet be replaced by their running sums."""
+        if self.request.initial != "auto" or len(trial.problem.records) > 1:
+            return []
+        return [name for name, lags in self.request.lags.items() if lags is None and name not in trial.spec.integrated]
+
+    def evident_integrators(self, trial: Trial) -> Trial:
+        """Sum the inputs that a long record shows to be integrated, before any window grows."""
+        for name in self.summable(trial):
+            if summed := integrators.evident(trial, name):
+                trial = summed
+                self.note("integrator", name, [("integrates", summed.llf, summed.llf)])
+        return trial
+
     def integrators(self, trial: Trial) -> Trial:
         """Where a response may never die away, try summing the input instead."""
-        request = self.request
-        for name in trial.spec.lags if request.initial == "auto" and len(trial.problem.records) == 1 else ():
-            if request.lags[name] is not None or not integrators.suspected(trial, name):
+        for name in self.summable(trial):
+            if not integrators.suspected(trial, name):
                 continue
-            if (found := integrators.contest(trial, name, request.kernels[name] is None)) is None:
+            if (found := integrators.contest(trial, name, self.request.kernels[name] is None)) is None:
                 continue
             (summed, decays), integrates = found, False
             if summed.llf - integrators.COST > decays and integrators.levels_off(settled := self.settle(summed), name):

@@ -83,7 +83,7 @@ class Trial:
         taps = self.problem.taps(name)[max(-self.spec.lags[name].start, 0) :]
         return self.posterior.mean[taps], np.sqrt(self.posterior.variance(taps)) + 1e-300
 
-    def changed(self, records: list[Record] | None = None, rescan: bool = False, **changes: Any) -> "Trial":
+    def changed(self, records: list[Record] | None = None, **changes: Any) -> "Trial":
         """Tune a model with other rows or columns, starting from this one."""
         problem = assemble(records or self.problem.records, replace(self.spec, **changes))
-        return Trial.of(problem, self.noise_values if rescan else self.values)
+        return Trial.of(problem, self.values)
