@@ -40,15 +40,18 @@ def glimpses(trial: Trial) -> dict[str, Glimpse]:
         return {}
     size = -(-len(record) // _BLOCKS)
 
-    def left_by(theta: Array) -> Array:
+    def row_means(used: Array) -> Array:
         values = np.full(design.rows[-1] + 1, np.nan)
-        values[design.rows] = residuals(problem, theta[:, None])[:, 0]
+        values[design.rows] = used
         return _means(Track(values, -int(design.starts[k])), len(record), size)
 
-    left, whole = left_by(trial.posterior.mean), left_by(np.zeros(design.size))
+    left = row_means(residuals(problem, trial.posterior.mean[:, None])[:, 0])
+    whole = row_means(design.target.window(0, int(design.rows[-1]) + 1)[design.rows])
+    if np.isnan(left).all() or np.nanvar(left) <= _MISSED * np.nanvar(whole):
+        return {}
     means = {name: _means(track, len(record), size) for name, track in record.inputs.items()}
     inputs = {name: Track(each).trimmed() for name, each in means.items() if np.nanmax(each) > np.nanmin(each)}
-    if not inputs or np.isnan(left).all() or np.nanvar(left) <= _MISSED * np.nanvar(whole):
+    if not inputs:
         return {}
     coarse = Record(record.name, left, inputs, {}, None)
     lags = dict.fromkeys(inputs, range(min(_LAGS, _TAPS // len(inputs) + 1)))

@@ -103,7 +103,9 @@ def _first_noise(records: list[Record], request: Request) -> Noise:
 
 
 def _settling(records: list[Record], request: Request, lags: dict[str, range]) -> dict[str, int]:
-    """Return the rows to leave out where an automatic window is short beside the records."""
+    """Return the rows to leave out under non-windowing, or where an automatic window is short beside the records."""
+    if request.initial == "nw":
+        return {name: window[-1] for name, window in lags.items()}
     shortest = min(np.count_nonzero(~np.isnan(record.output)) for record in records)
     return {
         name: window[-1]
@@ -166,10 +168,7 @@ class _Chooser:
         )
         try:
             other = self.settle(Trial.of(assemble(records, fresh), start))
-            left_out = {name: each[-1] for name, each in other.spec.lags.items() if spec.initial == "nw"}
-            held = trial.changed(
-                other.problem.records, settling=other.spec.settling | left_out, gap_costs=other.spec.gap_costs
-            )
+            held = trial.changed(other.problem.records, settling=other.spec.settling, gap_costs=other.spec.gap_costs)
         except (TooFewRows, np.linalg.LinAlgError):
             return trial
         if not np.array_equal(held.problem.design.rows, other.problem.design.rows):
@@ -196,9 +195,7 @@ class _Chooser:
         if lags == spec.lags:
             return trial, names
         records, grown = trial.problem.records, [name for name in names if lags[name] != spec.lags[name]]
-        whole = [
-            name for name in spec.lags if spec.initial == "nw" or name in set(spec.integrated) & set(spec.settling)
-        ]
+        whole = [name for name in spec.integrated if name in spec.settling]
         settling = _settling(records, self.request, lags) | {name: lags[name][-1] for name in whole}
         if not echoes:  # keep the rows that the delays need left out
             settling = {name: max(rows, settling.get(name, 0)) for name, rows in (settling | spec.settling).items()}

@@ -87,10 +87,13 @@ class Scaling:
                     f"input {name!r} is constant, so it says nothing about a response; "
                     "if it stepped from zero at the first row, pass initial='pw'"
                 )
-            # A test signal is measured from its rest, so that the Kalman engine still finds its generator.
-            rests = centred and pad is not None and (spec.initial == "auto" or recognize(Track(values), len(values)))
-            centre = pad if pad is not None and rests else means[name]
-            inputs[name] = unit = Unit.of(values, centre if centred else 0.0)
+            if not centred:
+                centre = 0.0
+            elif pad is not None and (spec.initial == "auto" or recognize(Track(values), len(values))):
+                centre = pad  # measured from its rest, a test signal keeps the generator that the Kalman engine needs
+            else:
+                centre = means[name]
+            inputs[name] = unit = Unit.of(values, centre)
             variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
 
         y = _join([record.output[used] for record, used in zip(records, rows)])
