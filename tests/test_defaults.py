@@ -75,6 +75,14 @@ def test_a_finely_sampled_response_is_not_left_to_the_noise(kernel):
     assert np.abs(res.impulse_responses(len(g) - 1).cumsum() - g.cumsum()).max() < 0.06
 
 
+def test_a_finely_sampled_response_is_found_in_the_second_of_two_records():
+    clean, u, _ = slow_test()
+    y = clean + 0.1 * np.random.default_rng(0).standard_normal(len(u))
+    res = ssmikf.FIR.from_records([(y[:500], u[:500]), (y, u)]).fit()
+    assert chosen(res, "slow response").endswith("white")
+    assert res.get_gain().estimate.item() == pytest.approx(1, abs=0.01)
+
+
 def test_a_drift_is_not_taken_for_a_slow_response():
     rng, u = np.random.default_rng(0), slow_test()[1]
     res = fit(respond(u) + 0.005 * rng.standard_normal(len(u)).cumsum() + 0.02 * rng.standard_normal(len(u)), u)

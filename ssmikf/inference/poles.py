@@ -62,7 +62,7 @@ def restart(trial: Trial) -> Trial | None:
             start |= {f"{name}.{part.name}{k}.{hyper}": z for hyper, z in shape.items()}
     kernels = spec.kernels | dict.fromkeys(lags, kernel)
     other = assemble(problem.records, replace(spec, lags=lags, kernels=kernels, noise=Noise(len(pilot.partial))))
-    return Trial.of(other, start) if np.array_equal(other.design.rows, problem.design.rows) else None
+    return Trial.of(other, start) if other.design.same_rows(problem.design) else None
 
 
 def _rings(trial: Trial) -> bool:

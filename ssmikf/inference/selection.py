@@ -171,7 +171,7 @@ class _Chooser:
             held = trial.changed(other.problem.records, settling=other.spec.settling, gap_costs=other.spec.gap_costs)
         except (TooFewRows, np.linalg.LinAlgError):
             return trial
-        if not np.array_equal(held.problem.design.rows, other.problem.design.rows):
+        if not held.problem.design.same_rows(other.problem.design):
             return trial
         held = self.noise(held) if request.auto_noise else held  # a drift has few parameters as ARIMA
         options = [(_label(each), each.llf, noise_choice.evidence(each)) for each in (held, other)]

@@ -7,8 +7,6 @@ move it. So the responses are offered it outright, with long windows and the noi
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ..kernels import Kernel, Osc
 from ..terms.problem import TooFewRows, assemble
 from . import noise_choice, prior_choice, windows
@@ -47,7 +45,7 @@ def handovers(
         long = assemble(problem.records, replace(spec, lags=lags))
     except TooFewRows:
         return []
-    if not np.array_equal(long.design.rows, problem.design.rows):
+    if not long.design.same_rows(problem.design):
         return []
     held = trial if lags == spec.lags else Trial.of(long, trial.values)
     spec = replace(long.spec, noise=replace(spec.noise, order=1, differences=0, ma=0))

@@ -107,6 +107,11 @@ class Design:
         """The rows that are left once the flat effects are integrated out."""
         return self.forgotten + len(self.rows) - self.flat
 
+    def same_rows(self, other: "Design") -> bool:
+        """Return whether both use the same rows of each record. How far apart records lie depends on the windows."""
+        ours, theirs = (d.rows - d.starts[d.starts.searchsorted(d.rows, "right") - 1] for d in (self, other))
+        return np.array_equal(ours, theirs)
+
     def gaps(self, rows: Array) -> Array:
         """Return the steps between successive `rows`, with RESTART where a new record begins."""
         gaps = np.diff(rows)
