@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ssmikf import FIR, Additive, Smoother, kernels
-from ssmikf.output.storage import FORMAT
+from ssmikf.io.storage import FORMAT
 from ssmikf.terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 
 FROZEN = Path(__file__).parent / "frozen"

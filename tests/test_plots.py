@@ -9,7 +9,7 @@ from saved_models import MODELS, table
 from simulated import dated
 
 from ssmikf import FIR
-from ssmikf.output import plots
+from ssmikf.io import plots
 
 
 @pytest.fixture(autouse=True)

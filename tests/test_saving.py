@@ -12,7 +12,7 @@ from scipy.io import netcdf_file
 from simulated import record
 
 import ssmikf
-from ssmikf.output import storage
+from ssmikf.io import storage
 
 
 @pytest.fixture

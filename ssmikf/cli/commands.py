@@ -12,7 +12,7 @@ import ssmikf
 
 from ..files.cells import Spelling
 from ..files.sources import Sources
-from ..output import plots
+from ..io import plots
 from . import arguments as syntax
 from .predict import predict
 from .writing import check_targets, write_plot, write_table

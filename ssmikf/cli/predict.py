@@ -11,7 +11,7 @@ import ssmikf
 from ..data.timeline import as_stamps
 from ..files.cells import Spelling
 from ..files.sources import Sources
-from ..output import plots
+from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
 from .writing import write_plot, write_table
 

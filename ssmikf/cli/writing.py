@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ..extras import needs
-from ..output.atomic import replacing
+from ..io.atomic import replacing
 
 
 def check_targets(arguments: argparse.Namespace) -> None:

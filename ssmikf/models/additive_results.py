@@ -8,9 +8,9 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from ..inference.sampling import Draw, Sampler, log_prior, misfit
+from ..io import plots
 from ..kalman.compiled import Array
 from ..kalman.simulate import outputs
-from ..output import plots
 from ..terms.covariates import Linear
 from ..terms.design import slices
 from ..terms.distributed import Lags

@@ -8,8 +8,8 @@ import numpy as np
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
 from ..inference.residuals import autocorrelations, drawn_innovations, portmanteau
+from ..io import plots
 from ..kalman.compiled import Array
-from ..output import plots
 from .estimate import Estimate
 
 

@@ -20,7 +20,7 @@ from ..inference.responses import effects_of
 from ..inference.sampling import Draw, Sampler, log_prior
 from ..inference.selection import TRIED
 from ..inference.trials import Trial
-from ..output import plots
+from ..io import plots
 from ..terms.problem import assemble
 from .bands import banded
 from .fir_prediction import PredictingResults, require_future

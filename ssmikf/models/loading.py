@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from ..io import storage
 from ..kernels import Kernel
-from ..output import storage
 from .additive import Additive
 from .count_fir import CountFIR
 from .fir import FIR

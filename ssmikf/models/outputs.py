@@ -20,8 +20,8 @@ from ..data.columns import as_columns, match_names
 from ..engines.base import RootPosterior
 from ..inference.mixture import Mixture
 from ..inference.responses import Response, Term
+from ..io import plots
 from ..kalman.compiled import Array
-from ..output import plots
 from .bands import banded
 from .fir_responses import ResponseResults
 from .fir_results import FIRResults
@@ -282,7 +282,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def save(self, path: Any) -> None:
         """As for one output."""
-        from ..output import storage  # scipy.io is slow to import
+        from ..io import storage  # scipy.io is slow to import
 
         own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
         storage.write(

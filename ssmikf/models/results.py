@@ -13,8 +13,8 @@ from statsmodels.tsa.statespace.mlemodel import MLEResults
 
 from ..inference.ascent import Summit
 from ..inference.profile import Profile
+from ..io import plots
 from ..kalman.compiled import Array
-from ..output import plots
 from ..terms.specification import choice
 from .bands import quantile
 from .diagnostics import Diagnostics
@@ -189,7 +189,7 @@ class EngineResults(Diagnostics, MLEResults):
         path : str or path
             A file that is there already is replaced only once the new one is whole.
         """
-        from ..output import storage  # scipy.io is slow to import
+        from ..io import storage  # scipy.io is slow to import
 
         storage.write(path, self._state())
 

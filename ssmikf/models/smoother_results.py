@@ -12,8 +12,8 @@ from ..data.frame import Frame, series_of
 from ..engines.laplace import solver
 from ..inference.adaptive import with_profile
 from ..inference.sampling import Draw, Sampler, log_prior, misfit, stretch
+from ..io import plots
 from ..kalman.compiled import Array
-from ..output import plots
 from ..terms.latent import SIZE, outcome
 from ..terms.regressors import Rows
 from ..terms.specification import choice

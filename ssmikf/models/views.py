@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ..extras import needs
-from ..output import plots
-from ..output.plots import Step
+from ..io import plots
+from ..io.plots import Step
 
 
 class ResponseViews:
@@ -57,7 +57,7 @@ class ResponseViews:
         return plots.bode(self._get("frequency", **options), self.model.endog_names, self._step, ax)
 
     def _system(self, order: Any, dt: float | None) -> tuple[Any, float]:
-        from ..output.systems import realize  # scipy.sparse.linalg is slow to import
+        from ..io.systems import realize  # scipy.sparse.linalg is slow to import
 
         outputs = [list(each.values()) for each in self._output_responses().values()]
         if any(response.lags.start < 0 for responses in outputs for response in responses):
