@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ssmikf import FIR, Additive, Smoother, kernels
-from ssmikf.io.storage import FORMAT
+from ssmikf import FIR, Additive, Smoother, kernels, load
 from ssmikf.terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 
 FROZEN = Path(__file__).parent / "frozen"
@@ -75,28 +74,51 @@ MODELS = {
 }
 
 
-def answers(res):
-    """Return what a user would read off some results, as plain numbers."""
-    model, new = res.model, {"a": 0.5, "b é": 0.1, "x": 0.0, "z": 1.0, "kind": "p", "group": 1}
+def band_and_forecast(res, conditional):
+    """Return the main estimate with its band, and a forecast with its intervals."""
+    model = res.model
     if isinstance(model, Smoother):
-        band, forecast = res.get_curve(), res.get_forecast(3)
-    elif type(model) is Additive:
-        band, forecast = res.get_term("x"), res.get_forecast(3, new)
-    else:
-        band, forecast = (
-            res.get_impulse_response(),
-            res.get_forecast(3, 0.5, exog=0.0 if isinstance(model, FIR) and model.exog_names else None),
-        )
-    forecast = forecast["z"] if isinstance(forecast, dict) else forecast
-    numbers = [res.llf], res.params, band.estimate, band.sd, forecast.conf_int(), np.asarray(res.resid)[-5:]
-    return np.concatenate([np.ravel(each) for each in numbers]).tolist()
+        return res.get_curve(conditional=conditional), res.get_forecast(3, conditional=conditional)
+    if type(model) is Additive:
+        new = {"a": 0.5, "b é": 0.1, "x": 0.0, "z": 1.0, "kind": "p", "group": 1}
+        return res.get_term("x", conditional=conditional), res.get_forecast(3, new, conditional=conditional)
+    exog = 0.0 if isinstance(model, FIR) and model.exog_names else None
+    forecast = res.get_forecast(3, 0.5, exog=exog, conditional=conditional)
+    return res.get_impulse_response(conditional=conditional), forecast["z"] if isinstance(forecast, dict) else forecast
+
+
+def answers(res, conditional=True):
+    """Return what a user would read off some results. The conditional answers hold in every later release."""
+    band, forecast = band_and_forecast(res, conditional)
+    numbers = {
+        "llf": res.llf,
+        "params": res.params,
+        "estimate": band.estimate,
+        "sd": band.sd,
+        "forecast": forecast.predicted_mean,
+        "interval": forecast.conf_int(),
+        "resid": res.resid,
+    }
+    return {name: np.ravel(values).astype(float) for name, values in numbers.items()}
+
+
+def freeze_answers(folder):
+    """Write down the conditional answers of the files in `folder`, with null for NaN."""
+    expected = {}
+    for file in sorted(folder.glob("*.nc")):
+        expected[file.stem] = {
+            name: [None if np.isnan(value) else float(f"{value:.10g}") for value in values]
+            for name, values in answers(load(file)).items()
+        }
+    with (folder / "conditional.json").open("x") as stream:
+        json.dump(expected, stream, allow_nan=False)
 
 
 if __name__ == "__main__":
-    folder, expected = FROZEN / f"format{FORMAT}", {}
+    from ssmikf.io.storage import FORMAT
+
+    folder = FROZEN / f"format{FORMAT}"
     folder.mkdir(parents=True)
     for name, make in MODELS.items():
-        res = make(table())
-        res.save(folder / f"{name}.nc")
-        expected[name] = [float(f"{value:.8g}") for value in answers(res)]
-    (folder / "answers.json").write_text(json.dumps(expected))
+        make(table()).save(folder / f"{name}.nc")
+    freeze_answers(folder)

@@ -1,18 +1,23 @@
+import collections
 import datetime
+import errno
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from saved_models import FROZEN, MODELS, answers, small, table
+from saved_models import FROZEN, MODELS, answers, band_and_forecast, small, table
 from scipy.io import netcdf_file
 from simulated import record
 
 import ssmikf
-from ssmikf.io import storage
+from ssmikf.io import atomic, container, storage, values
+
+CURRENT = storage.SCHEMAS[storage.FORMAT]
 
 
 @pytest.fixture
@@ -20,22 +25,115 @@ def path(tmp_path):
     return tmp_path / "model.nc"
 
 
+def assert_same(found, expected, rtol):
+    assert found.keys() == expected.keys()
+    for name in expected:
+        numbers = np.array(expected[name], float)
+        floor = 0 if name == "params" else rtol / 10 * np.nanmax(np.abs(numbers))
+        assert_allclose(found[name], numbers, rtol=rtol, atol=floor, err_msg=name)
+
+
+def frozen_answers(file):
+    return json.loads((file.parent / "conditional.json").read_text())[file.stem]
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=lambda token: pytest.fail(f"{token} is not JSON"))
+
+
+every_frozen_file = pytest.mark.parametrize(
+    "file", sorted(FROZEN.glob("*/*.nc")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_saved_and_pickled_results_give_the_same_answers(name, path):
     res = MODELS[name](table())
     res.save(path)
+    strict_json(container.read(path, storage.FORMAT).document)
     for other in ssmikf.load(path), pickle.loads(pickle.dumps(res)):
         assert type(other) is type(res)
-        assert_allclose(answers(other), answers(res), rtol=1e-5, atol=1e-9)
+        for conditional in True, False:
+            assert_same(answers(other, conditional), answers(res, conditional), 1e-5)
         assert str(other.summary()).splitlines()[-3:] == str(res.summary()).splitlines()[-3:]
     ssmikf.load(path).save(path)
-    assert_allclose(answers(ssmikf.load(path)), answers(res), rtol=1e-5, atol=1e-9)
+    assert_same(answers(ssmikf.load(path), False), answers(res, False), 1e-5)
 
 
-@pytest.mark.parametrize("file", sorted(FROZEN.glob("*/*.nc")), ids=lambda file: f"{file.parent.name}-{file.stem}")
-def test_files_of_every_released_format_still_open(file):
-    expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
-    assert_allclose(answers(ssmikf.load(file)), expected, rtol=1e-3, atol=1e-6)
+@every_frozen_file
+def test_files_of_every_released_format_keep_their_conditional_answers(file, path):
+    res = ssmikf.load(file)
+    assert_same(answers(res), frozen_answers(file), 1e-6)
+    res.save(path)
+    assert_same(answers(ssmikf.load(path)), frozen_answers(file), 1e-6)
+
+
+@every_frozen_file
+def test_default_bands_of_old_files_hold_the_estimate_and_are_not_too_narrow(file):
+    res = ssmikf.load(file)
+
+    def limits(conditional):
+        band, forecast = band_and_forecast(res, conditional)
+        lower, upper = np.asarray(forecast.conf_int()).T
+        return np.append(band.lower, lower), np.append(band.upper, upper)
+
+    expected = frozen_answers(file)
+    estimate = np.array(expected["estimate"] + expected["forecast"], float)
+    known = ~np.isnan(estimate)
+    lower, upper = limits(False)
+    assert ((lower - 1e-9 <= estimate) & (estimate <= upper + 1e-9))[known].all()
+    assert (upper - lower >= 0.8 * np.ptp(limits(True), axis=0) - 1e-9)[known].all()
+
+
+@pytest.mark.parametrize("tag", CURRENT.objects)
+def test_the_current_table_lists_every_field(tag):
+    entry = CURRENT.objects[tag]
+    assert sorted([*entry.names.values(), *entry.added]) == sorted(storage.field_names(entry.make))
+
+
+def test_the_current_table_lists_every_term():
+    assert {getattr(ssmikf.terms, name) for name in ssmikf.terms.__all__} <= {e.make for e in CURRENT.terms.values()}
+
+
+def test_a_field_of_a_state_that_the_table_lacks_is_not_lost_silently(path):
+    state = small(table())._state()
+    state["selection"]["novel"] = 1
+    with pytest.raises(TypeError, match="novel"):
+        storage.write(path, state)
+
+
+def test_an_old_file_follows_changes_in_the_code_through_its_table(monkeypatch):
+    file = FROZEN / "format1" / "outputs.nc"
+    schema = storage.SCHEMAS[1]
+    before = storage.read(file, {})["channels"]["mode1"]
+    changed = collections.namedtuple("Changed", "ar_order differences ma seasons shifts")
+    noise = replace(schema.objects["Noise"], make=changed, renamed={"order": "ar_order", "walk": None})
+    monkeypatch.setitem(schema.objects, "Noise", replace(noise, added={"shifts": ()}))
+    monkeypatch.setitem(schema.states, "FIR", replace(schema.states["FIR"], renamed={"problem": "posed"}))
+    monkeypatch.setitem(schema.parts, "problem", replace(schema.parts["problem"], added={"groups": None}))
+    after = storage.read(file, {})["channels"]["mode1"]
+    old = before["problem"]["spec"].noise
+    assert after["posed"]["spec"].noise == changed(old.order, old.differences, old.ma, old.seasons, ())
+    assert after["posed"].keys() == before["problem"].keys() | {"groups"}
+
+
+def test_numbers_that_json_lacks_survive():
+    numbers = [np.inf, -np.inf, np.nan, np.float32("inf"), 0.1]
+    node = strict_json(json.dumps(values.Encoder()(numbers, "")))
+    assert_allclose(values.Decoder({})(node), numbers, rtol=0)
+
+
+def test_an_unwritable_file_is_reported_by_its_own_name(path):
+    path.mkdir()
+    with pytest.raises(OSError) as caught:
+        small(table()).save(path)
+    assert caught.value.filename == str(path) and caught.value.filename2 is None
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_refusal_to_write_the_draft_names_the_users_file(path):
+    with pytest.raises(PermissionError, match=path.name), atomic.replacing(path) as draft:
+        raise PermissionError(errno.EACCES, "Permission denied", str(draft))
 
 
 def test_the_current_format_is_frozen():
@@ -75,7 +173,7 @@ def test_a_long_record_makes_a_small_file_that_xarray_opens_and_that_streams_on(
     res.save(path)
     assert path.stat().st_size < 1.05 * (y.nbytes + u.nbytes)
     with xr.open_dataset(path, engine="scipy") as data:
-        assert data.attrs["ssmikf_format"] == 1
+        assert data.attrs["ssmikf_format"] == storage.FORMAT
     gains = (each.append(y[-10:], u[-10:]).get_gain().to_array() for each in (res, ssmikf.load(path)))
     assert_allclose(*gains, rtol=1e-6)
 
@@ -107,8 +205,8 @@ def test_damage_anywhere_is_reported_or_harmless(path):
 def test_a_newer_file_says_so(path):
     small(table()).save(path)
     with netcdf_file(path, "a") as file:
-        file.ssmikf_format = np.int32(2)
-    with pytest.raises(ValueError, match="has format 2.*upgrade ssmikf"):
+        file.ssmikf_format = np.int32(storage.FORMAT + 1)
+    with pytest.raises(ValueError, match=f"has format {storage.FORMAT + 1}.*upgrade ssmikf"):
         ssmikf.load(path)
 
 
@@ -118,7 +216,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     path.chmod(0o600)
     res.save(path)
     before = path.read_bytes()
-    monkeypatch.setattr(storage, "_LARGEST", 100)
+    monkeypatch.setattr(container, "_LARGEST", 100)
     with pytest.raises(ValueError, match="stops at 2 GB"):
         res.save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]

@@ -1,1 +1,1 @@
-"""What leaves the package: files, pictures and systems. It takes Datasets and plain values."""
+"""Saved files, pictures and systems. It takes Datasets and plain values."""

@@ -1,0 +1,61 @@
+"""Format 1, which release 0.1.0 wrote. It is only read.
+
+The tags and the lists of fields describe files that exist, so they never change. When the code does, give
+the entry a `renamed` or an `added`, or another constructor.
+"""
+
+from ..data.frame import Frame
+from ..data.record import Record, Track
+from ..data.timeline import Timeline
+from ..inference.selection import Request, Rival
+from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
+from ..terms.noise import Noise
+from ..terms.scaling import Scaling, Unit
+from ..terms.specification import Specification
+from ..terms.timed import Line
+from .schema import Entry, Schema
+
+_OBJECTS = {
+    "Frame": Entry(Frame, "columns index length clock first unlabelled"),
+    "Noise": Entry(Noise, "order differences ma walk seasons"),
+    "Record": Entry(Record, "name output inputs exog timeline given epoch outliers weights forgotten"),
+    "Request": Entry(Request, "lags kernels noise auto_noise trend initial family"),
+    "Rival": Entry(Rival, "name kernel delay values weight"),
+    "Scaling": Entry(Scaling, "inputs means variances effects offset output"),
+    "Specification": Entry(Specification, "lags kernels noise trend initial delays settling integrated gap_costs df"),
+    "Timeline": Entry(Timeline, "anchor clock step readings positions"),
+    "Track": Entry(Track, "values start"),
+    "Unit": Entry(Unit, "centre scale"),
+}
+
+_TERMS = {
+    "AR": Entry(AR, ""),
+    "Categorical": Entry(Categorical, ""),
+    "Lags": Entry(Lags, "lags kernel"),
+    "Line": Entry(Line, "order kernel"),
+    "Linear": Entry(Linear, ""),
+    "Random": Entry(Random, "neighbours"),
+    "Seasonal": Entry(Seasonal, "period harmonics"),
+    "Smooth": Entry(Smooth, "order kernel knots"),
+    "Trend": Entry(Trend, "order kernel"),
+    "Varying": Entry(Varying, "order"),
+}
+
+_RESULTS = "model z fixed retvals settings"
+_ADDITIVE = f"{_RESULTS} frame terms family constant"
+_STATES = {
+    "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
+    "MultiFIR": Entry(dict, "model outputs correlated mixing channels"),
+    "Additive": Entry(dict, _ADDITIVE),
+    "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),
+    "Smoother": Entry(dict, f"{_ADDITIVE} held adapted"),
+}
+
+_PARTS = {
+    "problem": Entry(dict, "records spec scaling pads"),
+    "selection": Entry(dict, "start rivals tried"),
+    "applied": Entry(dict, "problem origin"),
+    "adapted": Entry(dict, "logs z weights target roughness"),
+}
+
+SCHEMA = Schema(_OBJECTS, _TERMS, _STATES, _PARTS)
