@@ -1,6 +1,6 @@
 """Local maximization of a likelihood within bounds.
 
-Newton steps use the engine's curvature, corrected by the last change in gradient, inside a trust region.
+Newton steps use the engine's curvature, corrected by the last changes in gradient, inside a trust region.
 There are few parameters and every evaluation is dear, which is where this beats L-BFGS-B.
 """
 
@@ -13,8 +13,12 @@ from ..engines.base import Evaluation
 from ..kalman.compiled import Array, compiled
 from ..progress import tick
 
-TOLERANCE = 3e-3  # in llf; the last step, taken unseen, gains nearly all of it
-_UNSEEN = 0.3  # the damping of that step, since the curvature along a ridge is poorly known
+TOLERANCE = 1e-4  # in llf; a step along a flat ridge promises as little as a tenth of what is left
+_LOOSE = 0.01  # from this tolerance up, a fit only ranks candidates, and saving evaluations comes first
+_UNSEEN = 0.03  # the damping of the last step, which is not evaluated, since curvature along a ridge is poorly known
+_UNSEEN_LOOSE = 0.3  # the same from further away
+_MEMORY = 6  # how many earlier secants correct the curvature, beside the last
+_LOCAL = 1.2  # a longer step in any coordinate says little about the curvature at its end
 
 
 class Summit(NamedTuple):
@@ -37,14 +41,17 @@ def ascend(
 ) -> Summit:
     """Climb until a step promises less than `tolerance`. Equal bounds fix a coordinate."""
     z = np.minimum(np.maximum(start, lower), upper)
-    here, radius, trusted = differentiate(z), 2.0, False
+    here = differentiate(z)
+    radius = 2.0
+    trusted = False
+    loose = tolerance >= _LOOSE
     tolerance = max(tolerance, 1e-9 * abs(here.llf))  # over millions of rows, rounding hides smaller gains
-    secant: tuple[Array, Array] | None = None
+    secants: list[tuple[Array, Array]] = []
 
-    def step(damping: Array | float, radius: float) -> tuple[Array, float, float]:
+    def step(damping: Array | float, radius: float, corrected: bool = True) -> tuple[Array, float, float]:
         curvature = here.curvature.copy()
         curvature.flat[:: len(z) + 1] += damping
-        if secant:
+        for secant in secants if corrected else ():
             _correct(curvature, *secant)
         return _propose(z, here.gradient, curvature, lower, upper, radius)
 
@@ -52,8 +59,11 @@ def ascend(
         tick()
         # Damping keeps a step near one unit, over which a likelihood in log coordinates is still about quadratic.
         trial, promised, stride = step(np.abs(here.gradient), radius)
-        if promised < tolerance * (10 if trusted else 1) and stride < 0.15:
-            trial, promised, _ = step(_UNSEEN, min(radius, 0.2))
+        enough = tolerance * (10 if trusted else 1)
+        close = promised < enough and stride < 0.15
+        # Secants can overstate the curvature along a flat direction, so the engine's own must agree.
+        if close and (loose or step(np.abs(here.gradient), radius, corrected=False)[1] < enough):
+            trial, promised, _ = step(_UNSEEN_LOOSE if loose else _UNSEEN, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30:
             return Summit(z, here.llf, steps, True)
@@ -63,8 +73,12 @@ def ascend(
             radius = stride / 4
             continue
         gained = there.llf - here.llf
-        secant = trial - z, here.gradient - there.gradient
+        # With one secant alone, steps zigzag along a ridge that the engine's curvature does not show.
+        if loose or stride > _LOCAL or (secants and np.abs(secants[-1][0]).max() > _LOCAL):
+            secants.clear()
+        secants = [*secants[-_MEMORY:], (trial - z, here.gradient - there.gradient)]
         trusted = abs(gained - promised) < 0.3 * promised  # the quadratic model has just proved right
+        trusted = trusted and (loose or stride < 0.3)  # the curvature changes along a longer step
         if gained < 0.1 * promised:
             radius = stride / 3
         elif gained > 0.6 * promised:

@@ -15,6 +15,7 @@ from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import resonances
 
 _STRIDE = 3.0  # between the log sizes that are scanned
+_RIDGE = 2.0  # the step of all log sizes together
 _HOPELESS = 15.0  # a second scan of a size stops once it has lost this much llf
 
 
@@ -97,7 +98,34 @@ class Sweep:
 
         if len(self.free) == 0:
             return Summit(self.lower.copy(), self.engine.evaluate(self.lower).llf, 0, True)
-        return ascend(differentiate, z, self.lower, self.upper, TOLERANCE, self.maxiter, self.callback)
+        best = ascend(differentiate, z, self.lower, self.upper, TOLERANCE, self.maxiter, self.callback)
+        if not best.converged or (z := self._along_ridge(best)) is best.z:
+            return best
+        other = ascend(differentiate, z, self.lower, self.upper, TOLERANCE, self.maxiter, self.callback)
+        return other._replace(steps=best.steps + other.steps)
+
+    def _along_ridge(self, best: Summit) -> Array:
+        """Raise all sizes together, which lowers the noise variance, while the likelihood rises.
+
+        Where a process can take the place of the noise this is a flat ridge. Newton steps do not see it,
+        since the engine gives no curvature between the coefficients' priors and the processes.
+        """
+        sizes = np.intersect1d(self._sizes, self.free)
+        z = best.z
+        llf = best.llf
+        if len(sizes) < 2 or self.engine.problem.family:
+            return z
+        with contextlib.suppress(np.linalg.LinAlgError):
+            while (z[sizes] + _RIDGE <= self.upper[sizes]).all():
+                tick()
+                trial = z.copy()
+                trial[sizes] += _RIDGE
+                gain = self.engine.evaluate(trial).llf - llf
+                if gain < TOLERANCE:
+                    break
+                z = trial
+                llf += gain
+        return z
 
     def run(self) -> Summit:
         """Return the highest summit found."""
