@@ -12,10 +12,10 @@ from .engines.gram import remembering
 from .engines.spectral import Spectra
 from .inference.mixture import Mixture, around
 from .inference.responses import Response, Term
-from .inference.search import Search
 from .kalman.compiled import Array, seeded
 from .models.bands import quantile
 from .models.fir import FIR
+from .optimize.search import Search
 from .progress import tick, watching
 from .terms.families import COUNTS
 

@@ -7,8 +7,8 @@ from scipy import optimize
 from simulated import record
 
 from ssmikf import FIR, Additive, Smoother
-from ssmikf.inference.ascent import TOLERANCE
-from ssmikf.inference.search import Search
+from ssmikf.optimize.ascent import TOLERANCE
+from ssmikf.optimize.search import Search
 from ssmikf.terms import Smooth, Trend
 
 

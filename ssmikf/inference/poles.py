@@ -13,13 +13,13 @@ from scipy import optimize
 
 from ..kalman.compiled import Array
 from ..kernels import DC, Exp, Mode, Sum
+from ..optimize.frequencies import resonances
 from ..terms.convolution import convolve
 from ..terms.design import Span, gather
 from ..terms.noise import Noise
 from ..terms.parameters import partial_autocorrelations
 from ..terms.problem import Problem, assemble
 from . import windows
-from .frequencies import resonances
 from .slow_modes import SLOW, evidence
 from .trials import Trial
 

@@ -8,9 +8,9 @@ import math
 from dataclasses import replace
 
 from ..kernels import Kernel, Osc
+from ..optimize.frequencies import resonances
 from ..terms.problem import TooFewRows, assemble
 from . import noise_choice, prior_choice, windows
-from .frequencies import resonances
 from .residuals import residuals
 from .trials import Trial
 

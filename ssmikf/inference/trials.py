@@ -10,9 +10,9 @@ from ..data.record import Record
 from ..engines.base import Engine, Posterior
 from ..engines.choose import make_engine
 from ..kalman.compiled import Array
+from ..optimize.search import Search
+from ..optimize.tuning import tune
 from ..terms.problem import Problem, assemble
-from .search import Search
-from .tuning import tune
 
 _TOLERANCE, _MOST_STEPS = 0.05, 40  # the first in llf
 

@@ -9,9 +9,9 @@ from ..data.columns import count_columns
 from ..data.frame import Frame, same_series
 from ..engines.base import Posterior
 from ..engines.laplace import solver
-from ..inference.ascent import Summit
-from ..inference.sweep import Sweep
 from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
+from ..optimize.sweep import Sweep
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, Latent, pose
 from ..terms.specification import choice

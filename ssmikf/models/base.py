@@ -11,11 +11,11 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
 from ..engines.base import Engine
-from ..inference.ascent import Summit
-from ..inference.search import Search
 from ..inference.selection import Rival
-from ..inference.tuning import tune
 from ..kalman.compiled import STEP, Array, nudged
+from ..optimize.ascent import Summit
+from ..optimize.search import Search
+from ..optimize.tuning import tune
 from ..terms.parameters import Space
 from .refusals import USE_STATESPACE, refusing
 

@@ -15,11 +15,11 @@ from ..data.frame import Frame
 from ..data.record import Record, Track, align, continued
 from ..engines.base import Posterior
 from ..engines.laplace import solver
-from ..inference.ascent import Summit
 from ..inference.selection import TRIED, Rival, Selection
-from ..inference.sweep import Sweep
 from ..kalman import covariance
 from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
+from ..optimize.sweep import Sweep
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
 from ..terms.families import COUNTS

@@ -15,13 +15,13 @@ from ..data.record import Record, align
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
 from ..engines.statespace import statespace_form
-from ..inference.ascent import Summit
 from ..inference.robust import with_student_weights
 from ..inference.selection import Request, Rival, Selection, opening, resolve
 from ..inference.trials import Trial
 from ..inference.two_step import noise_variance, read_noise_variance
 from ..kalman import covariance
 from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
 from ..terms.families import COUNTS
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble

@@ -9,9 +9,9 @@ import xarray as xr
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.record import Record, align, continued
-from ..inference.ascent import Summit
 from ..inference.prediction import Predictor
 from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
 from ..terms.problem import Problem, assemble
 from ..terms.rows import overhang
 from .bands import banded

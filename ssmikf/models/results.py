@@ -11,10 +11,10 @@ import xarray as xr
 from scipy import stats
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
-from ..inference.ascent import Summit
-from ..inference.profile import Profile
 from ..io import plots
 from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
+from ..optimize.profile import Profile
 from ..terms.specification import choice
 from .bands import quantile
 from .diagnostics import Diagnostics

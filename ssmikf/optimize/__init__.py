@@ -1,0 +1,1 @@
+"""Maximizing and profiling a likelihood."""
