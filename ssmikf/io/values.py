@@ -1,85 +1,24 @@
-"""The saved file: netCDF-3, with arrays as variables and everything else in one JSON document.
+"""Plain values as JSON: containers, arrays, and pandas' indexes and series.
 
-Nothing in it is code. An object is a tag from a fixed list, with its fields. A checksum covers the whole.
-The tags and fields are the format: a change to them needs a new FORMAT and a migration.
+A node is null, a boolean, a finite number, a string, or {"is": tag, field: node, ...}. Every format shares
+these tags, so a tag may be added here but never changed.
 """
 
-import dataclasses
 import datetime
-import json
-import os
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.io import netcdf_file
 
-from .. import kernels, terms
-from ..data.frame import Frame
-from ..data.record import Record, Track
-from ..data.timeline import Timeline
-from ..inference.selection import Request, Rival
 from ..kalman.compiled import Array
-from ..kernels import Kernel, Sum
-from ..terms.noise import Noise
-from ..terms.scaling import Scaling, Unit
-from ..terms.specification import Specification
-from ..terms.term import Term
-from ..terms.timed import Line
-from .atomic import replacing
-
-FORMAT = 1
-_LARGEST = 2**31 - 4  # bytes in one variable
-_RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (Frame, Noise, Record, Request, Rival, Scaling, Specification, Timeline, Track, Unit)
-}
-_TERMS = {name: getattr(terms, name) for name in terms.__all__} | {"Line": Line}
 
 
-def write(path: str | os.PathLike, state: Mapping[str, Any]) -> None:
-    """Save a dict of plain values, arrays, pandas objects and the objects that this module lists."""
-    encoder = _Encoder()
-    document = json.dumps(encoder(state, "")).encode()
-    variables = {"document": np.frombuffer(document, "S1")} | encoder.arrays
-    with replacing(path) as draft, netcdf_file(draft, "w", version=2) as file:
-        file.title, file.ssmikf_format, file.checksum = "ssmikf results", np.int32(FORMAT), _checksum(variables)
-        for name, values in variables.items():
-            if values.nbytes > _LARGEST:
-                raise ValueError(f"a saved series stops at 2 GB, and one has {values.nbytes / 2**30:.1f}")
-            if f"n{len(values)}" not in file.dimensions:
-                file.createDimension(f"n{len(values)}", len(values))
-            file.createVariable(name, values.dtype, [f"n{len(values)}"])[:] = values
+class Encoder:
+    """Turns a value into a node of the document, and collects its `arrays`, which are called after `name`."""
 
-
-def read(path: str | os.PathLike, own_kernels: Mapping[str, Kernel]) -> dict[str, Any]:
-    """Return what `write` was given."""
-    with open(path, "rb") as stream:
-        try:
-            file = netcdf_file(stream, mmap=False)
-            version, checksum = int(file.ssmikf_format), file.checksum.decode()
-            variables = {name: v.data.astype(v.data.dtype.newbyteorder("=")) for name, v in file.variables.items()}
-        except Exception as error:  # a broken header can fail in any way
-            raise ValueError(f"{path} is damaged, or was not saved by ssmikf") from error
-    if version > FORMAT:
-        raise ValueError(f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade ssmikf")
-    if version < 1 or checksum != _checksum(variables):
-        raise ValueError(f"{path} is damaged: its checksum does not match")
-    return _Decoder(variables, own_kernels)(json.loads(variables["document"].tobytes()))
-
-
-def _checksum(variables: Mapping[str, Array]) -> str:
-    total = 0
-    for name, values in sorted(variables.items()):
-        total = zlib.crc32(
-            values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes(), zlib.crc32(name.encode(), total)
-        )
-    return f"{total:08x}"
-
-
-class _Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self._seen: dict[tuple, str] = {}
@@ -87,7 +26,7 @@ class _Encoder:
     def __call__(self, value: Any, name: str) -> Any:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
-        if value is None or type(value) in (bool, int, float, str):
+        if value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
             return value
         tag, fields = self._split(value, name)
         return {"is": tag} | fields
@@ -97,34 +36,17 @@ class _Encoder:
 
     def _split(self, value: Any, name: str) -> tuple[str, dict[str, Any]]:
         kind = type(value)
-        if _RECORDS.get(kind.__name__) is kind:
-            names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
-            return kind.__name__, self._each(**{field: getattr(value, field) for field in names})
+        if kind is float:  # JSON has no number for inf or nan
+            return "float", {"text": repr(value)}
         if isinstance(value, list | tuple):
             return "tuple" if isinstance(value, tuple) else "list", {"items": [self(each, name) for each in value]}
         if isinstance(value, Mapping):
             return "dict", {"items": [[self(key, name), self(each, name)] for key, each in value.items()]}
         if isinstance(value, range | pd.RangeIndex):
-            return kind.__name__, {
+            return "range" if kind is range else "RangeIndex", {
                 "ends": [value.start, value.stop, value.step],
                 "name": self(getattr(value, "name", None), name),
             }
-        if isinstance(value, Term):
-            return "term", self._each(
-                kind=kind.__name__,
-                name=value.name,
-                column=value.column,
-                data=value.data,
-                options=value.options,
-                delay=value.delay,
-            )
-        if isinstance(value, Sum):
-            return "sum", self._each(parts=value.parts)
-        if isinstance(value, Kernel):
-            own = kind.__module__.rpartition(".")[0] != kernels.__name__ or isinstance(value, kernels.SSMi)
-            return "kernel", self._each(
-                name=value.name, values=value.values, own=own, order=getattr(value, "order", None)
-            )
         if isinstance(value, pd.Series):
             return "series", self._each(values=pd.Index(value), index=value.index, name=value.name)
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
@@ -174,19 +96,40 @@ class _Encoder:
         }
 
 
-class _Decoder:
-    def __init__(self, variables: Mapping[str, Array], own_kernels: Mapping[str, Kernel]) -> None:
-        self.variables, self.own_kernels = variables, own_kernels
+class Decoder:
+    """Turns a node of the document back into a value. `readers` holds a function of its fields for each tag."""
+
+    def __init__(self, variables: Mapping[str, Array]) -> None:
+        self.variables = variables
+        self.readers: dict[str, Callable[..., Any]] = {
+            "float": self._float,
+            "list": self._list,
+            "tuple": self._tuple,
+            "dict": self._dict,
+            "range": self._range,
+            "RangeIndex": self._rangeindex,
+            "array": self._array,
+            "objects": self._objects,
+            "series": self._series,
+            "index": self._index,
+            "levels": self._levels,
+            "categories": self._categories,
+            "periods": self._periods,
+            "stamps": self._stamps,
+            "text": self._text,
+        }
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
             return [self(each) for each in node]
         if not isinstance(node, dict):
             return node
-        if node["is"] not in _RECORDS and not (node["is"].isalpha() and hasattr(self, f"_{node['is'].lower()}")):
+        if node["is"] not in self.readers:
             raise ValueError(f"the file is damaged: it holds an unknown kind of object, {node['is']!r}")
-        fields = {name: self(value) for name, value in node.items() if name != "is"}
-        return (_RECORDS.get(node["is"]) or getattr(self, f"_{node['is'].lower()}"))(**fields)
+        return self.readers[node["is"]](**{name: self(value) for name, value in node.items() if name != "is"})
+
+    def _float(self, text: str) -> float:
+        return float(text)
 
     def _list(self, items: list) -> list:
         return items
@@ -231,18 +174,3 @@ class _Decoder:
 
     def _text(self, codes: Array, distinct: list, name: Any) -> pd.Index:
         return pd.Index(pd.Series([*distinct, None], dtype=object).take(codes).infer_objects(), name=name)
-
-    def _sum(self, parts: tuple) -> Kernel:
-        return Sum(*parts)
-
-    def _kernel(self, name: str, values: dict[str, float], own: bool, order: int | None) -> Kernel:
-        if not own:
-            return (kernels.CATALOGUE[name]() if order is None else kernels.SS(order)).fixed(**values)
-        if name not in self.own_kernels:
-            raise ValueError(f"the model has your own kernel {name!r}, and a file holds no code; pass it in kernels=")
-        return self.own_kernels[name].fixed(**values)
-
-    def _term(self, kind: str, name: str, column: str | None, data: Any, options: dict, delay: int) -> Term:
-        term = _TERMS[kind](*[data] * (column is not None), **options, name=name)
-        term.column, term.delay = column, delay
-        return term

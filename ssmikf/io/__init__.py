@@ -1,0 +1,1 @@
+"""Saved files, pictures and systems. It takes Datasets and plain values."""

@@ -1,1 +1,0 @@
-"""What leaves the package: files, pictures and systems. It takes Datasets and plain values."""
