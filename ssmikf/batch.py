@@ -10,12 +10,12 @@ import xarray as xr
 
 from .engines.gram import remembering
 from .engines.spectral import Spectra
-from .inference.mixture import Mixture, around
-from .inference.responses import Response, Term
 from .kalman.compiled import Array, seeded
-from .models.bands import quantile
 from .models.fir import FIR
 from .optimize.search import Search
+from .posterior.marginal import quantile
+from .posterior.mixture import Mixture, around
+from .posterior.responses import Response, Term
 from .progress import tick, watching
 from .terms.families import COUNTS
 
@@ -168,7 +168,7 @@ class _Job(NamedTuple):
         def keep(k: int, fit: _Fit) -> None:
             for j, response in enumerate(fit.responses.values()):
                 where = slice(response.lags.start - axis.start, response.lags.stop - axis.start)
-                taps[:, k, j, where], gains[:, k, j] = response.impulse(), np.ravel(response.gain())
+                taps[:, k, j, where], gains[:, k, j] = response.impulse()[:2], np.ravel(response.gain()[:2])
             totals[:, k], status[k] = (fit.llf, fit.scale), fit.status
 
         with watching("channels"), remembering():
@@ -212,7 +212,7 @@ class _Job(NamedTuple):
                 if summit is None or not summit.converged or summit.z[0] > 16:  # nearly exact fits need a factorization
                     continue
                 posterior = engine.posterior(summit.z)
-                mixture = Mixture.single(posterior) if self.conditional else around(engine, posterior, free, ())
+                mixture = Mixture.single(posterior) if self.conditional else around(engine, posterior, free)
                 response = Response([Term(mixture, taps, unit / problem.scaling.inputs[name].scale)], lags, False)
                 llf = (
                     posterior.evaluation.llf + problem.log_jacobian + problem.design.dof * math.log(problem.unit / unit)

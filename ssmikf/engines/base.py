@@ -215,7 +215,7 @@ class Engine(ABC):
         """Put the likelihood together."""
         dof = self.problem.design.dof
         residual = max(float(residual), 1e-16 * dof)  # an exact fit is known only to rounding
-        scale = self.noise_variance or residual / dof
+        scale = self.noise_variance or max(residual / dof, self.problem.floor)
         return Evaluation(-0.5 * (dof * math.log(2 * math.pi * scale) + residual / scale + float(logdet)), scale)
 
 
@@ -225,7 +225,7 @@ class AnalyticEngine(Engine):
     def scored(self, evaluation: Evaluation, traces: Array, pulls: Array, products: Array) -> Evaluation:
         """Add the gradient and the average information, from trace(W dK), α' dK α and (dK α)' W (dK α)."""
         pulls, curvature = pulls / evaluation.scale, products / (2 * evaluation.scale)
-        if self.noise_variance is None:
+        if self.noise_variance is None and evaluation.scale > self.problem.floor:
             curvature -= pulls[:, None] * pulls / (2 * self.problem.design.dof)
         return Evaluation(evaluation.llf, evaluation.scale, (pulls - traces) / 2, curvature)
 

@@ -16,7 +16,8 @@ _SMALL, _SCOUTED, _CHEAP, _BEARABLE = 400, 550, 1600, 5000  # coefficients, for 
 
 
 def _few_rows(problem: Problem) -> bool:
-    return len(problem.design.rows) < 0.6 * problem.design.size and problem.design.weights is None
+    design = problem.design
+    return len(design.rows) < 0.6 * design.size and design.weights is None and not design.on_knots
 
 
 def _by_rows(problem: Problem) -> bool:
@@ -50,6 +51,8 @@ def memory(name: str, problem: Problem) -> int:
 def fastest(problem: Problem) -> str:
     """Return the fastest engine that suits the problem, or an exact one where that is cheap."""
     size = problem.design.size
+    if problem.design.on_knots:
+        return "information"
     if size > _SMALL and (axis := LagAxis.of(problem)):
         quick = size > _CHEAP or 30 * axis.length * axis.states**3 < size**3
         if quick and memory("kalman", problem) <= MEMORY_LIMIT:
@@ -79,6 +82,8 @@ def check_size(name: str, problem: Problem) -> None:
 def make_engine(name: str, problem: Problem, noise_variance: float | None = None) -> Engine:
     """Return the named engine, or for "auto" the fastest that suits the problem."""
     chosen = fastest(problem) if name == "auto" else name
+    if chosen == "iterative" and problem.design.on_knots:
+        raise ValueError("engine 'iterative' needs a coefficient for every lag; name it when the model is made")
     check_size(chosen, problem)
     engine = (FewRows if chosen == "information" and _few_rows(problem) else ENGINES[chosen])(problem, noise_variance)
     if name == "auto" and chosen == "information" and _worth_scouting(problem):
@@ -88,6 +93,6 @@ def make_engine(name: str, problem: Problem, noise_variance: float | None = None
 
 def _worth_scouting(problem: Problem) -> bool:
     design, rows = problem.design, len(problem.design.rows)
-    if design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
+    if design.on_knots or design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
         return False
     return design.size > _SCOUTED * (2 if problem.crowded else 1) or (_by_rows(problem) and rows * design.size > 2e6)

@@ -10,6 +10,7 @@ from scipy import linalg, special
 from ..kalman.compiled import Array
 from ..kernels import SS, Kernel, SSMi
 from ..kernels.sde import SDE
+from ..terms.knots import Knots
 
 
 def _spline(a: Array, b: Array, order: int) -> Array:
@@ -91,7 +92,19 @@ def kernel_matrix(kernel: Kernel, length: int, values: dict[str, Any]) -> Array:
     """Return K(t, s) for t, s = 1 .. length."""
     if isinstance(kernel, SSMi):
         return _by_quadrature(kernel.sde(**values), length)
-    t = np.arange(1.0, length + 1)
+    return _closed(kernel, np.arange(1.0, length + 1), values)
+
+
+def knot_matrix(kernel: Kernel, knots: Knots, values: dict[str, Any]) -> Array:
+    """Return K at the knots; under a carrier, the covariance of the envelopes of its cosine and sine."""
+    t = knots.lags + 1.0
+    if not knots.carrier:
+        return _closed(kernel, t, values)
+    phases = ((values["omega"] - knots.carrier) * t[:, None] + [0, np.pi / 2]).ravel()
+    return _closed(kernel, t.repeat(2), values | {"omega": 0.0}) * np.cos(phases[:, None] - phases)
+
+
+def _closed(kernel: Kernel, t: Array, values: dict[str, Any]) -> Array:
     if isinstance(kernel, SS):
         warped = np.exp(-values["beta"] * t)
         return _spline(warped[:, None], warped, kernel.order)

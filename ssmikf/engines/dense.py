@@ -8,7 +8,7 @@ from ..terms.design import Span, gather
 from ..terms.noise import harmonics
 from ..terms.problem import Problem
 from .base import Engine, Evaluation, Posterior, RootPosterior
-from .closed_forms import kernel_matrix
+from .closed_forms import kernel_matrix, knot_matrix
 from .effects import Effects
 
 
@@ -28,13 +28,14 @@ class Dense(Engine):
         for block, span in zip(self.problem.prior.blocks, self.problem.design.spans):
             total = 0.0
             for part, tied in block.sources:
-                matrix = kernel_matrix(part.kernel, part.length, part.values(z))
-                weight = np.exp(z[part.index])
-                if tied is not None:
-                    weight *= tied * np.average(np.arange(1, part.length + 1), weights=np.diag(matrix))
-                total = total + weight * np.pad(
-                    matrix, (part.delay, len(span.lags) - part.delay - part.length)
-                ) / np.trace(matrix)
+                if part.knots:
+                    matrix = knot_matrix(part.kernel, part.knots, part.values(z))
+                    variance, moment = part.knots.moments @ np.diag(matrix)
+                else:
+                    matrix = kernel_matrix(part.kernel, part.length, part.values(z))
+                    variance, moment = np.trace(matrix), np.arange(1, part.length + 1) @ np.diag(matrix)
+                weight = np.exp(z[part.index]) / variance * (1 if tied is None else tied * moment / variance)
+                total = total + weight * np.pad(matrix, (part.delay, span.size - part.delay - len(matrix)))
             blocks.append(total)
         return linalg.block_diag(*blocks)
 

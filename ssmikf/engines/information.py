@@ -19,6 +19,7 @@ from ..terms.problem import Problem
 from .apart import Anchor, Apart
 from .base import AnalyticEngine, Engine, Evaluation, Glance, Posterior, RootPosterior
 from .moments import Moments, square
+from .reduced import moments_of
 from .score import Linearized
 
 _EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
@@ -49,7 +50,11 @@ class _System:
         precision[:] = self.pushed
         self._pull_back(precision)
         total = _add_prior(precision, self.random)
-        self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
+        self.root, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=negligible is not None)
+        # A search turns back from a matrix that rounding has made indefinite. A posterior must be had all the same.
+        for jitter in np.geomspace(1e-14, 1e-4, 6) if failed and negligible is None else ():
+            if failed:
+                self.root, failed = lapack.dpotrf(precision + jitter * np.diag(precision.diagonal()), lower=True)
         if failed:
             raise TooWide
         self.fitted, last, self.logdet = _detach_border(self.root.T)
@@ -105,7 +110,7 @@ class Information(AnalyticEngine):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None, moments: Moments | None = None) -> None:
         super().__init__(problem, noise_variance)
-        self.moments = moments or Moments(problem.design, problem.noise)
+        self.moments = moments or moments_of(problem.design, problem.noise)
 
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
         whitened = self.moments.whitened(z[self.problem.noise_index])

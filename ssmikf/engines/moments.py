@@ -47,6 +47,29 @@ class _Pattern(NamedTuple):
         base = [np.arange(k.start, k.stop - ahead - behind)[:: span.lags.step] for k, span in zip(places, spans)]
         return cls(_gram_of_rows(wide, rows), np.concatenate(base), sign, taps)
 
+    def gram(self, polynomial: Array) -> Array:
+        return _filtered(self.lagged, self.base, self.taps(polynomial), self.sign)
+
+    def traces(self, weights: Array) -> Array:
+        """Return the matrix of sums over t of z(t-i)' weights z(t-j), for the filter's lags i and j."""
+        return _shifted_traces(self.lagged, self.base, len(self.lagged) - self.base.max() - 1, weights)
+
+
+class _Written(NamedTuple):
+    """The same as a `_Pattern`, from rows that are written out. The polynomial whitens those at `places`."""
+
+    rows: Array
+    places: Array
+    order: int
+    sign: float = 1.0
+    taps: Callable[[Array], Array] = np.asarray
+
+    def gram(self, polynomial: Array) -> Array:
+        return square(_whitened_rows(self.rows, self.places, polynomial) if self.order else self.rows)
+
+    def traces(self, weights: Array) -> Array:
+        return _row_traces(self.rows, blas.dgemm(1.0, weights.T, self.rows.T).T, self.places, self.order)
+
 
 def square(rows: Array) -> Array:
     """Return rows' rows, in SciPy's BLAS so that one thread pool does all the work."""
@@ -61,12 +84,14 @@ class Moments:
 
     def __init__(self, design: Design, noise: Noise, since: int | None = None) -> None:
         self.noise, self.weights, self.holes = noise, design.weights, 0
-        self.patterns: list[_Pattern] = []
+        self.patterns: list[Any] = []
+        self.written = design.on_knots
         self._last: tuple[bytes, Whitened] | None = None
         spans, order, rows = [*design.spans, Span(design.target)], noise.order, design.rows
         picked, regular = np.arange(0), np.zeros(len(rows), bool)
+        whole = gather(spans, rows) if self.written else None
         if noise.autoregressive and design.weights is None:
-            holes = _lone_holes(rows, order) if since is None else picked
+            holes = _lone_holes(rows, order) if since is None and whole is None else picked
             if len(holes) > _MANY_HOLES:
                 rows, self.holes = np.insert(rows, rows.searchsorted(holes), holes), len(holes)
                 self.patterns.append(_Pattern.of(spans, holes, order, order, -1.0, _interpolator))
@@ -76,19 +101,25 @@ class Moments:
                 regular[order:] = rows[order:] - rows[:-order] == order
             plain = rows[regular] if order else rows
             self.regular = len(plain)
-            self.patterns.append(_Pattern.of(spans, plain[plain.searchsorted(since or 0) :], 0, order, 1.0, np.asarray))
+            if whole is None:
+                counted = plain[plain.searchsorted(since or 0) :]
+                self.patterns.append(_Pattern.of(spans, counted, 0, order, 1.0, np.asarray))
+            elif len(plain):
+                self.patterns.append(_Written(whole, np.flatnonzero(regular), order))
             if order:
                 # The p rows before an irregular one fix the noise's state, so the filter needs no others.
                 regular[: rows.searchsorted(since or 0)] = True
                 picked = np.unique(np.maximum(np.flatnonzero(~regular)[:, None] - np.arange(order + 1), 0))
         else:
             picked = np.arange(len(rows))
-        self.rows, self.counted, self.gaps = gather(spans, rows[picked]), ~regular[picked], picked
+        self.rows = gather(spans, rows[picked]) if whole is None else whole[picked]
+        self.counted, self.gaps = ~regular[picked], picked
         if len(picked):
             self.gaps = np.where(np.diff(picked) > 1, RESTART, design.gaps(rows[picked]))
 
-    def joined(self, later: "Moments") -> "Moments":
-        """Return the statistics with those of later rows added."""
+    def joined(self, design: Design, since: int) -> "Moments":
+        """Return the statistics with those of a later design's rows added."""
+        later = Moments(design, self.noise, since)
         out, last = copy.copy(self), self.patterns[-1]
         out.patterns = [*self.patterns[:-1], last._replace(lagged=last.lagged + later.patterns[-1].lagged)]
         if len(later.rows):
@@ -103,8 +134,7 @@ class Moments:
         if last is None or last[0] != z.tobytes():
             rows, logdet = self._filter(z)
             pieces = [square(rows)] if len(rows) else []
-            for lagged, base, sign, taps in self.patterns:
-                pieces.append(_filtered(lagged, base, taps(self.noise.polynomial(z)), sign))
+            pieces += [pattern.gram(self.noise.polynomial(z)) for pattern in self.patterns]
             last = self._last = z.tobytes(), Whitened(sum(pieces[1:], pieces[0]), logdet, rows)
         return last[1]
 
@@ -113,9 +143,7 @@ class Moments:
 
         The last column of `weights` must be the direction that makes a row into its residual.
         """
-        traces = [
-            _shifted_traces(lagged, base, len(lagged) - base.max() - 1, weights) for lagged, base, *_ in self.patterns
-        ]
+        traces = [pattern.traces(weights) for pattern in self.patterns]
         pulled = blas.dgemm(2.0, weights.T, self.whitened(z).rows.T).T
         slopes, moves = np.empty(len(z)), []
         for k in range(len(z)):
@@ -201,6 +229,36 @@ def _filtered(lagged: Array, base: Array, taps: Array, sign: float) -> Array:
         for j in range(len(taps)):
             for d in range(len(base)):
                 out[c, d] += taps[j] * row[base[d] + j]
+    return out
+
+
+@compiled
+def _whitened_rows(rows: Array, places: Array, taps: Array) -> Array:
+    out = np.zeros((len(places), rows.shape[1]))
+    for t in range(len(places)):
+        row = out[t]
+        for i in range(len(taps)):
+            tap, source = taps[i], rows[places[t] - i]
+            for k in range(len(row)):
+                row[k] += tap * source[k]
+    return out
+
+
+@compiled
+def _row_traces(rows: Array, weighted: Array, places: Array, order: int) -> Array:
+    bands, out = np.zeros((len(rows), order + 1)), np.zeros((order + 1, order + 1))
+    for t in range(len(rows)):
+        for lag in range(min(order, t) + 1):
+            total, left, right = 0.0, weighted[t], rows[t - lag]
+            for k in range(len(left)):
+                total += left[k] * right[k]
+            bands[t, lag] = total
+    for i in range(order + 1):
+        for j in range(i + 1):
+            total = 0.0
+            for t in places:
+                total += bands[t - j, i - j]
+            out[i, j] = out[j, i] = total
     return out
 
 

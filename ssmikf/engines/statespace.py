@@ -72,7 +72,7 @@ class _Form(MLEModel):
     def get_taps(self, results: Any) -> dict[str, Array]:
         """Return each input's taps in the user's units, given this model's smoothed results."""
         scaling, mean = self.problem.scaling, self.coefficients(results)[0]
-        return {k: mean[self.problem.taps(k)] * scaling.output / unit.scale for k, unit in scaling.inputs.items()}
+        return {k: self.problem.taps(k)(mean) * scaling.output / unit.scale for k, unit in scaling.inputs.items()}
 
     def _initialize(self, cov: Array) -> None:
         start = Initialization(self.k_states)

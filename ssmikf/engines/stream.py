@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.record import Record, Track
-from ..terms.design import Span, last_run
+from ..terms.design import last_run
 from ..terms.problem import Problem, assemble
 from .base import Engine
 from .information import Information
-from .moments import Moments
 
 _LONG = 2000  # rows; a shorter history is as quick to read again
 
@@ -20,7 +19,7 @@ def recent(engine: Engine) -> Record | None:
     spec, record = problem.spec, problem.records[-1]
     reach = max(lags[-1] for lags in spec.lags.values()) + 1
     plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
-    if not (plain and type(engine) is Information and len(problem.records) == 1):
+    if not (plain and type(engine) is Information and not engine.moments.written and len(problem.records) == 1):
         return None
     first = last_run(problem.design.rows[-500:], problem.noise.order)
     if first is None or min(lags.start for lags in spec.lags.values()) < 0 or record.forgotten + len(record) < _LONG:
@@ -34,15 +33,17 @@ def extended(engine: Information, tail: Record, longer: Record) -> Information:
     """Return the engine once `tail`, from `recent`, has become `longer`. Its problem holds that record alone."""
     old = engine.problem
     fresh = assemble([longer], replace(old.spec, settling={}), old.scaling, old.pads).design
-    responses = len(fresh.spans) - fresh.flat
+    responses = sum(block.input is not None for block in old.prior.blocks)
     # The transients keep their columns, though no new row reaches them.
     faded = [
-        Span(Track(np.ones(1), -span.last - 200), span.lags)
+        span._replace(track=Track(np.ones(1), -span.last - 200))
         for span in old.design.spans[responses : len(old.prior.blocks)]
     ]
     forgotten = old.design.forgotten + len(old.design.rows) - int(fresh.rows.searchsorted(len(tail)))
-    design = replace(fresh, spans=[*fresh.spans[:responses], *faded, *fresh.spans[responses:]], forgotten=forgotten)
-    problem: Problem = replace(old, design=design, records=[longer], origin=old.origin or old)
-    return Information(
-        problem, engine.noise_variance, engine.moments.joined(Moments(design, old.noise, since=len(tail)))
+    design = replace(
+        fresh,
+        spans=[*fresh.spans[:responses], *faded, *fresh.spans[len(fresh.spans) - fresh.flat :]],
+        forgotten=forgotten,
     )
+    problem: Problem = replace(old, design=design, records=[longer], origin=old.origin or old)
+    return Information(problem, engine.noise_variance, engine.moments.joined(design, len(tail)))

@@ -4,16 +4,41 @@ The tags and the lists of fields describe files that exist, so they never change
 the entry a `renamed` or an `added`, or another constructor.
 """
 
+import math
+from dataclasses import replace
+from typing import Any
+
 from ..data.frame import Frame
 from ..data.record import Record, Track
 from ..data.timeline import Timeline
-from ..inference.selection import Request, Rival
+from ..selection.candidate import Request
+from ..selection.resolve import Alternative, Rival
 from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 from ..terms.noise import Noise
 from ..terms.scaling import Scaling, Unit
 from ..terms.specification import Specification
 from ..terms.timed import Line
 from .schema import Entry, Schema
+
+
+def _specification(**fields: Any) -> Specification:
+    """An integrator always had a linear trend."""
+    return Specification(**fields, slope=bool(fields["integrated"]))
+
+
+def _fir(**state: Any) -> dict[str, Any]:
+    """Each rival kernel or delay becomes an alternative model, whose sizes are for inputs in the user's units."""
+    spec, units, alternatives = state["problem"]["spec"], state["problem"]["scaling"].inputs, []
+    for name, kernel, delay, own, weight in state["selection"].pop("rivals"):
+        other = replace(spec, kernels=spec.kernels | {name: kernel}, delays=spec.delays | {name: delay})
+        values = state["z"] | own
+        for label in values:
+            owners = [each for each in units if label.startswith(f"{each}.") and label.endswith(".snr")]
+            values[label] -= 2 * math.log(units[max(owners, key=len)].scale) if owners else 0.0
+        alternatives.append(Alternative(other, values, weight, name))
+    state["selection"]["alternatives"] = alternatives
+    return state
+
 
 _OBJECTS = {
     "Frame": Entry(Frame, "columns index length clock first unlabelled"),
@@ -22,7 +47,7 @@ _OBJECTS = {
     "Request": Entry(Request, "lags kernels noise auto_noise trend initial family"),
     "Rival": Entry(Rival, "name kernel delay values weight"),
     "Scaling": Entry(Scaling, "inputs means variances effects offset output"),
-    "Specification": Entry(Specification, "lags kernels noise trend initial delays settling integrated gap_costs df"),
+    "Specification": Entry(_specification, "lags kernels noise trend initial delays settling integrated gap_costs df"),
     "Timeline": Entry(Timeline, "anchor clock step readings positions"),
     "Track": Entry(Track, "values start"),
     "Unit": Entry(Unit, "centre scale"),
@@ -44,7 +69,7 @@ _TERMS = {
 _RESULTS = "model z fixed retvals settings"
 _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
-    "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
+    "FIR": Entry(_fir, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
     "MultiFIR": Entry(dict, "model outputs correlated mixing channels"),
     "Additive": Entry(dict, _ADDITIVE),
     "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),

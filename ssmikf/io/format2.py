@@ -7,11 +7,12 @@ tests, its tags and fields stay as they are, and saving another field takes a ne
 from ..data.frame import Frame
 from ..data.record import Record, Track
 from ..data.timeline import Timeline
-from ..inference.selection import Request, Rival
+from ..selection.candidate import Request
+from ..selection.resolve import Alternative, Rival
 from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 from ..terms.noise import Noise
 from ..terms.scaling import Scaling, Unit
-from ..terms.specification import Specification
+from ..terms.specification import Branch, Past, Specification
 from ..terms.timed import Line
 from .schema import Entry, Schema
 
@@ -20,9 +21,15 @@ _OBJECTS = {
     "noise": Entry(Noise, "order differences ma walk seasons"),
     "record": Entry(Record, "name output inputs exog timeline given epoch outliers weights forgotten"),
     "request": Entry(Request, "lags kernels noise auto_noise trend initial family"),
-    "alternative": Entry(Rival, "name kernel delay values weight"),
+    "alternative": Entry(Alternative, "spec values odds input"),
+    "rival": Entry(Rival, "name kernel delay values weight"),
+    "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
+    "past": Entry(Past, "level transient"),
     "scaling": Entry(Scaling, "inputs means variances effects offset output"),
-    "specification": Entry(Specification, "lags kernels noise trend initial delays settling integrated gap_costs df"),
+    "specification": Entry(
+        Specification,
+        "lags kernels noise trend initial delays settling integrated gap_costs df branches pasts slope shifts cycles floor",
+    ),
     "timeline": Entry(Timeline, "anchor clock step readings positions"),
     "track": Entry(Track, "values start"),
     "unit": Entry(Unit, "centre scale"),
@@ -53,7 +60,7 @@ _STATES = {
 
 _PARTS = {
     "problem": Entry(dict, "records spec scaling pads"),
-    "selection": Entry(dict, "start rivals tried"),
+    "selection": Entry(dict, "start alternatives tried"),
     "applied": Entry(dict, "problem origin"),
     "adapted": Entry(dict, "logs z weights target roughness"),
 }

@@ -12,7 +12,7 @@ from ..kalman import covariance
 from ..kalman.chain import Chain, add
 from ..kalman.compiled import Array
 from ..kalman.factor import Factor
-from .sde import SDE, discretize
+from .sde import SDE, discretize, discretize_lags
 from .stability import Verdict, judge
 
 
@@ -165,6 +165,10 @@ class SDEKernel(Kernel):
 
     def build(self, length: int, stepped: bool, **values: Any) -> Chain:
         return discretize(self.sde(**values), length, stepped)
+
+    def build_at(self, lags: Array, stepped: bool, **values: Any) -> Chain:
+        """Return the chain of `build` at these of its positions alone, which rise from 0."""
+        return discretize_lags(self.sde(**values), lags, stepped)
 
     def _verdict(self, **values: float) -> Verdict:
         return judge(self.sde(**values))

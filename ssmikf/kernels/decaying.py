@@ -1,10 +1,14 @@
 """Kernels for responses that decay without ringing. Equation numbers are Chen and Ljung's."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
+from ..kalman.chain import Chain
+from ..kalman.compiled import Array
 from .base import Hyper, SDEKernel, decay_rate
-from .sde import SDE
+from .sde import NEGLIGIBLE, SDE
 
 
 def decorrelation(length: int) -> Hyper:
@@ -93,6 +97,15 @@ class SSMiS2(SDEKernel):
 
     def sde(self, beta: complex, gamma: complex = 0.0) -> SDE:
         return SDE([[-beta]], lambda t: 1 / (t[:, None, None] + 1), [1], [[gamma]], beta)
+
+    def build_at(self, lags: Array, stepped: bool, **values: Any) -> Chain:
+        # The diffusion's integral is known, which spares a quadrature over every gap.
+        times = np.append(lags, lags[-1] + 1) + (1 + 0j if stepped else 1.0)
+        noise = (1 / (times[:-1] + 1) - 1 / (times[1:] + 1))[:, None, None]
+        exponents = values["beta"] * times[:-1, None]
+        output = np.exp(-exponents) * (exponents.real < NEGLIGIBLE)
+        one = np.ones((1, 1, 1), noise.dtype)
+        return Chain(one, noise, one[0] * (values.get("gamma", 0.0) + 0.5), output, len(lags))
 
 
 class SSMiS1General(SDEKernel):

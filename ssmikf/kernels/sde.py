@@ -16,7 +16,7 @@ from ..kalman.compiled import Array, compiled
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _TIMES = np.arange(1.0, 1025)
-_NEGLIGIBLE = 160  # an envelope below exp(-this) is zero, which keeps subnormal numbers out
+NEGLIGIBLE = 160  # an envelope below exp(-this) is zero, which keeps subnormal numbers out
 
 
 class SDE(NamedTuple):
@@ -86,8 +86,73 @@ def discretize_at(sde: SDE, times: Array) -> Chain:
         noise = _steps(own, np.array(sde.B, complex), gaps)[1][which]
         noise *= np.exp(-2 * (sde.fade - rate) * times)[:, None, None]
     initial = transition[0].dot(sde.O).dot(transition[0].T) + noise[0]
-    output = np.where(rate.real * times > _NEGLIGIBLE, 0, np.exp(-rate * times + 0j))[:, None] * sde.C
+    output = np.where(rate.real * times > NEGLIGIBLE, 0, np.exp(-rate * times + 0j))[:, None] * sde.C
     return Chain(transition[1:], noise[1:], initial, output, len(times))
+
+
+def discretize_lags(sde: SDE, lags: Array, stepped: bool = False) -> Chain:
+    """Return the chain of g(1 + lags), for whole `lags` that rise from 0. It is `discretize_at`, but far quicker."""
+    rate, drift = _frame(sde)
+    if callable(sde.B) or rate != sde.fade:
+        chain = discretize_at(sde, lags + 1.0)
+    else:
+        arrays = (np.array(each, complex) for each in (sde.B, sde.O, sde.C))
+        chain = Chain(*_leaps(drift, *arrays, complex(rate), lags), len(lags))  # type: ignore[call-arg]
+    return chain if stepped else chain.real
+
+
+@compiled
+def _leaps(
+    drift: Array, diffusion: Array, start: Array, output: Array, rate: complex, lags: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Build each leap from those of 1, 2, 4, ... steps."""
+    p, count = len(drift), len(lags)
+    flows, noises = np.zeros((2, max(count - 1, 1), p, p), np.complex128)
+    outputs, work = np.zeros((count, p), np.complex128), np.empty((p, p), np.complex128)
+    leap, spread = _step(drift, diffusion)
+    _advance(leap, spread, leap.copy(), start, work)
+    longest = 0
+    for k in range(count):
+        for i in range(p):
+            flows[min(k, len(flows) - 1), i, i] = 1.0
+            if rate.real * (lags[k] + 1) <= NEGLIGIBLE:
+                outputs[k, i] = output[i] * np.exp(-rate * (lags[k] + 1))
+        longest = max(longest, lags[k] - lags[max(k - 1, 0)])
+    bit = 1
+    while bit <= longest:
+        for k in range(count - 1):
+            if (lags[k + 1] - lags[k]) & bit:
+                _advance(leap, spread, flows[k], noises[k], work)
+        _advance(leap.copy(), spread.copy(), leap, spread, work)
+        bit *= 2
+    return flows, noises, start, outputs
+
+
+@compiled
+def _advance(leap: Array, spread: Array, flow: Array, noise: Array, work: Array) -> None:
+    """Overwrite `flow` with leap flow, and `noise` with leap noise leap' + spread."""
+    p = len(leap)
+    for i in range(p):
+        for j in range(p):
+            entry = 0j
+            for k in range(p):
+                entry += leap[i, k] * noise[k, j]
+            work[i, j] = entry
+    for i in range(p):
+        for j in range(p):
+            entry = spread[i, j]
+            for k in range(p):
+                entry += work[i, k] * leap[j, k]
+            noise[i, j] = entry
+    for i in range(p):
+        for j in range(p):
+            entry = 0j
+            for k in range(p):
+                entry += leap[i, k] * flow[k, j]
+            work[i, j] = entry
+    for i in range(p):
+        for j in range(p):
+            flow[i, j] = work[i, j] if abs(work[i, j].real) > 1e-100 else 0j
 
 
 def _frame(sde: SDE) -> tuple[complex, Array]:
@@ -104,8 +169,8 @@ def envelope(output: Array, rate: complex, length: int) -> Array:
 
     def falling(times: Array) -> Array:
         levels = np.exp(-rate * times)
-        if rate.real * times[-1] > _NEGLIGIBLE:
-            levels[rate.real * times > _NEGLIGIBLE] = 0.0
+        if rate.real * times[-1] > NEGLIGIBLE:
+            levels[rate.real * times > NEGLIGIBLE] = 0.0
         return levels[:, None]
 
     first = falling(_TIMES[:length]) * output

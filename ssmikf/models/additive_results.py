@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary import Summary
 
-from ..inference.sampling import Draw, Sampler, log_prior, misfit
 from ..io import plots
 from ..kalman.compiled import Array
 from ..kalman.simulate import outputs
+from ..posterior.sampling import Draw, Sampler, log_prior, misfit
 from ..terms.covariates import Linear
 from ..terms.design import slices
 from ..terms.distributed import Lags

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..inference.mixture import Mixture, nearby, unbounded_sizes, widened
-from ..inference.responses import Response
-from ..inference.responses import Term as Share
 from ..kalman.compiled import Array
 from ..kernels import Kernel
+from ..posterior.mixture import Mixture, nearby, unbounded_sizes, widened
+from ..posterior.responses import Response
+from ..posterior.responses import Term as Share
 from ..terms.distributed import Lags
 from ..terms.latent import Latent
 from ..terms.regressors import Rows, times
 from ..terms.specification import choice
+from ..terms.taps import Taps
 from ..terms.term import Term
 from ..terms.timed import Trend
 from .bands import banded, transformed
@@ -114,8 +115,11 @@ class TermResults(ResponseResults):
         for term in regressors.terms:
             if isinstance(term, Lags):
                 taps = np.arange(len(regressors.scales))[regressors.places[term.name][0]]
+                where = slice(taps[0], taps[-1] + 1)
                 unit = self._latent.unit / regressors.scales[taps[0]]
-                out[term.name] = Response([Share(self._estimate.mixture(conditional), taps, unit)], term.lags, False)
+                out[term.name] = Response(
+                    [Share(self._estimate.mixture(conditional), Taps.at(where, term.lags), unit)], term.lags, False
+                )
         if not out:
             raise ValueError("the model has no lagged input")
         return out

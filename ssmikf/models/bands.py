@@ -1,33 +1,46 @@
 """The Dataset form that every estimate with a band is returned in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy import special
+from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..kalman.compiled import Array
+from ..posterior.marginal import Marginal, quantile
 
 _NAMES = ("estimate", "sd", "lower", "upper")
 
 
-def quantile(alpha: float) -> float:
-    """Return how many standard deviations a 1 - `alpha` band reaches either side."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, not {alpha}")
-    return -float(special.ndtri(alpha / 2))
-
-
 def banded(estimate: Array, sd: Array, coords: dict[str, Any], alpha: float) -> xr.Dataset:
-    """Return `estimate`, `sd`, `lower` and `upper` over `coords`."""
-    reach = quantile(alpha) * sd
+    """Return `estimate`, `sd`, `lower` and `upper` over `coords`, for a normal distribution."""
+    half = quantile(alpha) * sd
+    return labelled((estimate, sd, estimate - half, estimate + half), coords, alpha)
+
+
+def labelled(band: Iterable[Array], coords: dict[str, Any], alpha: float) -> xr.Dataset:
+    """Return the same from all four arrays."""
     small = all(isinstance(labels, tuple | range) and len(labels) < 10_000 for labels in coords.values())
     out = (_cached_frame if small else _frame)(*coords.items())
-    out = out.copy(data=dict(zip(_NAMES, (estimate, sd, estimate - reach, estimate + reach))))
+    out = out.copy(data=dict(zip(_NAMES, band)))
     out.attrs = {"alpha": alpha}
     return out
+
+
+class MixturePrediction(PredictionResults):
+    """Predictions whose intervals are quantiles of a mixture. `wrap` labels an array, given a name for it."""
+
+    def __init__(self, marginal: Marginal, wrap: Callable[[Array, str], Any]) -> None:
+        super().__init__(wrap(marginal.estimate, "predicted_mean"), wrap(marginal.sd**2, "var_pred_mean"))
+        self._marginal = marginal
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Return the lower and upper limits of intervals that cover 1 - `alpha`."""
+        normal, limits = super().conf_int(alpha), self._marginal.band(alpha)[2:].T
+        return pd.DataFrame(limits, normal.index, normal.columns) if isinstance(normal, pd.DataFrame) else limits
 
 
 def transformed(band: xr.Dataset, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> xr.Dataset:

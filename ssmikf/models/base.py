@@ -1,7 +1,7 @@
 """An MLEModel whose likelihood comes from an engine and not from its own Kalman filter."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,6 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
 from ..engines.base import Engine
-from ..inference.selection import Rival
 from ..kalman.compiled import STEP, Array, nudged
 from ..optimize.ascent import Summit
 from ..optimize.search import Search
@@ -41,10 +40,6 @@ class EngineModel(MLEModel):
     @property
     def _engine(self) -> Engine:
         raise NotImplementedError
-
-    @property
-    def _rivals(self) -> Sequence[Rival]:
-        return ()
 
     @property
     def _start(self) -> Array | None:

@@ -15,11 +15,11 @@ from ..data.frame import Frame
 from ..data.record import Record, Track, align, continued
 from ..engines.base import Posterior
 from ..engines.laplace import solver
-from ..inference.selection import TRIED, Rival, Selection
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
+from ..selection.resolve import TRIED, Rival, Selection
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
 from ..terms.families import COUNTS
@@ -170,7 +170,9 @@ class CountFIR(Additive):
                 "exog": regressors or None,
             }
             if rates.nunique() > 1:
-                pilot = gaussian(rates, drivers, lags, seasonal=seasonal, **options)._selection
+                model = gaussian(rates, drivers, lags, seasonal=seasonal, **options)
+                model._single_lags = True
+                pilot = model._selection
 
         terms: list[Term] = [self._lagged(name, windows[name], given[name], initial, pilot) for name in drivers]
         terms += [Linear(series) for series in regressors.values()]

@@ -44,8 +44,15 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         )
         means, sds = [], []
         for taps in map(problem.taps, problem.spec.lags):
-            means.append([own.mean[taps], other.mean[taps]])
-            sds.append(np.sqrt([own.variance(taps), other.variance(taps)]))
+            means.append([taps(own.mean), taps(other.mean)])
+            sds.append(
+                np.sqrt(
+                    [
+                        each.variance_of(taps) if taps.indices is None else each.variance(taps.indices)
+                        for each in (own, other)
+                    ]
+                )
+            )
         gap = abs(other.evaluation.llf - own.evaluation.llf) / max(abs(own.evaluation.llf), 1)
         rows[name] = [gap, *(np.abs(a - b).max() / np.abs(a).max() for a, b in (np.hstack(means), np.hstack(sds)))]
     return pd.DataFrame.from_dict(rows, orient="index", columns=["llf", "estimate", "sd"]).rename_axis("engine")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
-from ..inference.residuals import autocorrelations, drawn_innovations, portmanteau
+from ..engines.residuals import autocorrelations, portmanteau
 from ..io import plots
 from ..kalman.compiled import Array
 from .estimate import Estimate
@@ -41,7 +41,7 @@ class Diagnostics:
 
     @cached_property
     def _errors(self) -> Array:
-        return drawn_innovations(self._estimate.posterior)
+        return self._estimate.errors
 
     @property
     def standardized_forecasts_error(self) -> Array:

@@ -1,13 +1,22 @@
 """A fitted posterior, apart from how it is shown."""
 
+import contextlib
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..engines.base import Posterior
-from ..inference.mixture import Mixture, around
+from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
+from ..posterior.checks import Finding, examine
+from ..posterior.mixture import Mixture, around
+from ..posterior.responses import Response
+from ..progress import tick, watching
+from ..selection.resolve import Alternative, solve
+from ..terms.filtering import reusing_columns
+from ..terms.problem import TooFewRows
+from ..terms.scaling import Unidentified
 
 
 class Estimate:
@@ -15,7 +24,7 @@ class Estimate:
 
     def __init__(self, model: Any, z: Array) -> None:
         self.model, self.engine, self.z, self.free = model, model._engine, z, model._free()
-        self.problem, self.rivals = self.engine.problem, model._rivals
+        self.problem = self.engine.problem
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -29,11 +38,16 @@ class Estimate:
 
     @cached_property
     def _wide(self) -> Mixture:
-        return around(self.engine, self.posterior, self.free, self.rivals)
+        return around(self.engine, self.posterior, self.free)
 
     def mixture(self, conditional: bool) -> Mixture:
         """Return the posterior with the hyperparameters fixed, or averaged over."""
         return Mixture.single(self.posterior) if conditional else self._wide
+
+    @cached_property
+    def errors(self) -> Array:
+        """Standard normal innovations at one draw from the posterior."""
+        return drawn_innovations(self.posterior)
 
     @cached_property
     def covariance(self) -> Array:
@@ -49,3 +63,38 @@ class Estimate:
         out = np.full((len(self.z),) * 2, np.nan)
         out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(self.curvature[np.ix_(inside, inside)])
         return out
+
+
+class FIREstimate(Estimate):
+    """The posterior of a FIR, with those of the models that its automatic choices could not rule out."""
+
+    @cached_property
+    def _alternatives(self) -> list[tuple[Posterior, Alternative]]:
+        selection, found = self.model._selection, []
+        with watching("bands"), reusing_columns():
+            for k, alternative in enumerate(selection.alternatives):
+                tick()
+                with contextlib.suppress(TooFewRows, Unidentified, np.linalg.LinAlgError):
+                    found.append((selection.solved.get(k) or solve(alternative, self.problem), alternative))
+        return found
+
+    def alternatives(self, conditional: bool, name: str | None = None) -> list[tuple[Posterior, float]]:
+        """Return other models' posteriors and odds; given an input, not those that differ only in another's response."""
+        pairs = [] if conditional else self._alternatives
+        return [(posterior, each.odds) for posterior, each in pairs if name is None or each.input in (None, name)]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What the checks find."""
+        automatic = [name for name, lags in self.model._request.lags.items() if lags is None]
+        return examine(self.posterior, self.errors, automatic)
+
+    def response(self, name: str, conditional: bool) -> Response:
+        """Return the response to one input, under this model alone or with all that the bands allow for."""
+        response = Response.of(self.problem, self.mixture(conditional), name)
+        others = self.alternatives(conditional, name)
+        response.alternatives = [(Response.of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
+        if not conditional and self.model._request.automatic and not self.problem.origin:
+            found = {finding.unbounded for finding in self.findings if finding.input == name}
+            response.unbounded = next((each for each in ("all", "sign", "gain") if each in found), "")
+        return response

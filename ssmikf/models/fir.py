@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from .. import kernels
@@ -15,13 +16,13 @@ from ..data.record import Record, align
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
 from ..engines.statespace import statespace_form
-from ..inference.robust import with_student_weights
-from ..inference.selection import Request, Rival, Selection, opening, resolve
-from ..inference.trials import Trial
-from ..inference.two_step import noise_variance, read_noise_variance
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
+from ..optimize.two_step import noise_variance, read_noise_variance
+from ..optimize.weights import pilot_fit, with_student_weights
+from ..selection.candidate import Request
+from ..selection.resolve import Selection, opening, resolve
 from ..terms.families import COUNTS
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
@@ -29,10 +30,12 @@ from ..terms.scaling import warn_of_twins
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
 from .base import EngineModel
 from .count_fir import CountFIR
-from .estimate import Estimate
+from .estimate import FIREstimate
 from .fir_results import FIRResults
 from .outputs import MultiFIR
 from .streamed import Streamed
+
+_WIDEST_MATRIX = 20_000
 
 
 class _Aligned(list[Record]):
@@ -136,6 +139,7 @@ class FIR(EngineModel):
             choice(family, ("gaussian", "t", *COUNTS), "family"),
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
+        self._single_lags = engine in ("iterative", "kalman")  # they take no knots
         self._hold(list(records))
         self._opening = assemble(list(records), opening(records, self._request))
         if engine != "auto":
@@ -181,7 +185,7 @@ class FIR(EngineModel):
             self._engine_name,
             self._noise_variance,
         )
-        model._selection = replace(self._selection, problem=problem, start=start)
+        model._selection = Selection(problem, start, self._selection.alternatives, self._selection.tried)
         model._hold(problem.records, origin)
         return model
 
@@ -193,7 +197,7 @@ class FIR(EngineModel):
             "request": self._request,
             "engine": self._engine.name,
             "noise_variance": self._noise_variance,
-            "selection": {"start": selection.start, "rivals": selection.rivals, "tried": selection.tried},
+            "selection": {"start": selection.start, "alternatives": selection.alternatives, "tried": selection.tried},
         }
 
     @classmethod
@@ -212,13 +216,13 @@ class FIR(EngineModel):
         model = model._derive(assemble(**applied["problem"]), applied["origin"])
         return FIRResults(model, results._estimate, continues=state["continues"])
 
-    def _reweighted(self, problem: Problem, start: dict[str, float]) -> Problem:
+    def _reweighted(self, problem: Problem, start: Array | None) -> Problem:
         """Give new rows their Student's t weights."""
-        return with_student_weights(Trial.of(problem, start)).problem if self._request.family == "t" else problem
+        return with_student_weights(pilot_fit(problem, start)).problem if self._request.family == "t" else problem
 
     @cached_property
     def _selection(self) -> Selection:
-        selection = resolve(self._opening, self._request)
+        selection = resolve(self._opening, self._request, self._single_lags)
         del self._opening
         return selection
 
@@ -227,16 +231,14 @@ class FIR(EngineModel):
         return self._selection.problem
 
     @property
-    def _rivals(self) -> list[Rival]:
-        return self._selection.rivals
-
-    @property
     def _start(self) -> Array | None:
         start = self._selection.start
         return None if start is None else np.array([start[name] for name in self._space.names])
 
     @cached_property
     def _engine(self) -> Engine:
+        if self._selection.engine and (self._engine_name, self._noise_variance) == ("auto", "profile"):
+            return self._selection.engine
         return make_engine(self._engine_name, self._problem, noise_variance(self._noise_variance, self._problem))
 
     @property
@@ -247,7 +249,7 @@ class FIR(EngineModel):
         return rows[rows >= 0]
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
-        results = FIRResults(self, Estimate(self, z), summit)
+        results = FIRResults(self, FIREstimate(self, z), summit)
         if summit is not None and self._request.automatic:
             for finding in results._findings:
                 if finding.grave:
@@ -281,9 +283,9 @@ class FIR(EngineModel):
         -------
         FIR
         """
-        problem = assemble([align(endog, inputs, exog, like=self._record)], replace(self._problem.spec, df=np.inf))
-        model = self._derive(self._reweighted(problem, {}))
-        model._selection.rivals = []  # they were weighed on other data
+        spec = replace(self._problem.spec, df=np.inf, shifts=(), floor=0.0)
+        model = self._derive(self._reweighted(assemble([align(endog, inputs, exog, like=self._record)], spec), None))
+        model._selection.alternatives = []  # they were weighed on other data
         return model
 
     def prior_covariance(self, params: Sequence[float]) -> dict[str, Array]:
@@ -302,11 +304,12 @@ class FIR(EngineModel):
         check_size("information", problem)
         chains = problem.prior.chains(self._coordinates(params, True, False))
         for name, lags in problem.spec.lags.items():
-            out[name] = np.zeros((len(lags), len(lags)))
-            for block, span, chain in zip(problem.prior.blocks, problem.design.spans, chains):
-                if block.input == name:
-                    where = np.array(span.lags) - lags.start
-                    out[name][np.ix_(where, where)] = covariance.matrix(chain) / problem.scaling.inputs[name].scale ** 2
+            if len(lags) > _WIDEST_MATRIX:
+                raise ValueError(f"prior_covariance stops at {_WIDEST_MATRIX:,} lags, and {name!r} has {len(lags):,}")
+            blocks = zip(problem.prior.blocks, chains)
+            whole = [covariance.matrix(c) if block.input == name else np.zeros((c.length,) * 2) for block, c in blocks]
+            taps = problem.taps(name)
+            out[name] = taps(taps(linalg.block_diag(*whole)).T) / problem.scaling.inputs[name].scale ** 2
         return out
 
     def to_statespace(self) -> MLEModel:

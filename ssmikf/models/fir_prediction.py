@@ -1,5 +1,6 @@
 """Predictions, forecasts and simulations of a fitted FIR model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,14 +10,18 @@ import xarray as xr
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.record import Record, align, continued
-from ..inference.prediction import Predictor
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
+from ..posterior.marginal import Marginal, Normal
+from ..posterior.prediction import Predictor
+from ..terms.filtering import reusing_columns
 from ..terms.problem import Problem, assemble
 from ..terms.rows import overhang
-from .bands import banded
+from .bands import MixturePrediction, labelled
 from .estimate import Estimate
 from .fir_responses import ResponseResults
+
+_MOST_MODELS = 6  # alternatives, each of which costs a pass over the record
 
 
 class PredictingResults(ResponseResults):
@@ -34,26 +39,48 @@ class PredictingResults(ResponseResults):
         position = self._record.position(key, last)
         return position + self.model._origin if isinstance(key, int | np.integer) and key >= 0 else position
 
-    def _predictor(self, low: int, high: int, cutoff: int, inputs: Any = None, exog: Any = None) -> Predictor:
+    def _predictor(
+        self, low: int, high: int, cutoff: int, inputs: Any = None, exog: Any = None, other: Problem | None = None
+    ) -> Predictor:
+        """Return the predictor of the chosen model, or of an `other` that was fitted to the same records."""
         own: Problem = self.model._problem
         record, ahead = self._record, max(high - len(self._record), 0)
         if not self.model._origin <= low < high:
             raise ValueError("the rows to predict must not start before the data do, nor end before they start")
-        if ahead or inputs is not None or exog is not None or len(own.records) > 1:
+        if other is not None:
+            own = other if self._continues else self._alone(record, other)
+        if ahead or inputs is not None or exog is not None or own.records[0] is not record:
             record = continued(record, inputs, exog, ahead, lead=-min(lags.start for lags in own.spec.lags.values()))
             record = replace(record, output=np.append(record.output, np.full(ahead, np.nan)))
             require_future(record, own, max(low, len(self._record)), high)
             own = assemble([record], own.spec, own.scaling, own.pads[-1:])
-        return Predictor(self._estimate.problem, own, self._continues, low, high, cutoff)
+        return Predictor(other or self._estimate.problem, own, self._continues, low, high, cutoff)
 
-    def _request(self, start: Any, end: Any, dynamic: Any, inputs: Any, exog: Any, signal_only: bool) -> Predictor:
+    def _averaged(self, predictor: Callable[[Problem | None], Predictor], noise: bool, conditional: bool) -> Marginal:
+        """Mix the predictions of the chosen model and of its weightiest alternatives."""
+        chosen, estimate = predictor(None), self._estimate
+        with reusing_columns():
+            members = [
+                Normal(*estimate.mixture(conditional).spread(chosen.mean, partial(chosen.variance, noise=noise)))
+            ]
+            others = estimate.alternatives(conditional)[:_MOST_MODELS]
+            added = np.maximum(members[0].sd ** 2 - chosen.variance(estimate.posterior, noise), 0) if others else 0.0
+            for posterior, odds in others:
+                own = predictor(posterior.problem)
+                pair = own.mean(posterior), np.sqrt(own.variance(posterior, noise) + added)
+                # A longer delay leaves more of the first rows without a prediction.
+                members.append(Normal(*np.where(np.isnan(pair[0]), members[0][:2], pair), odds))
+        return Marginal.of(members)
+
+    def _rows(self, start: Any, end: Any, dynamic: Any, signal_only: bool) -> tuple[int, int, int]:
+        """Return the first row to predict, the one after the last, and the first whose output is not looked at."""
         low = self._position(0 if start is None else start)
         high = max(len(self._record), low + 1) if end is None else self._position(end, last=True) + 1
         if isinstance(dynamic, bool | np.bool_):
             cutoff = low if dynamic else high
         else:
             cutoff = low + int(dynamic) if isinstance(dynamic, int | np.integer) else self._position(dynamic)
-        return self._predictor(low, high, 0 if signal_only else cutoff, inputs, exog)
+        return low, high, 0 if signal_only else cutoff
 
     def _wrap(self, values: Array, predictor: Predictor, name: str | None = "predicted_mean") -> Any:
         return self._record.wrap(values, np.arange(predictor.low, predictor.high), name)
@@ -88,11 +115,9 @@ class PredictingResults(ResponseResults):
         -------
         statsmodels.tsa.base.prediction.PredictionResults
         """
-        predictor = self._request(start, end, dynamic, inputs, exog, signal_only)
-        mean, sd = self._estimate.mixture(conditional).spread(
-            predictor.mean, partial(predictor.variance, noise=not signal_only)
-        )
-        return PredictionResults(self._wrap(mean, predictor), self._wrap(sd**2, predictor, "var_pred_mean"))
+        rows = self._rows(start, end, dynamic, signal_only)
+        marginal = self._averaged(partial(self._predictor, *rows, inputs, exog), not signal_only, conditional)
+        return MixturePrediction(marginal, lambda values, name: self._record.wrap(values, np.arange(*rows[:2]), name))
 
     def predict(
         self,
@@ -105,7 +130,7 @@ class PredictingResults(ResponseResults):
         signal_only: bool = False,
     ) -> Any:
         """Return the means of `get_prediction`, whose arguments it takes."""
-        predictor = self._request(start, end, dynamic, inputs, exog, signal_only)
+        predictor = self._predictor(*self._rows(start, end, dynamic, signal_only), inputs, exog)
         return self._wrap(predictor.mean(self._estimate.posterior), predictor)
 
     def _horizon(self, steps: Any) -> tuple[int, Any]:
@@ -142,13 +167,16 @@ class PredictingResults(ResponseResults):
         xarray.Dataset
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``time``.
         """
-        record, predictor = self._standing_alone(inputs, exog)
-        mean, sd = self._estimate.mixture(conditional).spread(predictor.mean, partial(predictor.variance, noise=False))
-        return banded(mean, sd, {"time": record.labels(np.arange(len(record))).rename("time")}, alpha)
+        record = align(None, inputs, exog, like=self._record)
+        marginal = self._averaged(partial(self._predictor_alone, record), False, conditional)
+        return labelled(marginal.band(alpha), {"time": record.labels(np.arange(len(record))).rename("time")}, alpha)
 
-    def _standing_alone(self, inputs: Any, exog: Any) -> tuple[Any, Predictor]:
-        problem = self._alone(align(None, inputs, exog, like=self._record))
-        return problem.records[0], Predictor(self._estimate.problem, problem, False, 0, len(problem.records[0]), 0)
+    def _standing_alone(self, inputs: Any, exog: Any) -> tuple[Record, Predictor]:
+        record = align(None, inputs, exog, like=self._record)
+        return record, self._predictor_alone(record)
+
+    def _predictor_alone(self, record: Record, other: Problem | None = None) -> Predictor:
+        return Predictor(other or self._estimate.problem, self._alone(record, other), False, 0, len(record), 0)
 
     def simulate(
         self,
@@ -209,10 +237,13 @@ class PredictingResults(ResponseResults):
         sd = np.asarray(self.get_prediction(conditional=True).se_mean)
         return ((self.model.endog[:, 0] - self._fitted) / sd)[self.model._rows]
 
-    def _alone(self, record: Record) -> Problem:
-        """Assemble a record of its own."""
-        problem = self.model._problem
-        return assemble([record.after(self._record)], replace(problem.spec, settling={}), problem.scaling)
+    def _alone(self, record: Record, fitted: Problem | None = None) -> Problem:
+        """Assemble a record of its own. Unless labels place it in time, it comes after every level shift."""
+        problem = fitted or self.model._problem
+        shifts = problem.spec.shifts if record.timeline else (0.0,) * len(problem.spec.shifts)
+        return assemble(
+            [record.after(self._record)], replace(problem.spec, settling={}, shifts=shifts), problem.scaling
+        )
 
 
 def require_future(record: Record, problem: Problem, low: int, high: int) -> None:

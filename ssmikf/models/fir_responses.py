@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 from scipy import fft
 
-from ..inference.responses import Response, effects
-from ..kalman.compiled import Array
 from ..kernels import Kernel
-from .bands import banded, quantile
+from ..posterior.marginal import Marginal
+from ..posterior.responses import Response, effects
+from .bands import labelled
 from .results import EngineResults
 from .views import ResponseViews
 
@@ -19,22 +19,21 @@ from .views import ResponseViews
 class ResponseResults(EngineResults, ResponseViews):
     """The part of `FIRResults` that describes the estimated system."""
 
+    _estimate: Any
+
     def _responses(self, conditional: bool) -> dict[str, Response]:
-        problem, mixture = self._estimate.problem, self._estimate.mixture(conditional)
-        return {name: Response.of(problem, mixture, name) for name in problem.spec.lags}
+        return {name: self._estimate.response(name, conditional) for name in self._estimate.problem.spec.lags}
 
     def _output_responses(self) -> dict[str, dict[str, Response]]:
         return {self.model.endog_names: self._responses(True)}
 
-    def _over_lags(
-        self, pick: Callable[[Response], tuple[Array, Array]], alpha: float, conditional: bool
-    ) -> xr.Dataset:
+    def _over_lags(self, pick: Callable[[Response], Marginal], alpha: float, conditional: bool) -> xr.Dataset:
         responses = self._responses(conditional)
         low, high = (min(r.lags.start for r in responses.values()), max(r.lags.stop for r in responses.values()))
-        values = np.full((2, len(responses), high - low), np.nan)
+        values = np.full((4, len(responses), high - low), np.nan)
         for k, response in enumerate(responses.values()):
-            values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response)
-        return banded(values[0], values[1], {"input": tuple(responses), "lag": range(low, high)}, alpha)
+            values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response).band(alpha)
+        return labelled(values, {"input": tuple(responses), "lag": range(low, high)}, alpha)
 
     def get_impulse_response(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the taps g(k) with pointwise bands.
@@ -62,8 +61,8 @@ class ResponseResults(EngineResults, ResponseViews):
     def get_gain(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the sum of the taps, over ``input``. Arguments are those of `get_impulse_response`."""
         responses = self._responses(conditional)
-        estimate, sd = np.hstack([response.gain() for response in responses.values()])
-        return banded(estimate, sd, {"input": tuple(responses)}, alpha)
+        bands = np.hstack([response.gain().band(alpha) for response in responses.values()])
+        return labelled(bands, {"input": tuple(responses)}, alpha)
 
     def get_frequency_response(
         self, frequencies: Any = None, alpha: float = 0.05, conditional: bool = False
@@ -91,13 +90,14 @@ class ResponseResults(EngineResults, ResponseViews):
             grid = frequencies = np.atleast_1d(np.asarray(frequencies, float))
             if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
                 raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
-        value, along, across = map(np.array, zip(*(response.frequency(grid) for response in responses.values())))
+        value, along, across = zip(*(response.frequency(grid) for response in responses.values()))
         size, phase = np.abs(value), np.unwrap(np.nan_to_num(np.angle(value)))
-        out = banded(size, along, {"input": tuple(responses), "frequency": frequencies}, alpha)
+        bands, aside = (np.stack([each.band(alpha) for each in parts], axis=1) for parts in (along, across))
+        out = labelled((size, *bands[1:]), {"input": tuple(responses), "frequency": frequencies}, alpha)
         # Where the band around the complex value takes in zero, the phase could be anything.
-        ratio = quantile(alpha) * across / np.maximum(size, 1e-300)
-        reach = np.where((ratio < 1) & (out.lower.values > 0), np.arcsin(np.minimum(ratio, 1)), np.pi)
-        phases = {"phase": phase, "phase_lower": phase - reach, "phase_upper": phase + reach}
+        ratios = np.abs(aside[2:]) / np.maximum(size, 1e-300)
+        below, above = np.where((ratios < 1).all(axis=0) & (bands[2] > 0), np.arcsin(np.minimum(ratios, 1)), np.pi)
+        phases = {"phase": phase, "phase_lower": phase - below, "phase_upper": phase + above}
         return out.assign({name: (out.sd.dims, v) for name, v in phases.items()}).assign(lower=out.lower.clip(0))
 
     def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
@@ -105,9 +105,8 @@ class ResponseResults(EngineResults, ResponseViews):
 
         Arguments are those of `get_impulse_response`.
         """
-        problem = self._estimate.problem
-        estimate, sd = effects(problem, self._estimate.mixture(conditional))
-        return banded(estimate, sd, {"effect": list(problem.scaling.effects)}, alpha)
+        found = effects(self._estimate.mixture(conditional), self._estimate.alternatives(conditional))
+        return labelled(found.band(alpha), {"effect": list(self._estimate.problem.scaling.effects)}, alpha)
 
     @property
     def kernels(self) -> dict[str, Kernel]:

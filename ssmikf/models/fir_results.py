@@ -14,13 +14,12 @@ from ..data.record import Record, align, continued
 from ..engines import stream
 from ..engines.choose import make_engine
 from ..engines.information import Information
-from ..inference.checks import Finding, examine
-from ..inference.components import components
-from ..inference.responses import effects_of
-from ..inference.sampling import Draw, Sampler, log_prior
-from ..inference.selection import TRIED
-from ..inference.trials import Trial
 from ..io import plots
+from ..posterior.checks import Finding
+from ..posterior.components import components
+from ..posterior.responses import effects_of
+from ..posterior.sampling import Draw, Sampler, log_prior
+from ..selection.resolve import TRIED
 from ..terms.problem import assemble
 from .bands import banded
 from .fir_prediction import PredictingResults, require_future
@@ -122,7 +121,7 @@ class FIRResults(PredictingResults):
         problem = assemble(
             [*fitted.records[:kept], record], fitted.spec, own.scaling, fitted.pads[:kept] + own.pads[-1:]
         )
-        model = self.model._derive(self.model._reweighted(problem, dict(zip(own.space.names, self._estimate.z))))
+        model = self.model._derive(self.model._reweighted(problem, self._estimate.z))
         return self._refit(model, self._params, fit_kwargs)
 
     def _streamed(self, endog: Any, inputs: Any, exog: Any) -> "FIRResults | None":
@@ -137,7 +136,7 @@ class FIRResults(PredictingResults):
             return None
         engine = stream.extended(cast(Information, engine), tail, longer)
         model = self.model._derive(engine.problem)
-        model._engine = engine
+        model._engine, model._selection.alternatives = engine, []  # those would have to read the history
         return self._refit(model, self._params, None)
 
     def extend(self, endog: Any, inputs: Any = None, exog: Any = None) -> "FIRResults":
@@ -189,7 +188,7 @@ class FIRResults(PredictingResults):
             theta = mean + draw.stretch * (draw.posterior.draw(rng, 1) - mean)
             out = {"effects": effects_of(problem, theta + problem.offset)[:, 0]}
             for name, response in responses.items():
-                taps = response.terms[0].unit * theta[response.terms[0].taps, 0]
+                taps = response.terms[0].unit * response.terms[0].taps(theta[:, 0])
                 out[name] = taps.cumsum() if response.integrates else taps
             return out
 
@@ -208,18 +207,14 @@ class FIRResults(PredictingResults):
         """The rows that were left out as gross outliers."""
         return self._record.labels(self.model._problem.records[-1].outliers)
 
-    @cached_property
+    @property
     def _findings(self) -> list[Finding]:
-        estimate = self._estimate
-        trial = Trial(estimate.engine, estimate.z, estimate.posterior.evaluation.llf)
-        trial.posterior = estimate.posterior
-        automatic = [name for name, lags in self.model._request.lags.items() if lags is None]
-        return [] if self._kept else examine(trial, self._errors, automatic)
+        return [] if self._kept else self._estimate.findings
 
     @property
     def checks(self) -> pd.DataFrame:
         """What the checks of feedback, window and excitation found. It is empty for a clean record."""
-        return pd.DataFrame(self._findings, columns=Finding._fields)
+        return pd.DataFrame(self._findings, columns=Finding._fields).drop(columns="unbounded")
 
     def _state(self) -> dict[str, Any]:
         kept = self._kept and {"problem": self.model._problem.ingredients(), "origin": self.model._origin}

@@ -18,10 +18,10 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel, MLEResults
 
 from ..data.columns import as_columns, match_names
 from ..engines.base import RootPosterior
-from ..inference.mixture import Mixture
-from ..inference.responses import Response, Term
 from ..io import plots
 from ..kalman.compiled import Array
+from ..posterior.mixture import Mixture
+from ..posterior.responses import Response, Term
 from .bands import banded
 from .fir_responses import ResponseResults
 from .fir_results import FIRResults
@@ -128,12 +128,14 @@ class _Output(ResponseResults):
 
     def _responses(self, conditional: bool) -> dict[str, Response]:
         fits, terms = list(self.whole.channels.values()), dict[str, list[Term]]()
+        if not self.whole.model.correlated:
+            return fits[int(self.weights.argmax())]._responses(conditional)
         for k in np.flatnonzero(self.weights):
             responses = fits[k]._responses(conditional)
             for name, response in responses.items():
                 term = response.terms[0]
                 terms.setdefault(name, []).append(term._replace(unit=self.weights[k] * term.unit))
-                for stronger in fits[:k] if self.whole.model.correlated else ():
+                for stronger in fits[:k]:
                     terms[name].append(_tilt(stronger, name, self.weights[k] * fits[k].scale ** 0.5))
         return {name: Response(terms[name], each.lags, each.integrates) for name, each in responses.items()}
 

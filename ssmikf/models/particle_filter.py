@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.frame import Frame
-from ..inference.particles import Cloud
+from ..posterior.particles import Cloud
 from ..terms.latent import OUTCOME, SIZE, outcome
 from .additive_prediction import size_of
 from .additive_results import AdditiveResults

@@ -15,8 +15,8 @@ from ..io import plots
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.profile import Profile
+from ..posterior.marginal import quantile
 from ..terms.specification import choice
-from .bands import quantile
 from .diagnostics import Diagnostics
 from .draws import collect
 from .estimate import Estimate

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..engines.base import Posterior
 from ..engines.laplace import solver
-from ..inference.adaptive import Adapted, adapt, with_profile
 from ..kalman.compiled import Array, seeded
+from ..optimize.adaptive import Adapted, adapt, with_profile
 from ..optimize.sweep import Sweep
 from ..terms.latent import Latent
 from ..terms.timed import Trend

@@ -10,10 +10,10 @@ import xarray as xr
 
 from ..data.frame import Frame, series_of
 from ..engines.laplace import solver
-from ..inference.adaptive import with_profile
-from ..inference.sampling import Draw, Sampler, log_prior, misfit, stretch
 from ..io import plots
 from ..kalman.compiled import Array
+from ..optimize.adaptive import with_profile
+from ..posterior.sampling import Draw, Sampler, log_prior, misfit, stretch
 from ..terms.latent import SIZE, outcome
 from ..terms.regressors import Rows
 from ..terms.specification import choice

@@ -29,12 +29,15 @@ def equation(problem: Problem) -> list[str]:
     terms = []
     for source, lags in spec.lags.items():
         what = f"(running sum of {source})" if source in spec.integrated else source
-        delay = f" from lag {max(lags.start, 0) + spec.delays[source]}" if spec.delays.get(source) else ""
-        terms.append(f"sum of g(k) {what}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.kernels[source]!r}{delay}")
+        terms.append(f"sum of g(k) {what}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.describe(source)}")
     trend = ["const", "trend t"][: len(spec.polynomial)] + [
         ["level(t)", "smooth(t)"][k - 1] for k in [spec.noise.walk] if k
     ]
     rest = [f"b {label}(t)" for label in problem.records[0].exog] + [f"seasonal({p:g})" for p in spec.noise.seasons]
+    times = (
+        problem.records[0].labels(np.array(spec.shifts, int) - 1 - int(problem.records[0].epoch)) if spec.shifts else []
+    )
+    rest += [f"shift at {time}" for time in times] + [f"cycle({2 * np.pi / each:.4g})" for each in spec.cycles]
     tails = f" with t({spec.df:g}) innovations" if spec.df < np.inf else ""
     terms.append(" + ".join([*trend, *rest, f"{spec.noise} noise{tails}"]))
     return [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
@@ -119,7 +122,9 @@ def _past(problem: Problem) -> str:
 def _rows(data: xr.Dataset, prefix: str) -> list[tuple[str, Any]]:
     rows = data.to_pandas().iterrows()
     return [
-        (f"{prefix}{name}", values) for name, values in rows if not re.fullmatch(r"seasonal.*\.(cos|sin)\d+", str(name))
+        (f"{prefix}{name}", values)
+        for name, values in rows
+        if not re.fullmatch(r"(seasonal.*|cycles)\.(cos|sin)\d+", str(name))
     ]
 
 

@@ -38,8 +38,9 @@ def ascend(
     tolerance: float = TOLERANCE,
     maxiter: int = 200,
     callback: Callable[[Array], None] | None = None,
+    least: float = -np.inf,
 ) -> Summit:
-    """Climb until a step promises less than `tolerance`. Equal bounds fix a coordinate."""
+    """Climb until a step promises less than `tolerance`, or many would not reach `least`. Equal bounds fix a coordinate."""
     z = np.minimum(np.maximum(start, lower), upper)
     here = differentiate(z)
     radius = 2.0
@@ -65,7 +66,7 @@ def ascend(
         if close and (loose or step(np.abs(here.gradient), radius, corrected=False)[1] < enough):
             trial, promised, _ = step(_UNSEEN_LOOSE if loose else _UNSEEN, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
-        if promised < tolerance / 30:
+        if promised < tolerance / 30 or here.llf + 6 * promised < least:
             return Summit(z, here.llf, steps, True)
         try:
             there = differentiate(trial)

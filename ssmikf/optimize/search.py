@@ -29,6 +29,7 @@ class Search:
     """A search within bounds. Equal bounds fix a parameter."""
 
     thorough = True  # False to scan once and climb once
+    least = -math.inf  # a climb that shows no prospect of this llf is given up
 
     def __init__(
         self, engine: Engine, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
@@ -183,10 +184,12 @@ class Search:
 
         for _ in range(12):
             with contextlib.suppress(np.linalg.LinAlgError):
-                return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
+                return ascend(
+                    differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback, self.least
+                )
             z[[part.index for part in self.parts]] -= 1.5
             z[ar] *= 0.8
-        return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback)
+        return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback, self.least)
 
     def _scan_noise(self, z: Array) -> Array:
         """Scan the noise parameters whose likelihood is flat at zero or far from it."""

@@ -12,13 +12,24 @@ from ..data.record import Track
 from ..kalman.chain import RESTART
 from ..kalman.compiled import Array
 from .convolution import convolve
+from .filtering import filtered, filtered_basis
+from .knots import Knots
 
 
 class Span(NamedTuple):
-    """Columns track(t - lag) of Z, one for each lag. Leads run downwards: -1, -2, ..."""
+    """Columns track(t - lag) of Z, one for each lag. Leads run downwards: -1, -2, ...
+
+    With `knots` they are multiplied by its B, which leaves a column for each of its coefficients.
+    """
 
     track: Track
     lags: range = range(1)
+    knots: Knots | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of columns."""
+        return self.knots.size if self.knots else len(self.lags)
 
     @property
     def first(self) -> int:
@@ -50,13 +61,18 @@ def last_run(rows: Array, length: int) -> int | None:
 
 def gather(spans: Sequence[Span], rows: Array) -> Array:
     """Write out the given rows, which are sorted."""
-    out = np.zeros((len(rows), sum(len(span.lags) for span in spans)))
+    out = np.zeros((len(rows), sum(span.size for span in spans)))
     if len(rows) == 0:
         return out
-    for span, columns in zip(spans, slices([len(span.lags) for span in spans])):
+    for span, columns in zip(spans, slices([span.size for span in spans])):
         low, high = span.reach(rows[0], rows[-1] + 1)
         first, last = rows.searchsorted((low, high))
-        if first < last:
+        if first < last and span.knots:
+            block = filtered_basis(span.track, span.knots, span.first, int(low), int(high))
+            out[first:last, columns] = block if len(block) == last - first else block[rows[first:last] - low]
+        elif first < last and len(span.lags) == 1:
+            out[first:last, columns.start] = span.track.values[rows[first:last] - span.first - span.track.start]
+        elif first < last:
             series = span.track.window(low - span.last, high - span.first)
             lags = np.arange(span.lags.start, span.lags.stop, span.lags.step)
             out[first:last, columns] = series[(rows[first:last] - low + span.last)[:, None] - lags]
@@ -95,12 +111,17 @@ class Design:
     @cached_property
     def columns(self) -> list[slice]:
         """Where each span lies in θ."""
-        return slices([len(span.lags) for span in self.spans])
+        return slices([span.size for span in self.spans])
 
     @property
     def size(self) -> int:
         """The length of θ."""
         return self.columns[-1].stop
+
+    @cached_property
+    def on_knots(self) -> bool:
+        """Whether any span has knots."""
+        return any(span.knots for span in self.spans)
 
     @property
     def dof(self) -> int:
@@ -127,7 +148,9 @@ class Design:
             taps = coefficients[columns][:: span.lags.step]
             if first >= last or not taps.any():
                 continue
-            if len(span.track.values) == 1:  # a pulse
+            if span.knots:
+                out[first - low : last - low] += filtered(span.track, span.knots, span.first, first, last, taps)
+            elif len(span.track.values) == 1:  # a pulse
                 origin = span.track.start + span.first
                 out[first - low : last - low] += span.track.values[0] * taps[first - origin : last - origin]
             else:

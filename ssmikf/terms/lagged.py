@@ -3,9 +3,11 @@
 import numpy as np
 
 from ..data.record import Record, Track
+from ..kernels import Kernel
 from .design import Span
+from .knots import Knots
 from .prior import Block, Component, Source
-from .rows import Pads
+from .rows import Pads, transient_size
 from .specification import TRANSIENT, Specification, sides
 
 
@@ -22,6 +24,12 @@ class Lagged:
     def add_response(self, name: str, track: Track) -> None:
         """Add an input's lags and its leads."""
         for side in sides(self.spec.lags[name]):
+            if side.step > 0 and name in self.spec.branches:
+                for label, branch in zip(self.spec.labels(name), self.spec.branches[name]):
+                    self.spans.append(Span(track, range(branch.delay, branch.delay + branch.length), branch.knots))
+                    source = self._source(name, label, branch.kernel, branch.length, knots=branch.knots)
+                    self.blocks.append(Block(name, [source]))
+                continue
             self.spans.append(Span(track, side))
             label, delay = (f"{name}.lead", 0) if side.step < 0 else (name, self.spec.delays.get(name, 0))
             self.blocks.append(Block(name, self._sources(label, name, len(side) - delay, delay=delay)))
@@ -29,33 +37,52 @@ class Lagged:
     def add_transients(self, record: Record, start: int, pads: Pads, variances: dict[str, float]) -> None:
         """Add the transients of a record that lies at `start`.
 
-        Each is a response to a pulse just outside the known input. Those that start together add up.
+        Each is a response to a pulse just outside the known input. Those that start together on the same knots add up.
         """
-        transients: dict[tuple[int, int], tuple[range, list[Source]]] = {}
+        spec = self.spec
+        sizes = {name: transient_size(spec, name, pad) for name, pad in pads.items()}
+        transients: dict[tuple, tuple[Span, list[Source]]] = {}
         for block, span in zip(self.blocks, self.spans):
-            if block.input is None or pads[block.input] is not None:
+            if block.input is None:
                 continue
             known, leads = record.inputs[block.input], span.lags.step < 0
-            first_row = max(known.start + self.spec.settling.get(block.input, 0), 0)
+            size = 1.0 if leads and spec.initial == "est" and pads[block.input] is None else sizes[block.input]
             pulse = known.stop if leads else known.start - 1
-            reached = pulse + span.first < len(record) if leads else pulse + span.last >= first_row
-            if reached and (self.spec.initial == "auto" or (leads and self.spec.initial == "est")):
-                tied = [Source(source.component, variances[block.input]) for source in block.sources]
-                lags, sources = transients.get((pulse, span.lags[0]), (span.lags, []))
-                transients[pulse, span.lags[0]] = max(lags, span.lags, key=len), sources + tied
-        longest = max(lags[-1] for lags in self.spec.lags.values())
-        if self.spec.initial == "est" and longest > 0:
-            self._own = self._own or self._sources(TRANSIENT, TRANSIENT, longest, pulse=True)
+            if block.input in spec.branches and not leads:
+                # A branch's transient sets out from the first row that no delay leaves out.
+                alike = [name for name, track in record.inputs.items() if track.start == known.start and sizes[name]]
+                pulse += max([1, *map(spec.onset, alike)])
+                span = span._replace(lags=range(len(span.lags)))
+            first_row = max(known.start + spec.settling.get(block.input, 0), 0)
+            if size and (pulse + span.first < len(record) if leads else pulse + span.last >= first_row):
+                tied = [Source(source.component, size * variances[block.input]) for source in block.sources]
+                key = pulse, span.lags[0], span.knots and span.knots[1:]
+                longest, sources = transients.get(key, (span, []))
+                transients[key] = max(longest, span, key=lambda each: len(each.lags)), sources + tied
+        last = max(lags[-1] for lags in spec.lags.values())
+        if spec.initial == "est" and last > 0:
+            self._own = self._own or self._sources(TRANSIENT, TRANSIENT, last, pulse=True)
             first = max(0, *(track.start for track in record.inputs.values()))
-            transients[first - 1, 1] = range(1, longest + 1), self._own
-        for (pulse, _), (lags, sources) in transients.items():
-            self.spans.append(Span(Track(np.ones(1), start + pulse), lags))
+            transients[first - 1, 1, None] = self.spans[0]._replace(lags=range(1, last + 1), knots=None), self._own
+        for (pulse, *_), (span, sources) in transients.items():
+            self.spans.append(span._replace(track=Track(np.ones(1), start + pulse)))
             self.blocks.append(Block(None, sources))
 
     def _sources(self, label: str, name: str, length: int, pulse: bool = False, delay: int = 0) -> list[Source]:
         parts = self.spec.kernels[name].parts
-        for number, part in enumerate(parts, 1):
-            index = self.components[-1].shape.stop if self.components else 0
-            full = label if len(parts) == 1 else f"{label}.{part.name}{number}"
-            self.components.append(Component(name, full, part, length, index, pulse, delay))
-        return [Source(part) for part in self.components[-len(parts) :]]
+        labels = [label] if len(parts) == 1 else [f"{label}.{part.name}{k}" for k, part in enumerate(parts, 1)]
+        return [self._source(name, full, part, length, pulse, delay) for full, part in zip(labels, parts)]
+
+    def _source(
+        self,
+        name: str,
+        label: str,
+        kernel: Kernel,
+        length: int,
+        pulse: bool = False,
+        delay: int = 0,
+        knots: Knots | None = None,
+    ) -> Source:
+        index = self.components[-1].shape.stop if self.components else 0
+        self.components.append(Component(name, label, kernel, length, index, pulse, delay, knots))
+        return Source(self.components[-1])

@@ -90,6 +90,7 @@ class Latent:
     paths: list[Path]
     left_out: dict[str, int]
     df = math.inf
+    floor = 0.0
 
     @cached_property
     def design(self) -> Layout:

@@ -7,14 +7,15 @@ variance of the noise's innovations. That has no units and hardly moves when the
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..kalman import covariance
 from ..kalman.chain import Chain, add, delayed
 from ..kalman.compiled import Array, nudged
-from ..kernels.base import Hyper, Kernel
+from ..kernels.base import Hyper, Kernel, SDEKernel
+from .knots import Knots
 from .parameters import Parameter
 
 
@@ -36,6 +37,7 @@ class Component:
     index: int
     pulse: bool = False  # it is seen through one unit pulse, and not through an input of unit variance
     delay: int = 0  # lags of zero that come before the `length`
+    knots: Knots | None = None  # where its chain runs, if not over every lag
     _last: Any = field(default=None, init=False, repr=False)
 
     @cached_property
@@ -66,14 +68,23 @@ class Component:
         """Return the chain at `z`, which may carry a complex step."""
         key, last = z[self.shape.start : self.shape.stop].tobytes(), self._last
         if last is None or last[0] != (key, z.dtype):  # a scan moves one size or shape at a time
-            chain = self.kernel.build(self.length, z.dtype.kind == "c", **self.values(z))
-            last = self._last = (key, z.dtype), chain, *covariance.totals(chain)
+            last = self._last = (key, z.dtype), *self._built(z)
         _, chain, total, moment = last
         if not 0 < total.real < math.inf:
             raise np.linalg.LinAlgError(
                 f"kernel {self.kernel.name!r} has a total variance of {total.real} at {self.values(z.real)}"
             )
         return Sized(delayed(chain.scaled(np.exp(z[self.index]) / total), self.delay), moment / total)
+
+    def _built(self, z: Array) -> tuple[Chain, complex, complex]:
+        """Return the kernel's own chain, and the sums over lags of its variances and of t times them."""
+        if self.knots is None:
+            chain = self.kernel.build(self.length, z.dtype.kind == "c", **self.values(z))
+            return chain, *covariance.totals(chain)
+        chain = cast(SDEKernel, self.kernel).build_at(self.knots.lags, z.dtype.kind == "c", **self.values(z))
+        if self.knots.carrier:
+            chain = self.knots.envelopes(chain)
+        return chain, *self.knots.moments.dot(covariance.variances(chain)).tolist()
 
     def linearized(self, z: Array) -> list[Sized]:
         """Return the chain with a complex step in each shape parameter, or once if there is none."""

@@ -19,6 +19,7 @@ from .prior import Prior
 from .rows import Driver, Pads, usable_rows
 from .scaling import Scaling, regressors
 from .specification import Specification
+from .taps import Taps
 
 _CROWD = 4
 
@@ -89,19 +90,20 @@ class Problem:
         offset[self.effects, 0] = self.scaling.offset / self.scaling.output
         return offset
 
-    def taps(self, name: str) -> Array:
-        """Return where an input's response lies in θ, by increasing lag."""
-        pieces = [
-            np.arange(columns.start, columns.stop)[:: span.lags.step]
-            for block, span, columns in zip(self.prior.blocks, self.design.spans, self.design.columns)
-            if block.input == name
-        ]
-        return np.concatenate(pieces[::-1])
+    @property
+    def floor(self) -> float:
+        """The least variance of the innovations."""
+        return self.spec.floor / self.scaling.output**2
+
+    def taps(self, name: str) -> Taps:
+        """Return what reads an input's response from θ."""
+        triples = zip(self.prior.blocks, self.design.spans, self.design.columns)
+        return Taps([(span, columns) for block, span, columns in triples if block.input == name], self.spec.lags[name])
 
     @cached_property
     def crowded(self) -> bool:
         """Whether there are enough responses that each one's hyperparameters are best handled alone."""
-        return sum(block.input is not None for block in self.prior.blocks) >= _CROWD
+        return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD
 
     def by_input(self, free: Array) -> list[Array]:
         """Split coordinates of z into those of each response, and the rest."""

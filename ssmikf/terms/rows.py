@@ -12,6 +12,7 @@ from .specification import Specification
 
 Pads = dict[str, float | None]  # by input: its value before the record, or None if unknown
 _FEW_CHANGES = 12
+_JITTER = 1e-6  # of an input's range; smaller moves are no changes
 
 
 def resting_value(values: Array) -> float | None:
@@ -19,7 +20,7 @@ def resting_value(values: Array) -> float | None:
 
     That is a test signal with few changes, or an opening plateau too long to be chance.
     """
-    changes = values[1:] != values[:-1]
+    changes = np.abs(np.diff(values)) > _JITTER * np.ptp(values)
     count = np.count_nonzero(changes)
     if count == 0:
         return None
@@ -29,7 +30,20 @@ def resting_value(values: Array) -> float | None:
         burst = held == 0 and not changes[len(changes) // 4 :].any()
         return float(values[-1] if burst else values[0])
     rate = count / (len(changes) - held)
-    return float(values[0]) if held >= 2 and (1 - rate) ** held < 1e-4 and len(np.unique(values[:999])) > 9 else None
+    if held < 2 or (1 - rate) ** held >= 1e-4:
+        return None
+    levels = np.count_nonzero(np.diff(np.sort(values[:999])) > _JITTER * np.ptp(values))
+    return float(values[0]) if levels > 8 else None
+
+
+def rounding(values: Array) -> float:
+    """Return the step of the grid that a series was rounded to, or 0 if it lies on none."""
+    gaps = np.diff(np.sort(values[~np.isnan(values)][:: len(values) // 20_000 + 1]))
+    moves = gaps[gaps > _JITTER * gaps.sum()]
+    if not 0 < len(moves) < 0.98 * len(gaps):  # rounding leaves ties
+        return 0.0
+    multiples = moves / moves.min()
+    return float(moves.min()) if np.abs(multiples - multiples.round()).max() < 0.02 else 0.0
 
 
 class Driver(NamedTuple):
@@ -45,6 +59,8 @@ class Driver(NamedTuple):
         track, doubt = fill_gaps(record.inputs[name])
         if name in spec.integrated:
             return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
+        if name in spec.pasts:
+            return cls(track, doubt, {"first": float(track.values[0]), "zero": 0.0}.get(spec.pasts[name].level))
         if spec.initial == "auto":
             return cls(
                 track, doubt, resting_value(record.inputs[name].values if doubt is None else track.values[doubt == 0])
@@ -52,6 +68,13 @@ class Driver(NamedTuple):
         return cls(
             track, doubt, 0.0 if spec.initial == "pw" or (spec.initial == "est" and not spec.polynomial) else None
         )
+
+
+def transient_size(spec: Specification, name: str, pad: float | None) -> float:
+    """Return what multiplies the prior variance of an input's tied transient; 0 if it has none."""
+    if name in spec.pasts:
+        return spec.pasts[name].transient
+    return float(pad is None and spec.initial == "auto")
 
 
 def overhang(spec: Specification, name: str) -> int:
@@ -76,9 +99,9 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         usable &= ~np.isnan(track.window(0, length, np.nan))
         note(f"missing {name}")
     for name, driver in drivers.items():
-        track, lags, tied = driver.track, spec.lags[name], driver.pad is None and spec.initial == "auto"
+        track, lags, tied = driver.track, spec.lags[name], transient_size(spec, name, driver.pad) > 0
         # A transient cannot stand for a window that is unknown from end to end.
-        low = lags[-1] if spec.initial == "nw" else max(lags[0] + spec.delays.get(name, 0) - 1, 0) * tied
+        low = lags[-1] if spec.initial == "nw" else max(spec.onset(name) - 1, 0) * tied
         low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
         usable[: max(track.start + low, 0)] = usable[max(track.stop + high, 0) :] = False
         if driver.doubt is not None and name in spec.gap_costs:

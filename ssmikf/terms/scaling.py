@@ -12,8 +12,12 @@ from ..data.record import Record, Track
 from ..kalman.compiled import Array
 from .generators import recognize
 from .noise import harmonics
-from .rows import Driver
+from .rows import Driver, resting_value
 from .specification import MAX_LAGS, Specification
+
+
+class Unidentified(ValueError):
+    """No amount of such data could identify the model."""
 
 
 class Unit(NamedTuple):
@@ -36,7 +40,7 @@ class Unit(NamedTuple):
 def regressors(record: Record, spec: Specification) -> dict[str, Array]:
     """Return the columns with flat priors in the user's units. As in statsmodels, time counts from 1."""
     columns: dict[str, Array] = {"const": np.ones(len(record))} if spec.polynomial else {}
-    if len(spec.polynomial) > 1 or spec.noise.seasons:
+    if len(spec.polynomial) > 1 or spec.noise.seasons or spec.shifts or spec.cycles:
         time, seen = record.epoch + np.arange(1, len(record) + 1), set()
         columns |= {"trend": time} if len(spec.polynomial) > 1 else {}
         for period in spec.noise.seasons:
@@ -45,6 +49,11 @@ def regressors(record: Record, spec: Specification) -> dict[str, Array]:
                     columns[f"seasonal{period:g}.cos{k}"] = np.cos(frequency * time)
                     columns |= {f"seasonal{period:g}.sin{k}": np.sin(frequency * time)} if 2 * k != period else {}
                 seen.add(round(frequency, 9))
+        # The constant is the level after the last shift.
+        columns |= {f"trend.shift{k}": -1.0 * (time < shift) for k, shift in enumerate(spec.shifts, 1)}
+        for k, frequency in enumerate(spec.cycles, 1):
+            columns[f"cycles.cos{k}"] = np.cos(frequency * time)
+            columns |= {f"cycles.sin{k}": np.sin(frequency * time)} if frequency < np.pi else {}
     if clash := set(columns) & set(record.exog):
         raise ValueError(f"exog has a column {clash.pop()!r}, which the trend supplies already")
     return columns | {name: track.window(0, len(record), np.nan) for name, track in record.exog.items()}
@@ -83,12 +92,14 @@ class Scaling:
             values = _join([_used(each[name].track, spec.lags[name], len(r)) for r, each in zip(records, drivers)])
             means[name], pad = float(values.mean()), drivers[0][name].pad
             if values.min() == values.max() and pad in (None, values[0]):
-                raise ValueError(
+                raise Unidentified(
                     f"input {name!r} is constant, so it says nothing about a response; "
                     "if it stepped from zero at the first row, pass initial='pw'"
                 )
             if not centred:
                 centre = 0.0
+            elif name in spec.pasts and resting_value(values) != pad:
+                centre = means[name]
             elif pad is not None and (spec.initial == "auto" or recognize(Track(values), len(values))):
                 centre = pad  # measured from its rest, a test signal keeps the generator that the Kalman engine needs
             else:
@@ -106,12 +117,12 @@ class Scaling:
             column = _join([table[name][used] for table, used in zip(tables, rows)])
             effects[name] = Unit.of(column, float(column.mean()) if centred else 0.0)
             if effects[name].scale <= 1e-14 * np.abs(column).max():
-                raise ValueError(f"exog column {name!r} is constant; the trend argument supplies a constant")
+                raise Unidentified(f"exog column {name!r} is constant; the trend argument supplies a constant")
             basis[k] = effects[name].standardize(column)
         offset = least_squares(basis, y, list(effects))
         output = Unit.of(y - np.einsum("i,ij->j", offset, basis), 0.0).scale
         if output <= 1e-14 * np.abs(y).max():
-            raise ValueError(f"output {records[0].name!r} is constant, apart from any trend and exog")
+            raise Unidentified(f"output {records[0].name!r} is constant, apart from any trend and exog")
         return cls(inputs, means, variances, effects, offset, output)
 
 
@@ -134,7 +145,7 @@ def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog co
     redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
     if redundant.any():
         k = int(redundant.argmax())
-        raise ValueError(f"{what} {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
+        raise Unidentified(f"{what} {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
     return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
 
 

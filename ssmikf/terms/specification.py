@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..data.record import Track
 from ..kernels.base import Kernel
+from .knots import Knots
 from .noise import Noise
 
 MAX_LAGS = 20_000_000
@@ -15,6 +16,35 @@ TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"], "level": ["const"],
 INITIALS = ("auto", "nw", "pw", "est")
 TRANSIENT = "transient"  # the name that initial="est" gives its kernel
 Value = TypeVar("Value")
+
+
+class Branch(NamedTuple):
+    """One term of a response: a kernel over `length` lags from `delay` on.
+
+    The other fields are those of its `Knots`. With no spacing it has a coefficient for every lag.
+    """
+
+    kernel: Kernel
+    delay: int
+    length: int
+    spacing: float = 0.0
+    offset: float = 1.0
+    carrier: float = 0.0
+
+    @property
+    def knots(self) -> Knots | None:
+        """Its knots, counted from its delay."""
+        return Knots(self.length, self.spacing, self.offset, self.carrier) if self.spacing else None
+
+
+class Past(NamedTuple):
+    """What an input was before it was recorded: at its "first" value, its "mean" or "zero".
+
+    `transient` multiplies the prior variance of the response to its departures from that. It is 0 for a plant at rest.
+    """
+
+    level: str
+    transient: float
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,18 @@ class Specification:
         By lag, the squared response over the most error variance that a gap in the input may add to a row.
     df : float
         The degrees of freedom of the innovations.
+    branches : dict of tuple of Branch
+        Terms whose sum is the response at lags from zero up. They take the place of its kernel and delay.
+    pasts : dict of Past
+        Where the data settled what initial="auto" would otherwise guess from the input.
+    slope : bool
+        Whether there is a linear trend, even if `trend` has none.
+    shifts : tuple of float
+        The times at which the level shifts.
+    cycles : tuple of float
+        The frequencies, in radians per step, of sinusoids in the disturbance.
+    floor : float
+        The least variance of the innovations, in the user's units.
     """
 
     lags: dict[str, range]
@@ -45,12 +87,38 @@ class Specification:
     integrated: dict[str, float] = field(default_factory=dict)
     gap_costs: dict[str, Track] = field(default_factory=dict)
     df: float = np.inf
+    branches: dict[str, tuple[Branch, ...]] = field(default_factory=dict)
+    pasts: dict[str, Past] = field(default_factory=dict)
+    slope: bool = False
+    shifts: tuple[float, ...] = ()
+    cycles: tuple[float, ...] = ()
+    floor: float = 0.0
 
     @property
     def polynomial(self) -> list[str]:
-        """The trend's flat effects. Integrated noise or input needs them too, for where it starts or drifts."""
-        needed = max(len(TRENDS[self.trend]), self.noise.differences, 2 * bool(self.integrated))
+        """The trend's flat effects. Integrated noise or input needs them too, for where it starts."""
+        needed = max(len(TRENDS[self.trend]), self.noise.differences, bool(self.integrated), 2 * self.slope)
         return TRENDS["ct"][:needed]
+
+    def onset(self, name: str) -> int:
+        """Return the lag at which the last term of a response sets in."""
+        if name in self.branches:
+            return max(branch.delay for branch in self.branches[name])
+        return self.lags[name][0] + self.delays.get(name, 0)
+
+    def describe(self, name: str = "") -> str:
+        """Return an input's prior in words, or with no name the disturbance."""
+        if not name:
+            parts = ["drift"] * (self.noise.walk > 0) + ["slope"] * self.slope + ["level shift"] * len(self.shifts)
+            return " + ".join([str(self.noise), *parts, *(f"cycle({2 * np.pi / each:.4g})" for each in self.cycles)])
+        first = max(self.lags[name].start, 0)
+        terms = self.branches.get(name) or [Branch(self.kernels[name], first + self.delays.get(name, 0), 0)]
+        return " + ".join(f"{each.kernel!r}{f' from lag {each.delay}' * (each.delay > first)}" for each in terms)
+
+    def labels(self, name: str) -> list[str]:
+        """Return what the parameters of each term of a response start with."""
+        terms = [branch.kernel for branch in self.branches[name]] if name in self.branches else self.kernels[name].parts
+        return [name] if len(terms) == 1 else [f"{name}.{term.name}{k}" for k, term in enumerate(terms, 1)]
 
 
 def choice(value: Any, allowed: Any, what: str) -> str:

@@ -17,7 +17,7 @@ from ..terms.problem import Problem
 _FALSE_ALARM = 1e-4
 
 
-class Echoes:
+class CrossCorrelation:
     """The correlations between standard normal `errors`, one for each row used, and one input."""
 
     def __init__(self, problem: Problem, errors: Array, name: str) -> None:

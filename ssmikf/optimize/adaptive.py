@@ -15,10 +15,10 @@ from ..engines.laplace import solver
 from ..engines.weighted import Joint, Weighted
 from ..kalman.compiled import Array
 from ..kernels.processes import Profile
-from ..optimize.sweep import Sweep
 from ..progress import tick, watching
 from ..terms.latent import OUTCOME, Latent, pose
 from ..terms.timed import Trend
+from .sweep import Sweep
 
 _MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf
 _DEEPEST, _STRIDE = 25.0, 2.0  # in h

@@ -17,6 +17,7 @@ def components(problem: Problem, mixture: Mixture) -> Iterator[tuple[str, Array,
     """Yield the name, estimate and sd of each part, in the user's units. They add up to the output."""
     scaling = problem.scaling
     names = [*problem.spec.lags, *["trend"] * bool(problem.spec.polynomial), *problem.records[0].exog]
+    names += ["cycles"] * bool(problem.spec.cycles)
     names += [name for name in problem.noise.part_names[::-1] if name != "trend"]
     for name in names:
         part = _Part(problem, name)

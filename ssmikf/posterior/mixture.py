@@ -1,28 +1,25 @@
-"""Bands that include the uncertainty of the hyperparameters, the kernel and the delay.
+"""One model's posterior, averaged over its hyperparameters.
 
-The posterior is averaged over two points on each principal axis of the likelihood, and over the
-rivals of the chosen prior. The estimate stays the optimum's, and the spread is taken about it.
+The average is over two points on each principal axis of the likelihood. The estimate stays the optimum's, and the
+spread is taken about it. `Marginal` then mixes such models.
 """
 
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engines.apart import Apart
 from ..engines.base import Engine, Linear, Posterior, Shifted
 from ..kalman.compiled import Array
 from ..progress import tick, watching
-from .selection import Rival
 
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
 _LARGE = 1000  # coefficients
-_UNSEEN, _WEIGHTY = 0.5, 0.15  # the weights of a size that the data cannot rule out, and of a rival that matters
+_UNSEEN = 0.5  # the weight of a size that the data cannot rule out
 _NARROW = 100.0  # the curvature of a narrow peak
 _SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
@@ -60,22 +57,21 @@ class Mixture(NamedTuple):
         return self.spread(lambda m: function(m.mean[:, None])[:, 0], lambda m: m.variance_of(function))
 
 
-def around(engine: Engine, centre: Posterior, free: Array, rivals: Sequence[Rival]) -> Mixture:
-    """Average a FIR's posterior over the parameters `free`, over σ², and over `rivals`."""
+def around(engine: Engine, centre: Posterior, free: Array) -> Mixture:
+    """Average a FIR's posterior over the parameters `free`, and over σ²."""
     problem = engine.problem
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
     near = engine.apart(centre.z)
-    moved: Iterable = (pair for group in near.groups(free) for pair in nearby(near, centre, group))
-    others: Iterable = _rivals(near if isinstance(near, Apart) else engine, centre, rivals)
 
-    def thinned(members: Iterable[tuple[Posterior, float]], least: float) -> Weighted:
-        """Variances are dear on a large problem, so members of little weight keep only their means."""
-        for member, weight in members:
-            kept = problem.design.size <= _LARGE or (weight >= least and (engine.direct or member.baseline))
-            yield member if kept else _mean_only(member, centre), weight
+    def members() -> Weighted:
+        for group in near.groups(free):
+            for member, weight in nearby(near, centre, group):
+                # Variances are dear on a large problem, so members of little weight keep only their means.
+                kept = problem.design.size <= _LARGE or (weight >= _UNSEEN and (engine.direct or member.baseline))
+                yield member if kept else _mean_only(member, centre), weight
 
-    return widened(engine, centre, itertools.chain(thinned(moved, _UNSEEN), thinned(others, _WEIGHTY)))
+    return widened(engine, centre, members())
 
 
 def _mean_only(member: Posterior, centre: Posterior) -> Posterior:
@@ -162,18 +158,3 @@ def _furthest(engine: Engine, centre: Posterior, start: Array, index: int, value
     allowed = list(itertools.takewhile(lambda z: _height(engine, z) >= centre.evaluation.llf - 1.5, points))
     if allowed:
         yield engine.posterior(allowed[-1]), _UNSEEN
-
-
-def _rivals(engine: Engine, centre: Posterior, rivals: Sequence[Rival]) -> Weighted:
-    problem = engine.problem
-    values = dict(zip(problem.space.names, centre.z))
-    for rival in rivals:
-        tick()
-        kernels, delays = (
-            problem.spec.kernels | {rival.name: rival.kernel},
-            problem.spec.delays | {rival.name: rival.delay},
-        )
-        other = engine.variant(problem.variant(replace(problem.spec, kernels=kernels, delays=delays)))
-        with contextlib.suppress(np.linalg.LinAlgError):
-            member = other.posterior(np.array([(values | rival.values)[name] for name in other.problem.space.names]))
-            yield member, rival.weight

@@ -102,9 +102,7 @@ class Predictor:
         return self._to_user(paths + self._forecast(posterior, self._target() - paths)[0])
 
     def _chains(self, posterior: Posterior) -> list[Chain]:
-        theirs = posterior.problem.spec
-        spec = replace(self.problem.spec, kernels=theirs.kernels, delays=theirs.delays)
-        return self.problem.variant(spec).prior.chains(posterior.z)
+        return self.problem.prior.chains(posterior.z)
 
     def _adopt(self, theta: Array) -> Array:
         out = np.zeros((self.problem.design.size, theta.shape[1]))
@@ -151,8 +149,9 @@ def _places(problem: Problem, origin: int, transients: bool) -> dict[object, sli
     places: dict[object, slice] = {}
     design = problem.design
     for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
+        labels = tuple(part.label for part, _ in block.sources)
         if block.input is not None:
-            places[block.input, span.lags] = where
+            places[labels] = where
         elif transients:
-            places[span.track.start - origin, span.lags, block.input_names] = where
+            places[span.track.start - origin, span.lags, labels] = where
     return places | {"effects": problem.effects}

@@ -7,12 +7,12 @@ At a draw from the posterior they are exactly independent and standard normal un
 import numpy as np
 from scipy import special, stats
 
-from ..engines.base import Posterior
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
 from ..terms.convolution import correlate
 from ..terms.problem import Problem
+from .base import Posterior
 
 
 def residuals(problem: Problem, theta: Array, data: bool = True) -> Array:

@@ -1,1 +1,0 @@
-"""From engines to answers: optimization, selection, bands and checks."""

@@ -1,0 +1,1 @@
+"""What follows from a fit: mixtures, responses, predictions, checks and draws."""

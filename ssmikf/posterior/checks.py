@@ -1,0 +1,173 @@
+"""What the data say about a fitted model's assumptions, and what they cannot tell."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ..data.record import Track
+from ..engines.base import Posterior
+from ..engines.burg import fit_track
+from ..kalman.compiled import Array
+from ..optimize.weights import pilot_fit
+from ..terms.design import Span, gather
+from ..terms.parameters import levinson
+from ..terms.problem import TooFewRows, assemble
+from .cross_correlation import CrossCorrelation
+from .mixture import Mixture
+from .responses import Response
+
+_FEWEST = 20  # rows
+
+
+class Finding(NamedTuple):
+    """Something to tell the user. It is `grave` if the data cannot give the answer.
+
+    `unbounded` is what they then set no limit on, as in `Response`.
+    """
+
+    input: str
+    check: str
+    grave: bool
+    text: str
+    unbounded: str = ""
+
+
+def examine(posterior: Posterior, errors: Array, automatic: Collection[str]) -> list[Finding]:
+    """Check each input of a fit, given its drawn innovations and the inputs whose window was automatic."""
+    findings = []
+    for name, lags in posterior.problem.spec.lags.items():
+        response = Response.of(posterior.problem, Mixture.single(posterior), name)
+        findings += _unsettled(response, name) if name in automatic else []
+        if len(errors) >= _FEWEST:
+            correlation = CrossCorrelation(posterior.problem, errors, name)
+            findings += _feedback(posterior, response, correlation, name) + _unexcited(posterior, name)
+            findings += (
+                _window(posterior, response, correlation, name) if name not in automatic and lags.stop > 0 else []
+            )
+    return findings
+
+
+def _unsettled(response: Response, name: str) -> list[Finding]:
+    """Find a response that is still building up at the last lag which the record reaches."""
+    if response.integrates:
+        text = f"The output integrates {name}, or settles only long after the record, so the gain has no finite limit."
+        return [Finding(name, "integrator", True, text)]
+    if response.lags.stop <= response.seen // 2:
+        return []
+    steps = response.over(range(max(response.lags.stop, response.seen))).step()
+    late = (np.arange(len(steps.sd)) >= 0.8 * response.seen)[None]
+    rest, sd = response.over(range(late.size)).linear(lambda taps: late @ taps)
+    peak = np.abs(steps.estimate).argmax()
+    if np.hypot(rest, sd) < 0.15 * abs(steps.estimate[peak]) or np.abs(steps.estimate / (steps.sd + 1e-300)).max() < 3:
+        return []
+    text = (
+        f"The response to {name} has not died away by lag {response.seen - 1}, where the record ends. "
+        "The gain's estimate carries it on by the prior, and the data set no limit on its size."
+    )
+    return [Finding(name, "unsettled", True, text, "gain")]
+
+
+def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
+    chance, sign = correlation.feedback()
+    if chance >= 1e-3:
+        return []
+    text = f"There is feedback: {name} follows earlier disturbances of the output (p = {chance:.1g})."
+    pole, share = _loop(posterior, name)
+    if pole > 1:
+        text += f" The plant is unstable, with a pole at about {pole:.3g}, and no impulse response describes it."
+        return [Finding(name, "unstable", True, text, "all")]
+    if 0 in response.lags:
+        mean, sd = response.over(range(response.lags.start, 1)).increments()
+        # Feedback within one step leaves a false tap at lag 0, of the feedback's own sign.
+        if chance < 1e-5 and sign * mean[-1] > 3 * sd[-1]:
+            text += " It may act within one step, which would falsify every tap; if the plant cannot, start lags at 1."
+            return [Finding(name, "feedback", True, text, "all")]
+    if share < 0.1:
+        text += " Little else moves it, so the data hardly tell the plant from the controller."
+        return [Finding(name, "feedback", True, text, "all")]
+    return [Finding(name, "feedback", False, text + " The estimate relies on the noise model being right.")]
+
+
+def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
+    """Fit the plant and the controller by least squares, on each other's past.
+
+    Return the size of the plant's largest pole, less what chance allows, and the share of the input's
+    innovations that is left once the output's past is known.
+    """
+    problem = posterior.problem
+    order, rows = min(4, len(problem.design.rows) // 12), problem.design.rows
+    rows = rows[order:][rows[order:] - rows[:-order] == order]
+    record, start = problem.records[0], problem.records[0].inputs[name].start
+    rows = rows[(rows >= start + order) & (rows < len(record))][:20_000]
+    if len(rows) < 4 * order + 4:
+        return 0.0, 1.0
+    u, y = (
+        Track(np.nan_to_num((v - np.nanmean(v)) / np.nanstd(v)), k)
+        for v, k in (record.inputs[name], (record.output, 0))
+    )
+    table = gather([Span(u, range(order + 1)), Span(y, range(order + 1)), Span(Track(np.ones(len(record))))], rows)
+
+    def regress(target: int, columns: list[int]) -> tuple[Array, float]:
+        coefficients = np.linalg.lstsq(table[:, columns], table[:, target], rcond=None)[0]
+        return coefficients, float(np.sum((table[:, target] - table[:, columns] @ coefficients) ** 2))
+
+    inputs, outputs = [*range(1, order + 1)], [*range(order + 2, 2 * order + 2)]
+    poles = np.abs(np.roots(np.append(1, -regress(order + 1, [*outputs, 0, *inputs, -1])[0][:order])))
+    share = regress(0, [*inputs, *outputs, -1])[1] / (regress(0, [*inputs, -1])[1] + 1e-300)
+    return float(poles.max()) * (poles.max() > 1 + 10 / len(rows)), share
+
+
+def _window(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
+    problem, lags = posterior.problem, response.lags
+    limit = int(response.seen * (0.95 if problem.pads[0][name] is not None else 0.6))
+    reach = correlation.reach(limit)
+    if not reach and len(lags) >= 8 and limit > lags[-1] and problem.spec.initial != "nw" and _lingers(response):
+        # A step test, or slow noise, hides the rest from the innovations.
+        spec, longer = problem.spec, range(lags.start, min(2 * lags.stop, limit + 1))
+        branches = {
+            k: [b._replace(length=b.length + (len(longer) - len(lags)) * (k == name)) for b in each]
+            for k, each in spec.branches.items()
+        }
+        try:
+            other = pilot_fit(
+                assemble(problem.records, replace(spec, lags=spec.lags | {name: longer}, branches=branches)),
+                posterior.z,
+            )
+        except (TooFewRows, np.linalg.LinAlgError):
+            return []
+        gain = other.evaluation.llf + other.problem.log_jacobian - posterior.evaluation.llf - problem.log_jacobian
+        reach = longer[-1] * (len(other.problem.design.rows) == len(problem.design.rows) and gain > 6)
+    text = f"The window of {name} is too short: it ends at lag {lags[-1]}, and the response reaches about lag {reach}."
+    return [Finding(name, "window", True, text + " Give more lags, or lags='auto'.")] if reach else []
+
+
+def _lingers(response: Response) -> bool:
+    """Return whether the mean of the window's last quarter is a tenth of the peak, and clear of zero."""
+    taps, late = response.estimate(response.lags.stop), len(response.lags) // 4 + 1
+    if abs(taps[-late:].mean()) <= 0.1 * np.abs(taps).max():
+        return False
+    total, sd = response.linear(lambda taps: taps[-late:].sum(axis=0, keepdims=True))
+    return bool(abs(total) > 4 * sd)
+
+
+def _unexcited(posterior: Posterior, name: str) -> list[Finding]:
+    """Look for a band in which the input's changes have a millionth of their mean power."""
+    values = posterior.problem.records[0].inputs[name].values
+    changes = np.nan_to_num(np.diff(values))
+    order = min(24, len(changes) // 4, len(posterior.problem.spec.lags[name]) - 1)
+    if order < 4 or np.count_nonzero(np.abs(changes) > 1e-6 * np.abs(changes).max()) < len(changes) / 4:
+        return []
+    reflections = fit_track(Track(changes / np.abs(changes).max()), order, order, len(changes), 1e-10)
+    power = np.prod(1 - reflections**2) / np.abs(fft.rfft(np.append(1, -levinson(reflections)[0]), 512)) ** 2
+    dead = (power < 1e-6)[16:]  # differencing itself empties the lowest frequencies
+    if dead.mean() < 0.15:
+        return []
+    low, high = (16 + np.flatnonzero(dead)[[0, -1]]) / 512
+    text = (
+        f"{name} never excited most frequencies from {low:.2f} to {high:.2f} cycles per step, "
+        "so there the response comes from the prior."
+    )
+    return [Finding(name, "excitation", True, text)]

@@ -1,0 +1,252 @@
+"""Linear functions of one input's response, with their distributions, in the user's units."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+from ..data.record import Track
+from ..engines.base import Linear, Posterior
+from ..kalman.compiled import Array
+from ..terms.problem import Problem
+from ..terms.taps import Taps
+from .marginal import Marginal, Normal
+from .mixture import Mixture
+
+Pair = tuple[Array, Array]  # an estimate and its sd
+
+
+class Term(NamedTuple):
+    """One fit's response to an input: what reads its taps from θ, and what takes them to the user's units."""
+
+    mixture: Mixture
+    taps: Taps
+    unit: float
+
+
+class Response:
+    """The response to one input, as a sum of independent terms. If it `integrates`, the taps are its increments.
+
+    Attributes
+    ----------
+    alternatives : list of (Response, float)
+        The same response under other models, with their odds beside this one.
+    seen : int
+        How many lags the record reaches.
+    unbounded : str
+        What the data set no limit on: "gain" for its size, "sign" for the gain either way, "all" for everything.
+    """
+
+    def __init__(self, terms: list[Term], lags: range, integrates: bool) -> None:
+        self.terms = terms
+        self.lags = lags
+        self.integrates = integrates
+        self.alternatives: Sequence[tuple[Response, float]] = ()
+        self.seen = len(lags)
+        self.unbounded = ""
+
+    @classmethod
+    def of(cls, problem: Problem, mixture: Mixture, name: str) -> "Response":
+        """Return the response that a mixture of posteriors gives."""
+        term = Term(mixture, problem.taps(name), problem.scaling.output / problem.scaling.inputs[name].scale)
+        response = cls([term], problem.spec.lags[name], name in problem.spec.integrated)
+        response.seen = lags_seen(problem, name)
+        return response
+
+    def over(self, lags: range) -> "Response":
+        """Return this model's response on another axis with the same start."""
+        response = Response([term._replace(taps=term.taps.over(lags)) for term in self.terms], lags, self.integrates)
+        response.seen = self.seen
+        return response
+
+    def _taps(self) -> Array:
+        return np.asarray(sum(term.unit * term.taps(term.mixture.members[0].mean) for term in self.terms))
+
+    def estimate(self, count: int) -> Array:
+        """Return the response at lags 0 to `count` - 1."""
+        taps = Track(self._taps(), self.lags.start).window(0, count)
+        return taps.cumsum() if self.integrates else taps
+
+    def impulse(self) -> Marginal:
+        """Return the response."""
+        return self._averaged(lambda each: each.over(self.lags)._summed(each.integrates))
+
+    def increments(self) -> Pair:
+        """Return this model's taps as they were fitted, and their sd."""
+        return self._summed(0)
+
+    def step(self) -> Marginal:
+        """Return the running sum of the response."""
+        return self._averaged(lambda each: each.over(self.lags)._summed(each.integrates + 1))
+
+    def gain(self) -> Marginal:
+        """Return the sum of the response, shape (1,). An integrator's is anything beyond its sum so far."""
+        members = []
+        for response, member in zip(self._models, self._answers(Response._sum_so_far)):
+            rising = float(member.mean.item() >= 0)
+            if response.integrates:
+                rising = special.ndtr(np.divide(*response._total()).item())
+            if response.integrates or (response is self and self.unbounded == "gain"):
+                sides = ((1.0, rising), (-1.0, 1 - rising))
+                members += [member._replace(odds=member.odds * chance, beyond=side) for side, chance in sides]
+            else:
+                members.append(member)
+        out = Marginal.of(members)
+        if self.unbounded in ("sign", "all"):
+            out = Marginal(out.estimate, np.full(1, np.inf))
+        if self.integrates:
+            return out._replace(
+                estimate=np.copysign(np.inf, self._total()[0]), sd=out.sd if not out.members else np.full(1, np.nan)
+            )
+        return out
+
+    def frequency(self, frequencies: Array | int) -> tuple[Array, Marginal, Marginal]:
+        """Return the complex response, and its parts along and across the estimate's own direction.
+
+        `frequencies` are in cycles per step; an integer n stands for those of an n-point real FFT.
+        """
+        grid = fft.rfftfreq(frequencies) if isinstance(frequencies, int) else frequencies
+        difference = 1 - np.exp(-2j * np.pi * grid)
+        summing = np.divide(1, difference, out=np.full(len(grid), np.nan + 0j), where=difference != 0)
+        estimate = self._transform(frequencies)(self._taps()[:, None])[:, 0] * (summing if self.integrates else 1)
+
+        def parts(response: Response) -> Pair:
+            transform = response._transform(frequencies)
+            turn = np.exp(-1j * np.angle(estimate)) * (summing if response.integrates else 1)
+
+            def turned(taps: Array) -> Array:
+                values = (turn if self.integrates else np.nan_to_num(turn))[:, None] * transform(taps)
+                return np.vstack([values.real, values.imag])
+
+            return response.linear(turned)
+
+        both = self._averaged(parts)
+        halves = (slice(len(grid)), slice(len(grid), None))
+        along, across = (
+            Marginal(both.estimate[k], both.sd[k], [m._replace(mean=m.mean[k], sd=m.sd[k]) for m in both.members])
+            for k in halves
+        )
+        return estimate, along, across
+
+    @property
+    def _models(self) -> list["Response"]:
+        return [self, *(response for response, _ in self.alternatives)]
+
+    def _answers(self, answer: Callable[["Response"], Pair]) -> list[Normal]:
+        """Return each model's answer. All get the variance that the chosen one's hyperparameters add to its own."""
+        members = [Normal(*answer(self))]
+        if self.alternatives:
+            fixed = self.over(self.lags)
+            fixed.terms = [term._replace(mixture=Mixture.single(term.mixture.members[0])) for term in self.terms]
+            added = np.maximum(members[0].sd ** 2 - answer(fixed)[1] ** 2, 0)
+            for response, odds in self.alternatives:
+                mean, sd = answer(response)
+                members.append(Normal(mean, np.sqrt(sd**2 + added), odds))
+        return members
+
+    def _averaged(self, answer: Callable[["Response"], Pair]) -> Marginal:
+        out = Marginal.of(self._answers(answer))
+        return Marginal(out.estimate, out.sd + np.inf) if self.unbounded == "all" else out
+
+    def _transform(self, frequencies: Array | int) -> Linear:
+        if isinstance(frequencies, int):
+            delay = np.exp(-2j * np.pi * fft.rfftfreq(frequencies) * self.lags.start)[:, None]
+
+            def folded(taps: Array) -> Array:
+                padded = np.pad(taps, [(0, -len(taps) % frequencies), (0, 0)])
+                return delay * fft.rfft(padded.reshape(-1, frequencies, taps.shape[1]).sum(axis=0), axis=0)
+
+            return folded
+        # Lags go in equal stretches, so that one small table of phases serves them all.
+        width = min(len(self.lags), 2**20 // len(frequencies) + 1)
+        table = np.exp(-2j * np.pi * np.outer(frequencies, np.arange(width)))
+
+        def transform(taps: Array) -> Array:
+            pieces = ((self.lags[k], taps[k : k + width]) for k in range(0, len(taps), width))
+            terms = (np.exp(-2j * np.pi * frequencies * lag)[:, None] * (table[:, : len(g)] @ g) for lag, g in pieces)
+            return np.asarray(sum(terms))
+
+        return transform
+
+    def _sum_so_far(self) -> Pair:
+        if not self.integrates:
+            return self._total()
+        ramp = np.arange(self.seen, 0.0, -1)[None]
+        return self.over(range(self.seen)).linear(lambda taps: ramp @ taps)
+
+    def _total(self) -> Pair:
+        def variance(member: Posterior, taps: Taps) -> Array:
+            return member.variance_of(taps.total) if taps.indices is None else member.total_variance(taps.indices)
+
+        return self._spread(lambda taps, theta: taps.total(theta[:, None])[:, 0], variance)
+
+    def _summed(self, times: int) -> Pair:
+        """Return the taps after so many running sums."""
+
+        def summed(taps: Array) -> Array:
+            for _ in range(times):
+                taps = taps.cumsum(axis=0)
+            return taps
+
+        def variance(member: Posterior, taps: Taps) -> Array:
+            if taps.indices is None or times > 1:
+                return member.variance_of(lambda theta: summed(taps(theta)))
+            return (member.cumulative_variance if times else member.variance)(taps.indices)
+
+        return self._spread(lambda taps, theta: summed(taps(theta)), variance)
+
+    def linear(self, function: Linear) -> Pair:
+        """Return this model's estimate of a linear function of the taps, and its sd."""
+        return self._spread(
+            lambda taps, theta: function(taps(theta[:, None]))[:, 0],
+            lambda member, taps: member.variance_of(lambda theta: function(taps(theta))),
+        )
+
+    def _spread(self, mean: Callable[[Taps, Array], Array], variance: Callable[[Posterior, Taps], Array]) -> Pair:
+        def one(term: Term) -> Array:
+            spread = term.mixture.spread(lambda m: mean(term.taps, m.mean), lambda m: variance(m, term.taps))
+            return term.unit * np.array(spread)
+
+        pairs = np.array([one(term) for term in self.terms])
+        return pairs[:, 0].sum(axis=0), np.hypot.reduce(np.abs(pairs[:, 1]), axis=0)
+
+
+def lags_seen(problem: Problem, name: str) -> int:
+    """Return how many lags of a response the records reach: the rows from an input's first move to the end."""
+    reaches = []
+    for record in problem.records:
+        values, start = record.inputs[name]
+        moves = np.abs(values - values[0]) > 1e-6 * (np.nanmax(values) - np.nanmin(values))
+        reaches.append(record.forgotten + len(record) - start - int(moves.argmax()))
+    return max(*reaches, 1)
+
+
+def effects_of(problem: Problem, theta: Array) -> Array:
+    """Return the trend and exog coefficients in the user's units, but for their offset, for each column of θ."""
+    scaling = problem.scaling
+    centres, scales = np.reshape(list(scaling.effects.values()), (-1, 2)).T
+    out = scaling.output * theta[problem.effects] / scales[:, None]
+    if problem.spec.polynomial:  # the constant took in every centre
+        out[0] -= centres @ out
+        for name, unit in scaling.inputs.items():
+            out[0] -= scaling.output * unit.centre / unit.scale * problem.taps(name).total(theta)[0]
+    return out
+
+
+def effects(mixture: Mixture, alternatives: Sequence[tuple[Posterior, float]]) -> Marginal:
+    """Return the trend and exog coefficients. An alternative that lacks one of them takes the chosen model's."""
+
+    def answer(mixture: Mixture) -> Array:
+        problem = mixture.members[0].problem
+        estimate, sd = mixture.linear(lambda theta: effects_of(problem, theta))
+        return np.array([estimate + effects_of(problem, problem.offset)[:, 0], sd])
+
+    problem, chosen = mixture.members[0].problem, answer(mixture)
+    members = [Normal(*chosen)]
+    for posterior, odds in alternatives:
+        if posterior.problem.spec.integrated == problem.spec.integrated and problem.scaling.effects:
+            own = dict(zip(posterior.problem.scaling.effects, answer(Mixture.single(posterior)).T))
+            table = [own.get(name, default) for name, default in zip(problem.scaling.effects, chosen.T)]
+            members.append(Normal(*np.transpose(table), odds))
+    return Marginal.of(members)

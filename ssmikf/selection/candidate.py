@@ -1,0 +1,147 @@
+"""A candidate model: how one is proposed, and how it is fitted quickly from its neighbour."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.record import Record
+from ..engines.base import Engine, Posterior
+from ..engines.choose import make_engine
+from ..kalman.compiled import Array
+from ..kernels import Kernel
+from ..terms.noise import Noise
+from ..terms.problem import Problem, assemble
+from ..terms.specification import Branch, Specification
+
+Values = dict[str, float]  # z by name. A size is for the input in the user's units, so it suits any candidate.
+Term = tuple[Branch, Values]  # the names are those of the kernel's hyperparameters, and "snr"
+
+
+class Request(NamedTuple):
+    """A specification in which None stands for "auto". `noise` always has the trend and seasons."""
+
+    lags: dict[str, range | None]
+    kernels: dict[str, Kernel | None]
+    noise: Noise
+    auto_noise: bool
+    trend: str
+    initial: str
+    family: str
+
+    @property
+    def automatic(self) -> bool:
+        """Whether anything is left to choose."""
+        return self.auto_noise or any(None in (self.lags[name], self.kernels[name]) for name in self.lags)
+
+
+class Proposal(NamedTuple):
+    """A structure, and where its hyperparameters start. A term with no start has its decay scanned.
+
+    `tune` is "prior", "all" or "none". With `odds` it is not a rival of the best, but something beside it that the
+    bands allow for. `records` replace the present ones if other rows are outliers.
+    """
+
+    spec: Specification
+    start: Values
+    tune: str = "prior"
+    odds: float = 0.0
+    records: list[Record] | None = None
+
+
+def coordinates(problem: Problem, values: Values) -> Array:
+    """Return the z of some values, with NaN for any that they lack."""
+    z = np.array([values.get(name, np.nan) for name in problem.space.names])
+    return np.minimum(np.maximum(z + _units(problem), problem.space.lower), problem.space.upper)
+
+
+def _units(problem: Problem) -> Array:
+    units = np.zeros(len(problem.space.names))
+    for part in problem.prior.components:
+        units[part.index] = 0.0 if part.pulse else 2 * math.log(problem.scaling.inputs[part.owner].scale)
+    return units
+
+
+def decay(kernel: Kernel, time: float) -> Values:
+    """Return the shape under which a kernel's prior variance has this time constant."""
+    hypers = kernel.hypers(1)
+    return {hypers[0].name: math.log(hypers[0].upper / 12 / time), "delta": math.log(0.5 / time)}
+
+
+def time_constant(term: Term) -> float:
+    """Invert `decay`."""
+    hyper = term[0].kernel.hypers(1)[0]
+    return hyper.upper / 12 / math.exp(term[1][hyper.name])
+
+
+class Candidate:
+    """A model at its hyperparameters `z`. `llf` is in the user's units, and the search sets `score`."""
+
+    score = -math.inf
+
+    def __init__(self, engine: Engine, z: Array, llf: float, request: Request) -> None:
+        self.engine, self.problem, self.spec = engine, engine.problem, engine.problem.spec
+        self.z = z
+        self.llf = llf + engine.problem.log_jacobian
+        self.request = request
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior at `z`."""
+        return self.engine.posterior(self.z)
+
+    @cached_property
+    def values(self) -> Values:
+        """`z` by name."""
+        return dict(zip(self.problem.space.names, (self.z - _units(self.problem)).tolist()))
+
+    @property
+    def length(self) -> int:
+        """The rows of the longest record."""
+        return max(map(len, self.problem.records))
+
+    def terms(self, name: str) -> list[Term]:
+        """Return the terms of an input's response."""
+        parts = {part.label: part for part in self.problem.prior.components}
+        own = [[h.name for h in parts[label].hypers] + ["snr"] for label in self.spec.labels(name)]
+        triples = zip(self.spec.branches[name], self.spec.labels(name), own)
+        return [(branch, {k: self.values[f"{label}.{k}"] for k in keys}) for branch, label, keys in triples]
+
+    def snr(self, name: str, term: Term) -> float:
+        """Return a term's prior signal variance over that of the innovations."""
+        return math.exp(term[1]["snr"]) * self.problem.scaling.inputs[name].scale ** 2
+
+    def changed(self, tune: str = "prior", **changes: Any) -> Proposal:
+        """Propose this model with other fields in its specification."""
+        return Proposal(replace(self.spec, **changes), self.values, tune)
+
+    def with_terms(self, name: str, terms: Iterable[Term], **changes: Any) -> Proposal:
+        """Propose this model with another response to one input."""
+        return with_terms(self.changed(**changes), name, terms)
+
+    def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
+        """Return an engine for another model, which shares whatever statistics it can with this one's."""
+        if records or _columns(spec) != _columns(self.spec):
+            return make_engine("auto", assemble(records or self.problem.records, spec))
+        problem = self.problem.variant(spec)
+        return self.engine.variant(problem) if spec.noise == self.spec.noise else make_engine("auto", problem)
+
+
+def with_terms(proposal: Proposal, name: str, terms: Iterable[Term]) -> Proposal:
+    """Give one input of a proposal another response."""
+    spec, terms = proposal.spec, sorted(terms, key=lambda term: term[0].delay)
+    stale = set(spec.labels(name))
+    start = {label: z for label, z in proposal.start.items() if label.rpartition(".")[0] not in stale}
+    spec = replace(spec, branches=spec.branches | {name: tuple(branch for branch, _ in terms)})
+    for label, (_, values) in zip(spec.labels(name), terms):
+        start |= {f"{label}.{key}": z for key, z in values.items()}
+    return proposal._replace(spec=spec, start=start)
+
+
+def _columns(spec: Specification) -> tuple:
+    geometry = {name: [branch[1:] for branch in branches] for name, branches in spec.branches.items()}
+    pasts = {name: (past.level, past.transient > 0) for name, past in spec.pasts.items()}
+    return geometry, pasts, spec.lags, spec.integrated, spec.polynomial, spec.shifts, spec.cycles, spec.gap_costs.keys()

@@ -1,0 +1,149 @@
+"""Proposals about the disturbance: its colour and drift, a slope, level shifts, cycles and outliers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft, special
+
+from ..data.record import Track
+from ..engines.burg import prediction_gains, reflections_of
+from ..engines.moments import Moments
+from ..kalman.compiled import Array
+from ..kalman.filter import reduce
+from ..terms.design import Design
+from ..terms.noise import Noise
+from . import constants
+from .candidate import Candidate, Proposal, Values
+from .look import look
+
+
+def _autoregression(design: Design, residuals: Array) -> Array:
+    """Return the partial autocorrelations, by Burg's method, up to the order that Schwarz's rule picks."""
+    rows, most = design.rows, min(constants.MOST_ORDER, len(design.rows) // 15)
+    while most and np.count_nonzero(rows[most:] - rows[:-most] == most) < len(rows) / 3:
+        most -= 1
+    values = np.zeros(rows[-1] + 1)
+    values[rows] = residuals
+    alone = Design([], 0, Track(values), rows, design.starts)
+    partial = reflections_of(Moments(alone, Noise(most), since=0).patterns[-1].lagged)
+    return partial[: np.argmax(len(rows) * prediction_gains(partial) - np.arange(most + 1) * math.log(len(rows)))]
+
+
+def _with_noise(best: Candidate, proposal: Proposal, noise: Noise, start: Values, variance: float) -> Proposal:
+    """Change a proposal's noise. Sizes count from the innovations' `variance`, so they move to keep their priors."""
+    move = math.log(best.posterior.evaluation.scale / max(variance, best.problem.floor))
+    values = {name: z + move * name.endswith(".snr") for name, z in proposal.start.items()}
+    return Proposal(replace(proposal.spec, noise=noise), values | start, "all")
+
+
+def noises(best: Candidate) -> Iterator[Proposal]:
+    """The few models of noise and drift that suit the residuals best."""
+    design, asked, residuals = best.problem.design, best.request.noise, look(best).drawn
+    gaps, rows = design.gaps(design.rows), len(design.rows)
+    partial = np.arctanh(_autoregression(design, residuals))[: 2 if asked.wanders else None]
+    firsts = partial[:1] if rows > design.rows[-1] / 2 and len(partial) else np.array([0.3, 1.0, 2.0, 3.0])
+    ratios = np.linspace(2 - 2 * math.log(rows), 2, 6)
+    options: dict[Noise, list] = {asked: [[]], replace(asked, order=1): [[first] for first in firsts]}
+    options[replace(asked, order=len(partial))] = options.get(replace(asked, order=len(partial)), []) + [partial]
+    if (
+        not asked.wanders
+        and best.spec.polynomial
+        and (len(partial) or best.spec.noise.walk or rows < design.rows[-1] / 2)
+    ):
+        options[Noise(walk=1)] = [[ratio] for ratio in ratios]
+        options[Noise(1, walk=1)] = [[first / 2, ratio] for first in firsts[:2] for ratio in ratios[1:5]]
+        options[Noise(1, 0, 1)] = [[ar, ma] for ar, ma in [(1.0, 0.5), (1.5, 0.7), (2.0, 1.0), (2.5, 1.5)]]
+    found, data = [], np.column_stack([np.ones(rows), residuals])
+    for noise, starts in options.items():
+        names, fits = [parameter.name for parameter in noise.parameters], []
+        for start in starts:
+            z = np.append(start, [best.values[name] for name in names[len(start) :]])
+            gram, logdet = reduce(noise.along(z, gaps), np.zeros(1), data)
+            variance = max((gram[1, 1] - gram[0, 1] ** 2 / gram[0, 0]) / rows, best.problem.floor)
+            fits.append((-(rows * math.log(variance) + logdet + len(z) * math.log(rows)) / 2, variance, z.tolist()))
+        height, variance, z = max(fits)
+        found.append((height, noise, dict(zip(names, z)), variance))
+    found.sort(key=lambda each: -each[0])
+    for height, noise, start, variance in found[:3]:
+        if height > found[0][0] - constants.HOPELESS / 2 - rows / 200 and noise != best.spec.noise:
+            yield _with_noise(best, best.changed(), noise, start, variance)
+
+
+def _with_effect(best: Candidate, proposal: Proposal) -> Iterator[Proposal]:
+    """Yield a proposal under the present noise, and under plain noise in case that had taken up the effect."""
+    yield proposal._replace(tune="all")
+    if best.spec.noise != best.request.noise:
+        yield _with_noise(best, proposal, best.request.noise, {}, best.posterior.evaluation.scale)
+
+
+def effects(best: Candidate) -> Iterator[Proposal]:
+    """A slope, a level shift or a sinusoid that the innovations show; or one of them fewer."""
+    seen, spec, epoch = look(best), best.spec, best.problem.records[0].epoch
+    if len(best.problem.records) > 1 or not spec.polynomial or best.request.noise.wanders:
+        return
+    for field in "shifts", "cycles":
+        present = getattr(spec, field)
+        for k in range(len(present)):
+            yield best.changed(**{field: present[:k] + present[k + 1 :]})
+    scores = np.abs(np.divide(*seen.scan(Track(np.ones(seen.length)))))
+    scores[: best.problem.design.rows[2] + 1] = scores[best.problem.design.rows[-2] :] = 0.0
+    if scores.max() > constants.CLEAR and len(spec.shifts) < constants.MOST_BRANCHES:
+        yield from _with_effect(best, best.changed(shifts=(*spec.shifts, epoch + 1.0 + int(scores.argmax()))))
+    products, sd = seen.scan(Track(np.arange(seen.length) / seen.length))
+    if len(spec.polynomial) == 1 and abs(products[0] / sd[0]) > constants.CLEAR - 1:
+        yield from _with_effect(best, best.changed(slope=True))
+    elif spec.slope and not spec.integrated:
+        yield best.changed(slope=False)
+    if frequency := _cycle(best):
+        yield from _with_effect(best, best.changed(cycles=(*spec.cycles, frequency)))
+
+
+def _cycle(best: Candidate) -> float:
+    """Return the frequency of the residuals' strongest line, if it stands out from those around it."""
+    rows, seen = best.problem.design.rows, look(best)
+    series = np.zeros(rows[-1] + 1)
+    series[rows] = seen.left[rows] - seen.left[rows].mean()
+    size = 4 * fft.next_fast_len(len(series), real=True)
+    power = np.abs(fft.rfft(series, size)) ** 2
+    power[:14] = 0.0  # under three or four turns it is a drift
+    peak = int(power.argmax())
+    around = power[max(peak - 48, 14) : peak + 48]
+    if len(best.spec.cycles) >= 2 * constants.MOST_BRANCHES or power[peak] <= 2 * (math.log(len(rows)) + 2) * np.median(
+        around
+    ):
+        return 0.0
+    frequency, width = 2 * np.pi * peak / size, 2 * np.pi / size
+    for _ in range(3):  # to the top of a parabola
+        grid = frequency + width * np.array([-1, 0, 1])
+        waves = np.exp(1j * np.outer(grid, rows))
+        basis = np.stack([waves.real, waves.imag], axis=1) - [[[w.real.mean()], [w.imag.mean()]] for w in waves]
+        low, mid, high = ((b @ series[rows]) @ np.linalg.pinv(b @ b.T) @ (b @ series[rows]) for b in basis)
+        frequency += width * np.clip((high - low) / (2 * max(2 * mid - low - high, 1e-300)), -1, 1)
+        width /= 4
+    return float(np.pi if frequency > np.pi - 0.5 / len(series) else frequency)
+
+
+def outliers(best: Candidate) -> Iterator[Proposal]:
+    """The rows far from all that the others predict, if they are few and stand clear of the rest."""
+    seen, problem = look(best), best.problem
+    rows = problem.design.rows
+    sizes = np.abs(np.divide(*seen.scan(Track(np.ones(1)))))
+    sd = max(np.quantile(sizes[rows], 0.8) / special.ndtri(0.9), (problem.floor / seen.sd**2) ** 0.5)
+    sizes /= sd
+    sizes[seen.outliers] = np.abs(seen.left[seen.outliers] - np.median(seen.left[rows])) / seen.left[rows].std()
+    gross = sizes > (2 * constants.OUTLIER) ** 0.5
+    if not problem.noise.white:  # an outlier drags its neighbours' errors along, so only a local peak counts
+        padded = np.pad(sizes * ~np.isin(np.arange(len(sizes)), seen.outliers), 1)
+        gross &= (sizes >= 0.9 * padded[:-2]) & (sizes >= 0.9 * padded[2:])
+    gross[seen.outliers] |= sizes[seen.outliers] > (0 if len(problem.noise.parameters) else 4)
+    near = np.convolve(gross, np.ones(2 * len(problem.noise.parameters) + 1), "same") > 0
+    middling = np.count_nonzero((sizes > constants.CLEAR) & ~near) - 5e-4 * len(rows)
+    if gross.sum() > 0.1 * len(rows) or middling > max(gross.sum() / 2, 2):
+        return
+    for marked in [gross] + [np.zeros_like(gross)] * bool(len(seen.outliers)):
+        if not np.array_equal(np.flatnonzero(marked), seen.outliers):
+            pieces = zip(problem.records, problem.design.starts)
+            records = [replace(r, outliers=np.flatnonzero(marked[k : k + len(r)])) for r, k in pieces]
+            yield best.changed("all")._replace(records=records)

@@ -1,0 +1,107 @@
+"""A look at what a candidate leaves: score statistics for a tap at every lag, or a pulse or step at every row.
+
+The innovations e have covariance I - Q Q', where Q is the whitened Z times a root of the posterior covariance.
+So for any whitened regressor x, x'e / sqrt(x'x - |Q'x|²) is standard normal. A few FFTs give it at every shift of x.
+"""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import fft
+
+from ..data.record import Track
+from ..engines.residuals import innovations, residuals
+from ..kalman.compiled import Array, seeded
+from ..kalman.filter import whiten
+from ..terms.convolution import convolve
+from .candidate import Candidate
+from .score import unexplained
+
+_MOST_COLUMNS, _MOST_CELLS = 300, 2**22  # a larger Q is left out, which only makes the statistics smaller
+
+
+class Look:
+    """The innovations of one candidate on the grid of time. Outliers count, but only as far as four sd."""
+
+    def __init__(self, candidate: Candidate) -> None:
+        self.candidate, posterior, design = candidate, candidate.posterior, candidate.problem.design
+        self.sd = posterior.evaluation.scale**0.5
+        self.length = int(design.starts[-1]) + len(candidate.problem.records[-1])
+        self.size = fft.next_fast_len(2 * self.length, real=True)
+        self.errors, self.seen = np.zeros((2, self.length))
+        self.errors[design.rows] = innovations(posterior, posterior.mean[:, None])[:, 0] / self.sd
+        self.seen[design.rows] = 1.0
+        self.outliers = np.concatenate([k + r.outliers for r, k in zip(candidate.problem.records, design.starts)])
+        if len(self.outliers):
+            self.errors[self.outliers] = np.clip(self.left[self.outliers] / self.sd, -4, 4)
+            self.seen[self.outliers] = 1.0
+
+    @cached_property
+    def left(self) -> Array:
+        """The residuals on the grid."""
+        return unexplained(self.candidate.problem, self.candidate.posterior.mean)
+
+    @cached_property
+    def drawn(self) -> Array:
+        """The residuals of the rows used at a draw from the posterior, which unlike the mean does not smooth them."""
+        return residuals(self.candidate.problem, self.candidate.posterior.draw(seeded(3), 1))[:, 0]
+
+    @cached_property
+    def filter(self) -> Array:
+        """The impulse response of the filter that whitens the noise."""
+        noise, z = self.candidate.spec.noise, self.candidate.z[self.candidate.problem.noise_index]
+        if noise.autoregressive:
+            return noise.polynomial(z)
+        half = min(self.length, 2000)
+        return whiten(noise.chain(z, 2 * half), np.eye(2 * half, 1, -half))[0][half:, 0]
+
+    @cached_property
+    def spectra(self) -> Array:
+        """The transforms of e and of each column of Q."""
+        posterior, design = self.candidate.posterior, self.candidate.problem.design
+        small = design.size <= _MOST_COLUMNS and design.size * self.length <= _MOST_CELLS
+        root = getattr(posterior, "root", None) if small else None
+        columns = np.zeros((1 + design.size * (root is not None), self.length))
+        columns[0] = self.errors
+        if root is not None:
+            columns[1:, design.rows] = innovations(posterior, root, data=False).T / self.sd
+        return fft.rfft(columns, self.size)
+
+    def whitened(self, track: Track) -> Array:
+        """Return a series through the whitening filter, from as far before the first row as the last is after it."""
+        return convolve(track.window(2 - self.length - len(self.filter), self.length), self.filter[:, None])[:, 0]
+
+    def scan(self, track: Track) -> tuple[Array, Array]:
+        """Return x'e and its sd for x(t) = track(t - k), at k = 0, 1, ..."""
+        series = np.roll(np.pad(self.whitened(track), (0, self.size + 1 - 2 * self.length)), 1 - self.length)
+        products = fft.irfft(self.spectra * fft.rfft(series).conj(), self.size)[:, : self.length]
+        energy = fft.irfft(fft.rfft(self.seen, self.size) * fft.rfft(series**2).conj(), self.size)[: self.length]
+        left = energy - np.einsum("ij,ij->j", products[1:], products[1:])
+        return products[0], np.sqrt(np.where(left > 1e-9 * energy.max(), left, np.inf))
+
+    def input(self, name: str) -> Track:
+        """Return an input as the design has it, carried back to wherever a lag can reach."""
+        problem = self.candidate.problem
+        track = next(
+            span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
+        )
+        given, unit, pad = problem.records[0].inputs[name], problem.scaling.inputs[name], problem.pads[0][name]
+        low = -self.length - len(self.filter)
+        values = track.window(low, self.length, 0.0 if pad is None else (pad - unit.centre) / unit.scale).copy()
+        if given.start < track.start and name not in problem.spec.integrated:
+            first = max(given.start, low)
+            values[first - low : track.start - low] = np.nan_to_num(unit.standardize(given.window(first, track.start)))
+        return Track(values, low)
+
+    @lru_cache(maxsize=1)  # noqa: B019
+    def lags(self, name: str) -> tuple[Array, Array]:
+        """Return `scan` of an input over the lags that a term may set in at; the others have an infinite sd."""
+        products, sd = self.scan(self.input(name))
+        window = self.candidate.request.lags[name] or range(int(0.9 * self.candidate.length))
+        sd[: max(window.start, 0)] = sd[window.stop :] = np.inf
+        return products[: max(window.stop, 1)], sd[: max(window.stop, 1)]
+
+
+def look(candidate: Candidate) -> Look:
+    """Return a candidate's look, which its proposers share."""
+    return vars(candidate).get("look") or vars(candidate).setdefault("look", Look(candidate))

@@ -1,0 +1,237 @@
+"""From a request to a model: the opening candidates, the loop, and the form that the request asks the result in."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import kernels
+from ..data.record import Record
+from ..engines.base import Engine, Posterior
+from ..engines.choose import make_engine
+from ..kalman.compiled import Array
+from ..kernels import Kernel
+from ..optimize.weights import gap_costs, with_student_weights
+from ..progress import watching
+from ..terms.filtering import reusing_columns
+from ..terms.problem import Problem, TooFewRows, assemble
+from ..terms.rows import resting_value, rounding
+from ..terms.specification import TRANSIENT, Past, Specification
+from . import constants
+from .candidate import Candidate, Proposal, Request, Values, coordinates, time_constant, with_terms
+from .fitting import fit, with_windows
+from .loop import Loop, transplanted
+from .responses import first_term
+from .score import score
+
+TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`
+
+
+class Alternative(NamedTuple):
+    """Another model for the bands, with its odds beside the chosen one. With an `input`, only that response differs."""
+
+    spec: Specification
+    values: Values
+    odds: float
+    input: str | None = None
+
+
+class Rival(NamedTuple):
+    """Another kernel or delay for one input of a model of counts, its z by name, and its share of the posterior."""
+
+    name: str
+    kernel: Kernel
+    delay: int
+    values: dict[str, float]
+    weight: float
+
+
+@dataclass
+class Selection:
+    """The chosen problem, its z by name, its alternatives, and rows for a table of what was tried.
+
+    `engine` and `solved`, the posteriors of alternatives by their place, spare work that the search has done.
+    """
+
+    problem: Problem
+    start: dict[str, float] | None = None
+    alternatives: list[Alternative] = field(default_factory=list)
+    tried: list[dict[str, Any]] = field(default_factory=list)
+    engine: Engine | None = None
+    solved: dict[int, Posterior] = field(default_factory=dict)
+    rivals: list[Rival] = field(default_factory=list)
+
+
+def opening(records: list[Record], request: Request) -> Specification:
+    """Return what was asked for, with a few single lags in place of an automatic window."""
+    chosen = {name: request.kernels[name] or kernels.DC() for name in request.lags}
+    if request.initial == "est":
+        chosen[TRANSIENT] = request.kernels[TRANSIENT] or next(iter(chosen.values()))
+    lags = {name: window or range(2) for name, window in request.lags.items()}
+    return Specification(lags, chosen, request.noise, request.trend, request.initial)
+
+
+def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Selection:
+    """Choose what `request` leaves open, given the problem of `opening`. With `single_lags` the result has no knots."""
+    gappy = any(np.isnan(track.values).any() for record in problem.records for track in record.inputs.values())
+    if not (request.automatic or gappy or request.family == "t"):
+        return Selection(problem)
+    with watching("choosing the model"), reusing_columns():
+        loop = _searched(_opened(problem, request))
+        if gappy:
+            loop = _restarted(loop, loop.best.changed("all", gap_costs=gap_costs(loop.best.posterior)))
+        selection = _selected(loop)
+        if (asked := _as_asked(loop.best, request, single_lags)) is not None:
+            loop, searched = _restarted(loop, asked), selection
+            selection = replace(_selected(loop), rivals=_rivals(searched))
+        if request.family == "t":
+            heavy = with_student_weights(loop.best.posterior)
+            start = dict(zip(heavy.problem.space.names, heavy.z.tolist()))
+            weighed = replace(heavy.problem, spec=replace(heavy.problem.spec, lags=selection.problem.spec.lags))
+            return Selection(weighed, start, selection.alternatives, selection.tried)
+    return selection
+
+
+def _opened(problem: Problem, request: Request) -> Candidate:
+    """Return the better of two first fits, in which any response may have any decay: under white noise and slow noise."""
+    records, spec = problem.records, problem.spec
+    free = [k for k, lags in request.lags.items() if not (lags and request.kernels[k]) and (lags or range(1)).stop > 0]
+    if free and None in request.lags.values() and request.initial in ("nw", "est"):
+        spec = replace(spec, initial="auto")  # until the windows are known
+    if free or request.auto_noise:
+        floor = max(constants.PRECISION * problem.unit**2, max(rounding(r.output) for r in records) ** 2 / 12)
+        spec = replace(spec, floor=floor)
+    pasts = {name: _past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
+    proposal = Proposal(replace(spec, pasts=pasts), {}, "all")
+    for name in free:
+        proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0))])
+    near = _Start(problem, request)
+    options = [with_windows(proposal, near)]
+    if request.auto_noise and len(problem.design.rows) >= 15:
+        options.append(
+            options[0]._replace(spec=replace(options[0].spec, noise=replace(spec.noise, order=1)), start={"ar.L1": 1.3})
+        )
+    found: list[Candidate] = []
+    for option in options:
+        found.append(fit(option, found[0] if found else near))
+        found[-1].score = score(found[-1])
+    return max(found, key=lambda each: each.score)
+
+
+class _Start(Candidate):
+    """Stands in for a neighbour before anything is fitted."""
+
+    def __init__(self, problem: Problem, request: Request) -> None:
+        self.problem, self.spec, self.request = problem, problem.spec, request
+
+    def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
+        return make_engine("auto", assemble(self.problem.records, spec))
+
+
+def _past(values: Array) -> Past:
+    """Return the first guess: an input that moves slowly was near its first value, and any other near its mean."""
+    known = values[~np.isnan(values)]
+    if (rest := resting_value(known)) is not None:
+        return Past("first", 0.0) if rest == known[0] else Past("zero" if rest == 0 else "mean", float(rest != 0))
+    return Past("first" if np.var(np.diff(known)) < 0.1 * np.var(known) else "mean", 1.0)
+
+
+def _searched(first: Candidate) -> Loop:
+    loop = Loop(first)
+    loop.run()
+    return loop
+
+
+def _restarted(loop: Loop, proposal: Proposal) -> Loop:
+    """Search on from a model whose rows differ, so that no earlier score compares with it."""
+    try:
+        first = fit(proposal, _Start(loop.best.problem, loop.best.request))
+    except TooFewRows:
+        return loop
+    first.score = score(first)
+    later = _searched(first)
+    later.tried[:0] = loop.tried
+    return later
+
+
+def _reach(best: Candidate, name: str) -> int:
+    """Return the lag by which each term's prior sd has fallen to a few thousandths."""
+    ends = [b.delay + min(b.length, int(12 * time_constant((b, v))) + 8) for b, v in best.terms(name)]
+    return min(max(ends), best.spec.lags[name].stop)
+
+
+def _as_asked(best: Candidate, request: Request, single_lags: bool) -> Proposal | None:
+    """Propose single lags for a kernel that was named, and windows that the asked treatment of the past can afford."""
+    spec = best.spec
+    every = single_lags or spec.initial != request.initial
+    names = [name for name in spec.branches if every or request.kernels[name]]
+    if not names:
+        return None
+    lags, chosen, delays, start = dict(spec.lags), dict(spec.kernels), {}, dict(best.values)
+    longest = int(best.length * {"nw": 1 / 3, "est": 1}.get(request.initial, 3)) + 1
+    for name in names:
+        branches = spec.branches[name]
+        lags[name] = request.lags[name] or range(min(_reach(best, name), longest))
+        delays[name] = min(branches[0].delay, lags[name][-1]) - max(lags[name].start, 0)
+        alike = len({branch.delay for branch in branches}) == 1 and not request.kernels[name]
+        if alike:
+            chosen[name] = kernels.Sum(*(b.kernel for b in branches)) if len(branches) > 1 else branches[0].kernel
+        else:
+            start = {label: z for label, z in start.items() if label.rpartition(".")[0] not in spec.labels(name)}
+    branches = {name: each for name, each in spec.branches.items() if name not in names}
+    pasts = spec.pasts if request.initial == "auto" else {}
+    changes: Any = {"lags": lags, "kernels": chosen, "delays": delays, "branches": branches, "pasts": pasts}
+    return Proposal(replace(spec, initial=request.initial, **changes), start, "all")
+
+
+def _selected(loop: Loop) -> Selection:
+    """Weigh the candidates, and give each automatic window room for what its alternatives put beyond it."""
+    best, weighed = loop.best, []
+    for about in {entry.input for entry in loop.entries}:
+        entries = [entry for entry in loop.entries if entry.input == about]
+        odds = np.exp(constants.TEMPER * np.minimum([entry.gap for entry in entries], 0.0))
+        hedges = np.array([entry.hedge for entry in entries])
+        # What is allowed for beside the best would be beside its rivals too.
+        odds[hedges] *= 1 + odds[~hedges].sum()
+        least = constants.LEAST_WEIGHT * (1 + odds.sum())
+        most = max(constants.MOST_MEMBERS * 2 // max(len(best.spec.lags), 2), 2) if about else constants.MOST_MEMBERS
+        weighed += [(entries[k], odds[k]) for k in np.argsort(-odds, kind="stable")[:most] if odds[k] > least]
+    weighed.sort(key=lambda pair: -pair[1])
+    alternatives, solved, lags = [], {}, dict(best.spec.lags)
+    for entry, chance in weighed:
+        spec, values = entry.spec, entry.values
+        if entry.input:
+            spec, values, *_ = transplanted(best.changed(), entry.input, spec, values)
+        elif entry.posterior:
+            solved[len(alternatives)] = entry.posterior
+        alternatives.append(Alternative(spec, values, float(chance), entry.input))
+        for name in spec.branches if chance > 0.05 else ():
+            lags[name] = range(
+                lags[name].start,
+                max(lags[name].stop, min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)),
+            )
+    for name in best.spec.integrated:
+        lags[name] = range(max(lags[name].stop, min(best.length, 100)))
+    problem = replace(best.problem, spec=replace(best.spec, lags=lags))
+    engine = best.engine.variant(problem)
+    engine.coarse = False
+    return Selection(problem, dict(zip(problem.space.names, best.z.tolist())), alternatives, loop.tried, engine, solved)
+
+
+def _rivals(selection: Selection) -> list[Rival]:
+    """Return the alternatives that differ only in the kernel or delay of one single term."""
+    spec, found, total = selection.problem.spec, [], 1 + sum(each.odds for each in selection.alternatives)
+    for other, values, odds, _ in selection.alternatives:
+        names = [name for name, branches in other.branches.items() if branches[0][:2] != spec.branches[name][0][:2]]
+        if len(names) == 1 and len(other.branches[names[0]]) == len(spec.branches[names[0]]) == 1:
+            name, (kernel, delay, *_) = names[0], other.branches[names[0]][0]
+            size = {f"{name}.snr": values[f"{name}.snr"] + 2 * math.log(selection.problem.scaling.inputs[name].scale)}
+            found.append(Rival(name, kernel, delay - max(spec.lags[name].start, 0), values | size, odds / total))
+    return found
+
+
+def solve(alternative: Alternative, problem: Problem) -> Posterior:
+    """Return an alternative's posterior on the records of the chosen problem."""
+    other = assemble(problem.records, replace(alternative.spec, df=problem.spec.df, gap_costs=problem.spec.gap_costs))
+    return make_engine("auto", other).posterior(coordinates(other, alternative.values))

@@ -1,0 +1,82 @@
+"""Proposals that change the terms of one input's response: their kernels, delays, knots and number."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import kernels
+from ..terms.specification import Branch
+from . import constants
+from .candidate import Candidate, Proposal, Term, decay, time_constant
+
+_KERNELS = [kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")]
+
+
+def first_term(delay: int = 0) -> Term:
+    """Return a term that could have any decay."""
+    return Branch(_KERNELS[3], delay, 2**40, constants.SPACINGS[0]), {}
+
+
+def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
+    """Yield each term on knots that has not shrunk to nothing, with the others."""
+    terms = best.terms(name)
+    for k, term in enumerate(terms):
+        if term[0].spacing and best.snr(name, term) * best.problem.design.dof > 1:
+            yield term, terms[:k] + terms[k + 1 :]
+
+
+def decays(best: Candidate, name: str) -> Iterator[Proposal]:
+    """Scan the decay of the first term afresh: under other noise or beside other terms, another peak may be higher."""
+    (branch, _), *others = best.terms(name)
+    if branch.spacing and not branch.carrier:
+        yield best.with_terms(name, [first_term(branch.delay), *others])
+
+
+def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
+    """Another kernel with the same decay."""
+    for term, others in _each(best, name):
+        for kernel in () if term[0].carrier else _KERNELS:
+            if kernel.name != term[0].kernel.name:
+                values = {"snr": term[1]["snr"]} | decay(kernel, time_constant(term))
+                yield best.with_terms(name, [(term[0]._replace(kernel=kernel), values), *others])
+
+
+def resolutions(best: Candidate, name: str) -> Iterator[Proposal]:
+    """Closer knots, under the same kernel and under one that allows a rougher response."""
+    for term, others in _each(best, name):
+        branch, values = term
+        for spacing in [each for each in constants.SPACINGS if each < branch.spacing][:1]:
+            finer = branch._replace(spacing=spacing)
+            if time_constant(term) * branch.spacing > 0.1 and finer.knots.size <= constants.MOST_KNOTS:  # type: ignore[union-attr]
+                yield best.with_terms(name, [(finer, values), *others])
+                if not branch.carrier and branch.kernel.name != "dc":
+                    rough = {"snr": values["snr"]} | decay(_KERNELS[1], time_constant(term))
+                    yield best.with_terms(name, [(finer._replace(kernel=_KERNELS[1]), rough), *others])
+
+
+def delays(best: Candidate, name: str) -> Iterator[Proposal]:
+    """A term sets in a step earlier or later, or where it first stands clear of zero, or halfway there."""
+    window = best.request.lags[name] or range(int(0.9 * best.length))
+    problem, posterior = best.problem, best.posterior
+    for k, (term, others) in enumerate(_each(best, name)):
+        branch, taps = term[0], problem.taps(name)
+        own = next(pair for pair in taps.spans if pair[0].knots == branch.knots and pair[0].first == branch.delay)
+        where = np.arange(own[1].start, own[1].stop)
+        sizes = np.abs(posterior.mean[where])
+        clear = (sizes > 2.5 * np.sqrt(posterior.variance(where))) & (sizes > 0.1 * sizes.max())
+        lags = branch.knots.lags.repeat(1 + bool(branch.carrier))  # type: ignore[union-attr]
+        onset = int(lags[clear.argmax()])
+        moves = {0: [-1, -3 * (branch.delay > 3)], 1: [1, -1]}.get(onset, [1, onset // 2, onset - 1, onset])
+        if time_constant(term) > 8:
+            stride = max(int(min(time_constant(term), branch.delay) / 8), 2)
+            moves += [1, -1, stride, -stride]
+        for delay in sorted({branch.delay + move for move in moves} | ({0} if k == 0 else set())):
+            if delay != branch.delay and max(window.start, 0) <= delay < window.stop - 1 + (len(window) == 1):
+                yield best.with_terms(name, [(branch._replace(delay=delay), term[1]), *others])
+
+
+def pruning(best: Candidate, name: str) -> Iterator[Proposal]:
+    """One term fewer."""
+    terms = best.terms(name)
+    for k in range(len(terms)) if len(terms) > 1 else ():
+        yield best.with_terms(name, terms[:k] + terms[k + 1 :])

@@ -1,0 +1,85 @@
+"""The one score: a log density of all the usable rows, plus the log prior of the structure."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.record import Track
+from ..engines.burg import fit_track
+from ..kalman.compiled import Array
+from ..kalman.filter import whiten
+from ..terms.noise import Noise
+from ..terms.problem import Problem
+from ..terms.rows import Driver, resting_value, usable_rows
+from ..terms.specification import Specification
+from . import constants
+from .candidate import Candidate
+
+
+def cost(spec: Specification, problem: Problem) -> float:
+    """Return minus the log prior of a structure. The noise's parameters are charged by Schwarz's rule."""
+    rows = math.log(problem.design.dof)
+    total = len(spec.noise.parameters) * rows / 2 + constants.INTEGRATOR * len(spec.integrated)
+    total += constants.EFFECT * spec.slope + (constants.EFFECT + rows) * len(spec.shifts + spec.cycles)
+    for branches in spec.branches.values():
+        total += constants.BRANCH * (len(branches) - 1)
+        total += sum(constants.DELAY + math.log(delay) for delay in {each.delay for each in branches} if delay > 1)
+        for branch in branches:
+            total += constants.PARAMETER * (len(branch.kernel.hypers(1)) + 1)
+            total += constants.KERNEL.get(branch.kernel.name, 0.0) + constants.FREQUENCY * bool(branch.carrier)
+    for name, (_, transient) in spec.pasts.items():
+        plateau = bool(transient) or resting_value(problem.records[0].inputs[name].values[:2000]) is not None
+        total += constants.REST * (not plateau)
+        total += constants.TRANSIENT * abs(math.log10(transient)) if transient and name not in spec.integrated else 0.0
+    return total
+
+
+def score(candidate: Candidate) -> float:
+    """Return a candidate's score. Its llf lacks the rows that it leaves out, and a prior on the effects it adds."""
+    problem, spec, total = candidate.problem, candidate.spec, candidate.llf - cost(candidate.spec, candidate.problem)
+    asked = replace(spec, integrated={}, slope=False).polynomial
+    optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]
+    optional += [k for k in spec.polynomial if k not in asked]
+    outliers = sum(len(record.outliers) for record in problem.records)
+    if optional or outliers:
+        unit = math.log(2 * math.pi * candidate.posterior.evaluation.scale * problem.unit**2) / 2
+        total -= outliers * (unit + constants.OUTLIER)
+        total -= sum(unit + math.log(constants.EFFECT_SIZE / problem.scaling.effects[k].scale) for k in optional)
+    if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
+        total += _before_onset(candidate)
+    return total
+
+
+def unexplained(problem: Problem, theta: Array) -> Array:
+    """Return y - Z θ at every position of the records, in standardized units, with NaN where there is no y."""
+    design = problem.design
+    left = np.full(design.starts[-1] + len(problem.records[-1]), np.nan)
+    for record, start in zip(problem.records, design.starts):
+        fitted = design.apply(theta[:, None] + problem.offset, start, start + len(record))[:, 0]
+        left[start : start + len(record)] = record.output / problem.unit - fitted
+    return left
+
+
+def _before_onset(candidate: Candidate) -> float:
+    """Return the log density of the rows that a late response to unknown input puts out of the fit.
+
+    There that response is noise, like what it and the noise make together in the other rows: about AR(3).
+    """
+    problem, spec, design = candidate.problem, candidate.spec, candidate.problem.design
+    prompt, lost = replace(spec, pasts={name: past._replace(transient=0) for name, past in spec.pasts.items()}), []
+    for record, start in zip(problem.records, design.starts):
+        lost.append(start + usable_rows(record, prompt, {k: Driver.of(record, k, spec) for k in spec.lags})[0])
+    rows = np.setdiff1d(np.concatenate(lost), design.rows, assume_unique=True)
+    if len(rows) == 0:
+        return 0.0
+    theta = candidate.posterior.mean.copy()
+    for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
+        theta[where] *= not (block.input in spec.pasts and spec.pasts[block.input].transient and span.first > 1)
+    left = unexplained(problem, theta)
+    left -= left[design.rows].mean()
+    order = 3 if len(design.rows) > 0.8 * (design.rows[-1] - design.rows[0]) else 0
+    reflections = fit_track(Track(left[design.rows]), order, order, len(design.rows))
+    variance = max(np.mean(left[design.rows] ** 2) * np.prod(1 - reflections**2), candidate.posterior.evaluation.scale)
+    errors, logs = whiten(Noise(order).along(np.arctanh(reflections), design.gaps(rows)), left[rows, None])
+    return -float((errors[:, 0] ** 2 / variance + logs + math.log(2 * math.pi * variance * problem.unit**2)).sum()) / 2

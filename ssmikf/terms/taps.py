@@ -1,0 +1,51 @@
+"""The linear map from θ to one input's taps."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..kalman.compiled import Array
+from .design import Span
+
+
+class Taps:
+    """The sum of some spans' responses over `lags`. Each span comes with its place in θ."""
+
+    def __init__(self, spans: list[tuple[Span, slice]], lags: range) -> None:
+        self.spans = spans
+        self.lags = lags
+
+    @classmethod
+    def at(cls, where: slice, lags: range) -> "Taps":
+        """Return the map for taps that lie in θ as they are."""
+        return cls([(Span(None, lags), where)], lags)  # type: ignore[arg-type]
+
+    def over(self, lags: range) -> "Taps":
+        """Return the same response on another axis with the same start."""
+        return Taps(self.spans, lags)
+
+    @cached_property
+    def indices(self) -> Array | None:
+        """Where each tap lies in θ, if each is one of its entries."""
+        spans = sorted(self.spans, key=lambda pair: pair[0].first)
+        edges = [self.lags.start, *(edge for span, _ in spans for edge in (span.first, span.last + 1)), self.lags.stop]
+        if edges[::2] != edges[1::2] or any(span.knots for span, _ in spans):
+            return None
+        return np.concatenate([np.arange(where.start, where.stop)[:: span.lags.step] for span, where in spans])
+
+    def __call__(self, theta: Array) -> Array:
+        """Return the taps of θ, or of each of its columns."""
+        if theta.ndim == 1:
+            return self(theta[:, None])[:, 0]
+        out = np.zeros((len(self.lags), theta.shape[1]))
+        for span, where in self.spans:
+            room = out[span.first - self.lags.start :][: len(span.lags)]
+            if len(room):
+                own = theta[where]
+                room += span.knots.expand(own, len(room)) if span.knots else own[:: span.lags.step][: len(room)]
+        return out
+
+    def total(self, theta: Array) -> Array:
+        """Return the sum of all the taps of each column of θ, those past `lags` too, shape (1, k)."""
+        sums = (span.knots.sums @ theta[where] if span.knots else theta[where].sum(0) for span, where in self.spans)
+        return np.asarray(sum(sums))[None]
