@@ -188,6 +188,8 @@ def scenario(seed, **given):
         "past": str(rng.choice(["rest", "hidden"])),
     } | given
     rows = kinds["rows"]
+    if (kinds["plant"], kinds["disturbance"]) == ("no effect", "none"):  # a constant output is refused
+        kinds["disturbance"] = "white"
     t = np.arange(-2 * rows if kinds["past"] == "hidden" else 0, rows + AHEAD)
     plants = [kinds["plant"], *rng.choice(["static", "first order", "second order", "no effect"], kinds["inputs"] - 1)]
     sources = [kinds["input"], *rng.choice(["white", "slow", "binary", "rare events"], kinds["inputs"] - 1)]

@@ -1,7 +1,7 @@
 """How `FIR(y, u).fit()` does on seeded scenarios: crashes, silent errors, warnings, error, coverage, width and time.
 
 Main taps are up to twelve, evenly picked, of those within the record that reach a quarter of the peak. A fit is
-silently wrong if it gave no warning, and a main tap or the gain is over twice as far off as its 95% band reaches;
+silently wrong if it gave no warning about that input, and a main tap or the gain is over twice as far off as its 95% band reaches;
 a finite band for an integrator's gain is infinitely far off. Errors and widths are relative to the true taps, and
 for the gain to the sum of their sizes. The interval score is the width plus 40 times any miss.
 """
@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 import ssmikf
 
-WELL_EXCITED = "input in ['white', 'binary', 'slow', 'rare events']"
+WELL_EXCITED = "input in ['white', 'binary', 'slow', 'rare events'] and settles"
 
 
 def main_taps(g, rows):
@@ -54,6 +54,9 @@ def score(seed, **given):
             limits = res.get_forecast(AHEAD, inputs=u[rows:]).conf_int()
     except Exception as error:
         return row | {"crashed": True, "message": repr(error)}
+    others = res.checks.query("input != @res.model.input_names[0]").text.tolist()
+    caught = [each for each in caught if str(each.message) not in others]
+    row["settles"] = np.abs(g[rows // 3 :]).sum() < 0.05 * np.abs(g).sum() or not g.any()
     row |= {"crashed": False, "warned": bool(caught), "message": " ".join(str(each.message) for each in caught)}
     row["forecasts"] = np.mean((limits[:, 0] <= y[rows:]) & (y[rows:] <= limits[:, 1]))
     # Taps beyond the window count as zero, with no band.

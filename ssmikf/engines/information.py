@@ -150,7 +150,7 @@ class Information(AnalyticEngine):
         return Apart(self, Anchor(z.copy(), centre, system.residual, logdet, alpha, own, carried))
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        linearized, noise = Linearized(self.problem.prior, z), self.problem.noise_index
+        linearized, noise = Linearized(self.problem.prior, z, free), self.problem.noise_index
         system, evaluation = self._solve(z, linearized.chains(), _COARSE if self.coarse else _EXACT)
         alpha, solved = system.scores()
         traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)

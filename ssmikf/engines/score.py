@@ -14,16 +14,20 @@ from ..terms.prior import Prior
 
 
 class Linearized:
-    """The prior's chains at one z, with a complex step in each of their parameters."""
+    """The prior's chains at one z, with a complex step in each parameter of the components that have any `free`."""
 
-    def __init__(self, prior: Prior, z: Array) -> None:
+    def __init__(self, prior: Prior, z: Array, free: Array | None = None) -> None:
         self.prior, self.count = prior, len(z)
-        self.stepped = {part: part.linearized(z) for part in prior.components}
+        moving = set(range(len(z)) if free is None else free.tolist())
+        self.stepped = {
+            part: part.linearized(z) if moving.intersection((part.index, *part.shape)) else []
+            for part in prior.components
+        }
+        self.plain = {part: sized[0].real if sized else part.sized(z) for part, sized in self.stepped.items()}
 
     def chains(self) -> list[Chain]:
         """Return each block's real chain."""
-        first = {part: sized[0] for part, sized in self.stepped.items()}
-        return [block.chain(first).real for block in self.prior.blocks]
+        return [block.chain(self.plain) for block in self.prior.blocks]
 
     def contract(self, blocks: list[slice], gram: Array, root: Array, alpha: Array) -> tuple[Array, Array]:
         """Return trace(W dK) and the column dK α for each parameter, where W = gram - root root'."""

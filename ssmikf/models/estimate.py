@@ -96,5 +96,5 @@ class FIREstimate(Estimate):
         response.alternatives = [(Response.of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
         if not conditional and self.model._request.automatic and not self.problem.origin:
             found = {finding.unbounded for finding in self.findings if finding.input == name}
-            response.unbounded = next((each for each in ("all", "sign", "gain") if each in found), "")
+            response.unbounded = next((each for each in ("all", "taps", "sign", "gain") if each in found), "")
         return response

@@ -43,7 +43,9 @@ def examine(posterior: Posterior, errors: Array, automatic: Collection[str]) -> 
         findings += _unsettled(response, name) if name in automatic else []
         if len(errors) >= _FEWEST:
             correlation = CrossCorrelation(posterior.problem, errors, name)
-            findings += _feedback(posterior, response, correlation, name) + _unexcited(posterior, name)
+            findings += _feedback(posterior, response, correlation, name) + _unexcited(
+                posterior, name, name in automatic
+            )
             findings += (
                 _window(posterior, response, correlation, name) if name not in automatic and lags.stop > 0 else []
             )
@@ -51,23 +53,29 @@ def examine(posterior: Posterior, errors: Array, automatic: Collection[str]) -> 
 
 
 def _unsettled(response: Response, name: str) -> list[Finding]:
-    """Find a response that is still building up at the last lag which the record reaches."""
+    """Find a response that is still there at the last lags which the record reaches."""
+    seen = response.seen
+    if not response.integrates and response.terms[0].taps.indices is not None and _lingers(response):
+        seen = min(seen, len(response.lags) * 3 // 4)
+    if response.lags.stop <= seen // 2 and not response.integrates:
+        return []
+    whole = response.over(range(max(response.lags.stop, seen + 1)))
+    steps = whole.estimate(len(whole.lags)).cumsum()
+    rise = steps[seen - 1] - steps[seen // 2]
+    # Only a response that heads steadily away from zero has a gain of at least its sum so far.
+    steady = rise * steps[seen // 2] > 0 and abs(steps[seen - 1]) > 0.9 * np.abs(steps[:seen]).max()
+    steady &= abs(rise) > 0.1 * abs(steps[seen - 1])
     if response.integrates:
         text = f"The output integrates {name}, or settles only long after the record, so the gain has no finite limit."
-        return [Finding(name, "integrator", True, text)]
-    if response.lags.stop <= response.seen // 2:
-        return []
-    steps = response.over(range(max(response.lags.stop, response.seen))).step()
-    late = (np.arange(len(steps.sd)) >= 0.8 * response.seen)[None]
-    rest, sd = response.over(range(late.size)).linear(lambda taps: late @ taps)
-    peak = np.abs(steps.estimate).argmax()
-    if np.hypot(rest, sd) < 0.15 * abs(steps.estimate[peak]) or np.abs(steps.estimate / (steps.sd + 1e-300)).max() < 3:
+        return [Finding(name, "integrator", True, text, "" if steady else "sign")]
+    late, sd = whole.linear(lambda taps: np.vstack([taps[seen // 2 : seen].sum(axis=0), taps[seen:].sum(axis=0)]))
+    if abs(late[0]) < 2.5 * sd[0] or np.hypot(late[1], sd[1]) < 0.1 * np.abs(steps[:seen]).max():
         return []
     text = (
-        f"The response to {name} has not died away by lag {response.seen - 1}, where the record ends. "
+        f"The response to {name} has not died away by lag {seen - 1}, where the record ends. "
         "The gain's estimate carries it on by the prior, and the data set no limit on its size."
     )
-    return [Finding(name, "unsettled", True, text, "gain")]
+    return [Finding(name, "unsettled", True, text, "gain" if steady else "sign")]
 
 
 def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
@@ -153,11 +161,11 @@ def _lingers(response: Response) -> bool:
     return bool(abs(total) > 4 * sd)
 
 
-def _unexcited(posterior: Posterior, name: str) -> list[Finding]:
+def _unexcited(posterior: Posterior, name: str, automatic: bool) -> list[Finding]:
     """Look for a band in which the input's changes have a millionth of their mean power."""
     values = posterior.problem.records[0].inputs[name].values
     changes = np.nan_to_num(np.diff(values))
-    order = min(24, len(changes) // 4, len(posterior.problem.spec.lags[name]) - 1)
+    order = min(24, len(changes) // 4, max(len(posterior.problem.spec.lags[name]) - 1, 8 * automatic))
     if order < 4 or np.count_nonzero(np.abs(changes) > 1e-6 * np.abs(changes).max()) < len(changes) / 4:
         return []
     reflections = fit_track(Track(changes / np.abs(changes).max()), order, order, len(changes), 1e-10)
@@ -165,6 +173,11 @@ def _unexcited(posterior: Posterior, name: str) -> list[Finding]:
     dead = (power < 1e-6)[16:]  # differencing itself empties the lowest frequencies
     if dead.mean() < 0.15:
         return []
+    if np.prod(1 - reflections[:8] ** 2) < 1e-8 and (power > 1e-6)[16:].mean() < 0.1:
+        text = (
+            f"{name} is little more than a sinusoid or a polynomial, so the data do not tell the response lag by lag."
+        )
+        return [Finding(name, "excitation", True, text, "taps")]
     low, high = (16 + np.flatnonzero(dead)[[0, -1]]) / 512
     text = (
         f"{name} never excited most frequencies from {low:.2f} to {high:.2f} cycles per step, "

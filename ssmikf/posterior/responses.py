@@ -35,7 +35,8 @@ class Response:
     seen : int
         How many lags the record reaches.
     unbounded : str
-        What the data set no limit on: "gain" for its size, "sign" for the gain either way, "all" for everything.
+        What the data set no limit on: "gain" for its size, "sign" for the gain either way, "taps" for each
+        tap too, and "all" for the frequency response as well.
     """
 
     def __init__(self, terms: list[Term], lags: range, integrates: bool) -> None:
@@ -93,7 +94,7 @@ class Response:
             else:
                 members.append(member)
         out = Marginal.of(members)
-        if self.unbounded in ("sign", "all"):
+        if self.unbounded in ("sign", "taps", "all"):
             out = Marginal(out.estimate, np.full(1, np.inf))
         if self.integrates:
             return out._replace(
@@ -121,7 +122,7 @@ class Response:
 
             return response.linear(turned)
 
-        both = self._averaged(parts)
+        both = self._averaged(parts, ("all",))
         halves = (slice(len(grid)), slice(len(grid), None))
         along, across = (
             Marginal(both.estimate[k], both.sd[k], [m._replace(mean=m.mean[k], sd=m.sd[k]) for m in both.members])
@@ -145,9 +146,9 @@ class Response:
                 members.append(Normal(mean, np.sqrt(sd**2 + added), odds))
         return members
 
-    def _averaged(self, answer: Callable[["Response"], Pair]) -> Marginal:
+    def _averaged(self, answer: Callable[["Response"], Pair], unbounded: tuple = ("taps", "all")) -> Marginal:
         out = Marginal.of(self._answers(answer))
-        return Marginal(out.estimate, out.sd + np.inf) if self.unbounded == "all" else out
+        return Marginal(out.estimate, out.sd + np.inf) if self.unbounded in unbounded else out
 
     def _transform(self, frequencies: Array | int) -> Linear:
         if isinstance(frequencies, int):
@@ -172,8 +173,14 @@ class Response:
     def _sum_so_far(self) -> Pair:
         if not self.integrates:
             return self._total()
-        ramp = np.arange(self.seen, 0.0, -1)[None]
-        return self.over(range(self.seen)).linear(lambda taps: ramp @ taps)
+        count = min(self.seen, self._support)
+        ramp = self.seen - np.arange(count, dtype=float)[None]
+        return self.over(range(count)).linear(lambda taps: ramp @ taps)
+
+    @property
+    def _support(self) -> int:
+        """The lag from which every tap is zero."""
+        return max(span.last for term in self.terms for span, _ in term.taps.spans) + 1
 
     def _total(self) -> Pair:
         def variance(member: Posterior, taps: Taps) -> Array:
@@ -183,6 +190,9 @@ class Response:
 
     def _summed(self, times: int) -> Pair:
         """Return the taps after so many running sums."""
+        if times < 2 and self.lags.stop > self._support:
+            short = self.over(range(self.lags.start, self._support))._summed(times)
+            return tuple(np.pad(short, [(0, 0), (0, self.lags.stop - self._support)], "edge" if times else "constant"))
 
         def summed(taps: Array) -> Array:
             for _ in range(times):

@@ -10,12 +10,14 @@ import numpy as np
 
 from ..data.record import Record
 from ..engines.base import Engine, Posterior
-from ..engines.choose import make_engine
+from ..engines.choose import fastest, make_engine
+from ..engines.residuals import residuals
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
 from ..terms.specification import Branch, Specification
+from . import constants
 
 Values = dict[str, float]  # z by name. A size is for the input in the user's units, so it suits any candidate.
 Term = tuple[Branch, Values]  # the names are those of the kernel's hyperparameters, and "snr"
@@ -41,7 +43,7 @@ class Request(NamedTuple):
 class Proposal(NamedTuple):
     """A structure, and where its hyperparameters start. A term with no start has its decay scanned.
 
-    `tune` is "prior", "all" or "none". With `odds` it is not a rival of the best, but something beside it that the
+    `tune` is "none", "prior", "all", or "both" for the prior first and then all. With `odds` it is not a rival of the best, but something beside it that the
     bands allow for. `records` replace the present ones if other rows are outliers.
     """
 
@@ -81,6 +83,8 @@ class Candidate:
     """A model at its hyperparameters `z`. `llf` is in the user's units, and the search sets `score`."""
 
     score = -math.inf
+    work = 0.0  # roughly the seconds that it took, from a count of operations
+    converged = False  # whether every hyperparameter was tuned
 
     def __init__(self, engine: Engine, z: Array, llf: float, request: Request) -> None:
         self.engine, self.problem, self.spec = engine, engine.problem, engine.problem.spec
@@ -102,6 +106,25 @@ class Candidate:
     def length(self) -> int:
         """The rows of the longest record."""
         return max(map(len, self.problem.records))
+
+    @property
+    def variance(self) -> float:
+        """That of the innovations, in the user's units."""
+        return self.posterior.evaluation.scale * self.problem.unit**2
+
+    @property
+    def large(self) -> bool:
+        """Whether it has so many single lags that each fit is dear."""
+        return _large(self.problem)
+
+    @property
+    def persistence(self) -> float:
+        """The variance of all the disturbance that the model allows, over that of its innovations."""
+        spec, theta = self.spec, self.posterior.mean[:, None].copy()
+        if spec.noise.white and not (spec.slope or spec.shifts or spec.cycles):
+            return 1.0
+        theta[self.problem.effects] = -self.problem.offset[self.problem.effects]
+        return float(residuals(self.problem, theta).var()) / self.posterior.evaluation.scale
 
     def terms(self, name: str) -> list[Term]:
         """Return the terms of an input's response."""
@@ -125,9 +148,26 @@ class Candidate:
     def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
         """Return an engine for another model, which shares whatever statistics it can with this one's."""
         if records or _columns(spec) != _columns(self.spec):
-            return make_engine("auto", assemble(records or self.problem.records, spec))
+            return engine_of(assemble(records or self.problem.records, spec))
         problem = self.problem.variant(spec)
-        return self.engine.variant(problem) if spec.noise == self.spec.noise else make_engine("auto", problem)
+        return self.engine.variant(problem) if spec.noise == self.spec.noise else engine_of(problem)
+
+
+def _large(problem: Problem) -> bool:
+    return sum(span.size for span in problem.design.spans if not span.knots) > constants.MOST_EXACT
+
+
+def engine_of(problem: Problem) -> Engine:
+    """Return the fastest engine. Transients cost the iterative one little, so here they do not count against it."""
+    taps = sum(map(len, problem.spec.lags.values()))
+    plain = problem.noise.autoregressive and not problem.design.on_knots and fastest(problem) == "information"
+    return make_engine("iterative" if _large(problem) and plain and problem.design.dof > 2 * taps else "auto", problem)
+
+
+def with_noise(proposal: Proposal, noise: Noise, start: Values, gain: float) -> Proposal:
+    """Give a proposal other noise, whose innovations' variance is `gain` times smaller. Its priors stay as they are."""
+    values = {name: z + math.log(gain) * name.endswith(".snr") for name, z in proposal.start.items()}
+    return proposal._replace(spec=replace(proposal.spec, noise=noise), start=values | start, tune="all")
 
 
 def with_terms(proposal: Proposal, name: str, terms: Iterable[Term]) -> Proposal:

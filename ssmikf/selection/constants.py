@@ -4,19 +4,20 @@
 PARAMETER = 1.5  # each hyperparameter of a response
 KERNEL = {"ssmis2": -1.0, "exp": 1.0}  # SSMiS2 does best where the data are too few to choose, as in the paper
 FREQUENCY = 3.0  # more for a resonance, which had many places to be
-BRANCH = 1.0  # each term of a response after the first
 DELAY = 2.0  # a delay d above 1 costs this plus log d
 INTEGRATOR = 4.0
 EFFECT = 2.0  # a slope; a level shift or a cycle costs this plus the log of the rows that it could have been at
 EFFECT_SIZE = 3.0  # the prior sd of such an effect, in sd of the innovations
 OUTLIER = 18.0  # an outlier has the density of a row six sd out
-TRANSIENT = 0.5  # for each factor of ten by which a transient departs from its usual size
+TRANSIENT = 0.5  # times the square of the powers of ten by which a transient departs from its usual size
 REST = 1.0  # more for rest, unless the input itself opens with a plateau
 TEMPER = 0.8  # candidates are weighed by this power of their evidence, since no kernel is exactly right
 
 # What the data often cannot exclude, as prior odds beside the best candidate
 TAIL = 0.08  # a tail four times as slow as the response; each further factor of four halves the odds
 TAIL_GAINS = (0.1, 0.5)  # the prior sd of its gain, over the size of the response
+RIPPLE = 0.05  # each size of a rough ripple that lasts twice as long as the response
+RIPPLE_SIZES = (0.1, 0.5)  # its norm over the response's
 DRIFT = 0.05  # each size of drift
 DRIFT_SIZES = (0.1, 1.0)  # its variance over the record, over the noise's
 LEAST_WEIGHT = 0.004  # a candidate with less stays out of the bands
@@ -36,6 +37,8 @@ GAIN = 0.3  # a candidate must gain this to replace the best
 STALE = 4.0  # a proposer runs again once the best has gained this much
 HOPELESS = 8.0  # a climb is given up if it cannot come this close to the best
 TOLERANCE, MOST_STEPS = 0.1, 25  # of one climb
-MOST_ROUNDS = 8
+MOST_REPEATS = 8  # of one proposer in a row
+WORK = 1.8  # a search of three inputs and 3,000 rows ends after about so many seconds, as counted in operations
+MOST_JOINT = 1.2e7  # operations of one step; past that, each input is tried on what the others leave
 MOST_ORDER = 12  # of AR noise
-MOST_EXACT = 1200  # coefficients; larger candidates go to the iterative engine, which takes no knots
+MOST_EXACT = 500  # single lags; more go to the iterative engine, which takes no knots

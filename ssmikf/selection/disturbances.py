@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, ndimage, special
 
 from ..data.record import Track
 from ..engines.burg import prediction_gains, reflections_of
@@ -15,8 +15,12 @@ from ..kalman.filter import reduce
 from ..terms.design import Design
 from ..terms.noise import Noise
 from . import constants
-from .candidate import Candidate, Proposal, Values
+from .candidate import Candidate, Proposal, with_noise
+from .echoes import echoes
+from .fitting import fitted, with_windows
 from .look import look
+from .partial import ordered
+from .resonances import resonances
 
 
 def _autoregression(design: Design, residuals: Array) -> Array:
@@ -31,13 +35,6 @@ def _autoregression(design: Design, residuals: Array) -> Array:
     return partial[: np.argmax(len(rows) * prediction_gains(partial) - np.arange(most + 1) * math.log(len(rows)))]
 
 
-def _with_noise(best: Candidate, proposal: Proposal, noise: Noise, start: Values, variance: float) -> Proposal:
-    """Change a proposal's noise. Sizes count from the innovations' `variance`, so they move to keep their priors."""
-    move = math.log(best.posterior.evaluation.scale / max(variance, best.problem.floor))
-    values = {name: z + move * name.endswith(".snr") for name, z in proposal.start.items()}
-    return Proposal(replace(proposal.spec, noise=noise), values | start, "all")
-
-
 def noises(best: Candidate) -> Iterator[Proposal]:
     """The few models of noise and drift that suit the residuals best."""
     design, asked, residuals = best.problem.design, best.request.noise, look(best).drawn
@@ -50,6 +47,7 @@ def noises(best: Candidate) -> Iterator[Proposal]:
     if (
         not asked.wanders
         and best.spec.polynomial
+        and not best.large
         and (len(partial) or best.spec.noise.walk or rows < design.rows[-1] / 2)
     ):
         options[Noise(walk=1)] = [[ratio] for ratio in ratios]
@@ -68,14 +66,14 @@ def noises(best: Candidate) -> Iterator[Proposal]:
     found.sort(key=lambda each: -each[0])
     for height, noise, start, variance in found[:3]:
         if height > found[0][0] - constants.HOPELESS / 2 - rows / 200 and noise != best.spec.noise:
-            yield _with_noise(best, best.changed(), noise, start, variance)
+            yield with_noise(best.changed(), noise, start, best.posterior.evaluation.scale / variance)
 
 
 def _with_effect(best: Candidate, proposal: Proposal) -> Iterator[Proposal]:
     """Yield a proposal under the present noise, and under plain noise in case that had taken up the effect."""
     yield proposal._replace(tune="all")
     if best.spec.noise != best.request.noise:
-        yield _with_noise(best, proposal, best.request.noise, {}, best.posterior.evaluation.scale)
+        yield with_noise(proposal, best.request.noise, {}, 1.0)
 
 
 def effects(best: Candidate) -> Iterator[Proposal]:
@@ -98,6 +96,19 @@ def effects(best: Candidate) -> Iterator[Proposal]:
         yield best.changed(slope=False)
     if frequency := _cycle(best):
         yield from _with_effect(best, best.changed(cycles=(*spec.cycles, frequency)))
+
+
+def swaps(best: Candidate) -> Iterator[Proposal]:
+    """A level shift or cycle in place of a late or ringing term, and the reverse. Neither shows beside the other."""
+    for name in best.spec.branches:
+        terms = best.terms(name)
+        for k in range(1, len(terms)):
+            if simpler := fitted(with_windows(best.with_terms(name, terms[:k] + terms[k + 1 :]), best), best):
+                yield from effects(simpler)
+    if best.spec.shifts or best.spec.cycles:
+        simpler = fitted(best.changed("all", shifts=(), cycles=()), best)
+        for name in ordered(simpler)[:3] if simpler else ():
+            yield from (echoes if best.spec.shifts else resonances)(simpler, name)
 
 
 def _cycle(best: Candidate) -> float:
@@ -142,7 +153,13 @@ def outliers(best: Candidate) -> Iterator[Proposal]:
     middling = np.count_nonzero((sizes > constants.CLEAR) & ~near) - 5e-4 * len(rows)
     if gross.sum() > 0.1 * len(rows) or middling > max(gross.sum() / 2, 2):
         return
-    for marked in [gross] + [np.zeros_like(gross)] * bool(len(seen.outliers)):
+    # A transient can fit a spike in the first rows, and so hide it.
+    output = problem.design.target.window(0, seen.length)[rows]
+    spikes = np.abs(output - ndimage.median_filter(output, 5, mode="mirror"))
+    hidden = gross.copy()
+    hidden[rows[:5]] |= spikes[:5] > 2 * constants.CLEAR * np.quantile(spikes, 0.8) + 1e-6
+    options = {each.tobytes(): each for each in (gross, hidden, np.zeros_like(gross))}
+    for marked in options.values():
         if not np.array_equal(np.flatnonzero(marked), seen.outliers):
             pieces = zip(problem.records, problem.design.starts)
             records = [replace(r, outliers=np.flatnonzero(marked[k : k + len(r)])) for r, k in pieces]

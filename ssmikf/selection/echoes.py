@@ -8,9 +8,10 @@ import numpy as np
 
 from .. import kernels
 from ..kalman.compiled import Array
+from ..terms.convolution import correlate
 from ..terms.specification import Branch
 from . import constants
-from .candidate import Candidate, Proposal, decay, time_constant, with_terms
+from .candidate import Candidate, Proposal, decay, time_constant, with_noise
 from .look import look
 from .responses import first_term
 
@@ -20,8 +21,11 @@ _DC = kernels.DC()
 def _rough_reach(scores: Array) -> tuple[int, float]:
     """Return the lag up to which the scores are too large for chance, by Page's test, and their excess in sd."""
     squares = np.minimum(scores**2, 12.0)
-    last = int(np.argmax(np.cumsum(squares - 1.3)))
-    return last + 1, float((squares[: last + 1] - 1).sum() / (2 * last + 2) ** 0.5)
+    reach = int(np.argmax(np.cumsum(squares - 1.3))) + 1
+    # Under a slow input the scores repeat one another, and count for fewer.
+    own = correlate(np.pad(scores[:reach], (0, reach // 8)), scores[:reach])
+    repeats = 1 + 2 * np.maximum((own[1:] / (own[0] + 1e-300)) ** 2 - 2 / reach, 0).sum()
+    return reach, float((squares[:reach] - 1).sum() / (2 * reach * repeats) ** 0.5)
 
 
 def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -41,7 +45,7 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     starts, records = best.problem.design.starts, best.problem.records
     kept = [replace(r, outliers=r.outliers[~reached[k + r.outliers]]) for r, k in zip(records, starts)]
     for delay in {peak, onset}:
-        term = Branch(_DC, delay, 64, constants.SPACINGS[0]), {"snr": size} | decay(_DC, 0.5 + peak - delay)
+        term = first_term(delay)[0], {"snr": size} | decay(first_term()[0].kernel, 0.3 + peak - delay)
         early = [each for each in terms if each[0].delay < delay]
         options = [[term]] + [[*terms, term]] * (
             len(terms) < constants.MOST_BRANCHES and delay not in [b.delay for b, _ in terms]
@@ -54,21 +58,30 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
 
 
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
-    """A coefficient for every lag, as far as the innovations follow the input."""
+    """A coefficient for every lag, as far as the innovations follow the input or the prior is rougher than its knots."""
     products, sd = look(best).lags(name)
-    terms = best.terms(name)
-    reach, excess = _rough_reach(products / sd)
-    if excess < 1.5 * constants.CLEAR or np.count_nonzero(np.abs(products / sd) > 2.5) < 6:
+    terms, unit = best.terms(name), best.problem.scaling.inputs[name].scale ** 2
+    first, (reach, excess) = terms[0][0].delay, _rough_reach(products / sd)
+    if excess < constants.CLEAR or np.count_nonzero(np.abs(products / sd) > 2.5) < 6:
+        reach = 0
+    for term in terms:
+        if (
+            not term[0].spacing
+            or term[0].spacing * time_constant(term) * math.exp(term[1].get("delta", -math.inf)) > 0.2
+        ):
+            reach = max(reach, term[0].delay + int(5 * time_constant(term)))
+    if reach <= first + terms[0][0].length * (not terms[0][0].spacing) or first >= len(products):
         return
-    first = min(branch.delay for branch, _ in terms)
-    if not terms[0][0].spacing and reach < first + terms[0][0].length:
-        return
-    length = min(int(1.5 * max(reach - first, 8)), len(products) - first)
-    energy = float(((products / sd**2)[:reach] ** 2).sum()) / best.problem.scaling.inputs[name].scale ** 2
-    size = math.log(energy + sum(math.exp(values["snr"]) for _, values in terms)) + 1
-    values = {"snr": size, "alpha": math.log(3 / length), "delta": 0.0}
-    proposal = best.with_terms(name, [(Branch(_DC, first, max(length, 1)), values)], tune="all")
-    for other in set(best.spec.branches) - {name} if length > constants.MOST_EXACT / 2 else ():
-        short = [(b._replace(spacing=0.0, carrier=0.0, length=min(b.length, length)), v) for b, v in best.terms(other)]
-        proposal = with_terms(proposal, other, short)
+    length = min(
+        int(1.5 * max(reach - first, 8)), len(products) - first, best.request.lags[name] and 2**40 or best.length // 2
+    )
+    energy = float(((products / sd**2)[:reach] ** 2).sum()) / unit
+    values = {
+        "snr": math.log(energy + sum(math.exp(v["snr"]) for _, v in terms)),
+        "alpha": math.log(3 / length),
+        "delta": 0.0,
+    }
+    proposal = best.with_terms(name, [(Branch(_DC, first, length), values)], tune="all")
+    if best.request.auto_noise and not best.spec.noise.autoregressive and 2 * length > constants.MOST_EXACT:
+        proposal = with_noise(proposal, replace(best.request.noise, order=2), {"ar.L1": 0.5, "ar.L2": 0.3}, 1.0)
     yield proposal

@@ -10,8 +10,12 @@ from ..kalman.compiled import Array
 from ..optimize.search import Search
 from ..optimize.tuning import tune
 from ..terms.prior import Component
+from ..terms.problem import Problem, TooFewRows
+from ..terms.scaling import Unidentified
+from ..terms.specification import Branch
 from . import constants
 from .candidate import Candidate, Proposal, coordinates, decay, time_constant
+from .score import cost, score
 
 
 def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
@@ -33,12 +37,19 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
                 branch = branch._replace(carrier=math.exp(values["omega"]))
             sized.append(branch._replace(length=length))
         branches[name] = tuple(sized)
-        lags[name] = given or range(max(branch.delay + branch.length for branch in sized))
+    # The iterative engine takes no knots, so beside a long rough term the others get single lags too.
+    single = max((b.length for each in branches.values() for b in each if not b.spacing), default=0)
+    if single > constants.MOST_EXACT:
+        branches = {
+            k: tuple(Branch(b.kernel, b.delay, min(b.length, single)) for b in each) for k, each in branches.items()
+        }
+    for name, each in branches.items():
+        lags[name] = near.request.lags[name] or range(max(branch.delay + branch.length for branch in each))
     return proposal._replace(spec=replace(spec, branches=branches, lags=lags))
 
 
-def fit(proposal: Proposal, near: Candidate, least: float = -math.inf) -> Candidate:
-    """Tune a proposal. Give up early if its llf cannot reach `least`."""
+def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str = "") -> Candidate:
+    """Tune a proposal. Give up early if its llf cannot reach `least`. With a `name`, other inputs' priors are held."""
     engine = near.engine_for(proposal.spec, proposal.records)
     engine.coarse, problem = True, engine.problem
     z = coordinates(problem, proposal.start)
@@ -47,10 +58,14 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf) -> Candid
     if proposal.tune == "none":
         posterior = engine.posterior(z)
         found = Candidate(engine, z, posterior.evaluation.llf, near.request)
-        found.posterior = posterior
+        found.posterior, found.work = posterior, _work(problem, 1, 1)
         return found
-    if proposal.tune == "prior":
+    if proposal.tune != "all":
         lower[noise] = upper[noise] = z[noise]
+    for part in problem.prior.components if name and proposal.tune == "prior" else ():
+        if part.owner != name:
+            own = slice(part.index, part.shape.stop)
+            lower[own] = upper[own] = z[own]
     search = Search(engine, lower, upper, constants.MOST_STEPS).on(engine, constants.TOLERANCE)
     search.thorough, search.least = False, least - problem.log_jacobian
     if new := [part for part in problem.prior.components if np.isnan(z[part.index : part.shape.stop]).any()]:
@@ -60,8 +75,43 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf) -> Candid
             search.lower, search.upper = lower, upper
         else:
             z = _scanned(engine, z, new, search)
+    if proposal.tune == "both":
+        search.least, least = -math.inf, search.least
+        z = tune(search, z).z
+        search.lower, search.upper, search.least = problem.space.lower, problem.space.upper, least
     summit = tune(search, z)
-    return Candidate(engine, summit.z, summit.llf, near.request)
+    found = Candidate(engine, summit.z, summit.llf, near.request)
+    found.converged = proposal.tune != "prior" or (noise.start == noise.stop and len(problem.spec.lags) == 1)
+    steps = (summit.steps + 2) * (1 + (proposal.tune == "both")) + 8 * bool(new)
+    found.work = _work(problem, steps, 1 + steps * (proposal.tune != "prior" and noise.start < noise.stop))
+    return found
+
+
+def _work(problem: Problem, steps: int, passes: int) -> float:
+    """Estimate the seconds that so many steps take, and so many passes over the rows. A clock would not repeat."""
+    size, rows = min(problem.design.size, 2 * constants.MOST_EXACT), len(problem.design.rows)
+    filters = 1 if problem.noise.autoregressive else 2 + len(problem.noise.parameters)
+    step = 1e-4 * (2 + 2 * len(problem.prior.components)) + 8e-11 * size**3
+    return steps * step + passes * (6e-4 + rows * size * (1e-10 * min(size, 250) + 4e-9 * filters))
+
+
+def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: str = "") -> Candidate | None:
+    """Return a scored candidate, or None if the data are too few for it or double precision too coarse.
+
+    One whose llf compares with its neighbour's is given up once it cannot come near the score `best`.
+    """
+    specs, least = (proposal.spec, near.spec), -math.inf
+    ours, theirs = (
+        (s.polynomial, s.shifts, s.cycles, [max(s.onset(k), 1) for k in s.pasts if s.pasts[k][1]]) for s in specs
+    )
+    if not proposal.records and ours[:3] == theirs[:3] and max([1, *ours[3]]) == max([1, *theirs[3]]):
+        least = near.llf + best - near.score + cost(specs[0], near.problem) - cost(specs[1], near.problem)
+    try:
+        found = fit(proposal, near, least - constants.HOPELESS, name)
+        found.score = score(found)
+    except (TooFewRows, Unidentified, np.linalg.LinAlgError):
+        return None
+    return found if math.isfinite(found.score) else None
 
 
 def _scanned(engine: Engine, z: Array, parts: list[Component], search: Search) -> Array:

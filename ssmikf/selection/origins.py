@@ -1,5 +1,6 @@
 """Proposals about what lies outside the record: the input's past, an integrator, and tails too faint to see."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from .. import kernels
+from ..kernels import Kernel
 from ..terms.specification import Branch, Past
 from . import constants
-from .candidate import Candidate, Proposal, decay, time_constant
-from .responses import first_term
+from .candidate import Candidate, Proposal, Values, decay, time_constant
+from .responses import afresh, first_term
 
-_TC = kernels.TC()
+_TC, _DC, _SS = kernels.TC(), kernels.DC(), kernels.SS()
 
 
 def pasts(best: Candidate) -> Iterator[Proposal]:
@@ -31,7 +33,7 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
                 values[0] and np.nanmin(values) - np.nanstd(values) <= 0 <= np.nanmax(values) + np.nanstd(values)
             )
         for past in options:
-            yield best.changed(pasts=present | dict.fromkeys(group, past))
+            yield best.changed("none", pasts=present | dict.fromkeys(group, past))
 
 
 def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -39,41 +41,52 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     spec, record, terms = best.spec, best.problem.records[0], best.terms(name)
     if best.request.lags[name] or name not in spec.pasts or len(best.problem.records) > 1:
         return
-    values, fresh = record.inputs[name].values, [first_term(terms[0][0].delay)]
+    values, (branch, _) = record.inputs[name].values, first_term(terms[0][0].delay)
     others = {other: level for other, level in spec.integrated.items() if other != name}
     if name in spec.integrated:
-        past = Past("first" if spec.pasts[name].transient == 0 else "mean", float(spec.pasts[name].transient > 0))
-        yield best.with_terms(name, fresh, integrated=others, slope=bool(others), pasts=spec.pasts | {name: past})
-    elif max(map(time_constant, terms)) < best.length / 30:
+        for past, kernel in itertools.product([Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], (_TC, _SS)):
+            fresh = [(branch._replace(kernel=kernel), {})]
+            yield best.with_terms(name, fresh, integrated=others, slope=bool(others), pasts=spec.pasts | {name: past})
+    elif max(map(time_constant, terms)) < best.length / 30 and best.persistence < 4:
         return
     # The input at which the output holds still is its first value, or zero, or is left to a linear trend.
-    for level, slope in {(float(values[0]), False), (0.0, False), (float(np.nanmean(values)), True)}:
+    for level, slope in sorted({(float(values[0]), False), (0.0, False), (float(np.nanmean(values)), True)}):
         if level or abs(np.nanmean(values)) < 3 * np.nanstd(values):
-            past = Past("first", 10 / len(values) * slope)
-            changes = {"integrated": others | {name: level}, "slope": slope or spec.slope and bool(others)}
-            yield best.with_terms(name, fresh, pasts=spec.pasts | {name: past}, **changes)
+            changes = {
+                "integrated": others | {name: level},
+                "pasts": spec.pasts | {name: Past("first", 10 / len(values) * slope)},
+            }
+            proposal = best.with_terms(name, terms if name in spec.integrated else [(branch, {})], **changes)
+            proposal = proposal if name in spec.integrated else afresh(best, proposal)
+            yield proposal._replace(spec=replace(proposal.spec, slope=slope or (spec.slope and bool(others))))
 
 
 def tails(best: Candidate, name: str) -> Iterator[Proposal]:
-    """A further, slower term whose gain is of the size of the response. One that gains much is tuned as a rival."""
-    terms, problem = best.terms(name), best.problem
-    if (
-        len(terms) >= constants.MOST_BRANCHES
-        or problem.design.size > constants.MOST_EXACT / 2
-        and not problem.design.on_knots
-    ):
-        return
-    taps, unit = problem.taps(name), problem.scaling.inputs[name].scale ** 2 * best.posterior.evaluation.scale
-    mean = taps(best.posterior.mean)
-    gain = max(np.abs(mean.cumsum()).max(), problem.design.dof**-0.5 * best.posterior.evaluation.scale**0.5)
+    """A further term, slower or rougher, of a size that the response or the disturbance suggests."""
+    terms, problem, taps = best.terms(name), best.problem, best.problem.taps(name)
+    variance, mean = best.posterior.evaluation.scale, taps(best.posterior.mean)
+    unit = problem.scaling.inputs[name].scale ** 2 * variance
+    # Whatever is slow in the disturbance could be a response.
+    gain = (
+        max(np.abs(mean.cumsum()).max() ** 2, variance * (best.persistence - 1), variance / problem.design.dof) ** 0.5
+    )
     first = terms[0][0].delay
     time = max(np.average(np.arange(len(mean)) + taps.lags.start, weights=np.abs(mean) + 1e-300) - first, 1.5)
+
+    def beside(kernel: Kernel, spacing: float, energy: float, shape: Values, odds: float, early: int = 0) -> Proposal:
+        term = (
+            Branch(kernel, max(first - early, taps.lags.start, 0), 2**40, spacing),
+            {"snr": math.log(energy / unit + 1e-300)} | shape,
+        )
+        return best.with_terms(name, [*terms, term], tune="none")._replace(odds=odds)
+
+    for share in constants.RIPPLE_SIZES:
+        shape = decay(_DC, min(2 * time, best.length)) | {"delta": -math.log(1 + time / 10)}
+        yield beside(_DC, constants.SPACINGS[1], share**2 * (mean @ mean), shape, constants.RIPPLE, 2 + int(time / 2))
     longest, odds = len(best.request.lags[name] or range(2 * best.length)), constants.TAIL
-    branch = Branch(_TC, first, 2**40, constants.SPACINGS[0])
     while (time := 4 * time) < longest and odds > constants.LEAST_WEIGHT:
         for share in constants.TAIL_GAINS:
-            values = {"snr": math.log((share * gain) ** 2 / (2 * time * unit))} | decay(_TC, time)
-            yield best.with_terms(name, [*terms, (branch, values)], tune="none")._replace(odds=odds)
+            yield beside(_TC, constants.SPACINGS[0], (share * gain) ** 2 / (2 * time), decay(_TC, time), odds)
         odds /= 2
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from .. import kernels
 from ..data.record import Record
 from ..engines.base import Engine, Posterior
-from ..engines.choose import make_engine
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..optimize.weights import gap_costs, with_student_weights
@@ -19,9 +18,20 @@ from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value, rounding
 from ..terms.specification import TRANSIENT, Past, Specification
 from . import constants
-from .candidate import Candidate, Proposal, Request, Values, coordinates, time_constant, with_terms
+from .candidate import (
+    Candidate,
+    Proposal,
+    Request,
+    Values,
+    coordinates,
+    engine_of,
+    time_constant,
+    with_noise,
+    with_terms,
+)
 from .fitting import fit, with_windows
-from .loop import Loop, transplanted
+from .loop import PROPOSERS, Loop
+from .partial import transplanted
 from .responses import first_term
 from .score import score
 
@@ -109,9 +119,8 @@ def _opened(problem: Problem, request: Request) -> Candidate:
     near = _Start(problem, request)
     options = [with_windows(proposal, near)]
     if request.auto_noise and len(problem.design.rows) >= 15:
-        options.append(
-            options[0]._replace(spec=replace(options[0].spec, noise=replace(spec.noise, order=1)), start={"ar.L1": 1.3})
-        )
+        options = [with_noise(options[0], replace(spec.noise, order=1), {"ar.L1": first}, 1.0) for first in (0.0, 1.3)]
+        options[0] = options[0]._replace(tune="both")
     found: list[Candidate] = []
     for option in options:
         found.append(fit(option, found[0] if found else near))
@@ -126,7 +135,7 @@ class _Start(Candidate):
         self.problem, self.spec, self.request = problem, problem.spec, request
 
     def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
-        return make_engine("auto", assemble(self.problem.records, spec))
+        return engine_of(assemble(self.problem.records, spec))
 
 
 def _past(values: Array) -> Past:
@@ -188,10 +197,13 @@ def _as_asked(best: Candidate, request: Request, single_lags: bool) -> Proposal 
 def _selected(loop: Loop) -> Selection:
     """Weigh the candidates, and give each automatic window room for what its alternatives put beyond it."""
     best, weighed = loop.best, []
-    for about in {entry.input for entry in loop.entries}:
-        entries = [entry for entry in loop.entries if entry.input == about]
+    for about in dict.fromkeys(entry.input for entry in loop.entries):
+        entries = sorted((entry for entry in loop.entries if entry.input == about), key=lambda entry: -entry.gap)
+        entries = [
+            e for k, e in enumerate(entries) if [f.step for f in entries[:k]].count(e.step) < PROPOSERS[e.step].members
+        ]
         odds = np.exp(constants.TEMPER * np.minimum([entry.gap for entry in entries], 0.0))
-        hedges = np.array([entry.hedge for entry in entries])
+        hedges = np.array([entry.beside for entry in entries])
         # What is allowed for beside the best would be beside its rivals too.
         odds[hedges] *= 1 + odds[~hedges].sum()
         least = constants.LEAST_WEIGHT * (1 + odds.sum())
@@ -201,9 +213,9 @@ def _selected(loop: Loop) -> Selection:
     alternatives, solved, lags = [], {}, dict(best.spec.lags)
     for entry, chance in weighed:
         spec, values = entry.spec, entry.values
-        if entry.input:
-            spec, values, *_ = transplanted(best.changed(), entry.input, spec, values)
-        elif entry.posterior:
+        if entry.posterior is None:
+            spec, values, *_ = transplanted(best.changed(), str(entry.input), spec, values)
+        else:
             solved[len(alternatives)] = entry.posterior
         alternatives.append(Alternative(spec, values, float(chance), entry.input))
         for name in spec.branches if chance > 0.05 else ():
@@ -212,7 +224,7 @@ def _selected(loop: Loop) -> Selection:
                 max(lags[name].stop, min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)),
             )
     for name in best.spec.integrated:
-        lags[name] = range(max(lags[name].stop, min(best.length, 100)))
+        lags[name] = range(max(lags[name].stop, best.length))
     problem = replace(best.problem, spec=replace(best.spec, lags=lags))
     engine = best.engine.variant(problem)
     engine.coarse = False
@@ -234,4 +246,4 @@ def _rivals(selection: Selection) -> list[Rival]:
 def solve(alternative: Alternative, problem: Problem) -> Posterior:
     """Return an alternative's posterior on the records of the chosen problem."""
     other = assemble(problem.records, replace(alternative.spec, df=problem.spec.df, gap_costs=problem.spec.gap_costs))
-    return make_engine("auto", other).posterior(coordinates(other, alternative.values))
+    return engine_of(other).posterior(coordinates(other, alternative.values))

@@ -41,11 +41,7 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
     seen, terms, unit = look(best), best.terms(name), best.problem.scaling.inputs[name].scale ** 2
     first = terms[0][0].delay
     products = seen.lags(name)[0][first:]
-    if (
-        len(products) < 8
-        or len(terms) >= constants.MOST_BRANCHES
-        or terms[0][0].length > constants.MOST_EXACT * (not terms[0][0].spacing) > 0
-    ):
+    if len(products) < 8 or len(terms) >= constants.MOST_BRANCHES:
         return
     series = seen.whitened(seen.input(name))[-seen.length :]
     covariances = fft.irfft(np.abs(fft.rfft(series - series.mean(), seen.size)) ** 2, seen.size)[: len(products)]

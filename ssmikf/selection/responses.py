@@ -1,13 +1,14 @@
 """Proposals that change the terms of one input's response: their kernels, delays, knots and number."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from .. import kernels
-from ..terms.specification import Branch
+from ..terms.specification import Branch, Past
 from . import constants
-from .candidate import Candidate, Proposal, Term, decay, time_constant
+from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise, with_terms
 
 _KERNELS = [kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")]
 
@@ -25,11 +26,27 @@ def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
             yield term, terms[:k] + terms[k + 1 :]
 
 
-def decays(best: Candidate, name: str) -> Iterator[Proposal]:
-    """Scan the decay of the first term afresh: under other noise or beside other terms, another peak may be higher."""
-    (branch, _), *others = best.terms(name)
-    if branch.spacing and not branch.carrier:
-        yield best.with_terms(name, [first_term(branch.delay), *others])
+def afresh(best: Candidate, proposal: Proposal) -> Proposal:
+    """Start a proposal under white noise with no trend of its own, so that a slow response is not left to them."""
+    if not best.request.auto_noise or best.persistence < 1.5:
+        return proposal
+    proposal = proposal._replace(spec=replace(proposal.spec, shifts=(), slope=proposal.spec.slope > best.spec.slope))
+    noise = replace(best.request.noise, order=1)
+    return with_noise(proposal, noise, {"ar.L1": 0.0}, 1 / best.persistence)._replace(tune="both")
+
+
+def restarts(best: Candidate) -> Iterator[Proposal]:
+    """Scan the decays afresh: under other noise or beside other terms, another peak may be higher."""
+    proposal = best.changed()
+    for name in best.spec.branches:
+        (branch, _), *others = best.terms(name)
+        if branch.spacing and not branch.carrier:
+            proposal = with_terms(proposal, name, [first_term(branch.delay), *others])
+    if proposal.start != best.values:
+        yield proposal
+        if (fresh := afresh(best, proposal)) is not proposal:
+            pasts = {name: Past(past.level, min(past.transient, 1.0)) for name, past in best.spec.pasts.items()}
+            yield fresh._replace(spec=replace(fresh.spec, pasts=pasts))
 
 
 def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -70,9 +87,10 @@ def delays(best: Candidate, name: str) -> Iterator[Proposal]:
         if time_constant(term) > 8:
             stride = max(int(min(time_constant(term), branch.delay) / 8), 2)
             moves += [1, -1, stride, -stride]
-        for delay in sorted({branch.delay + move for move in moves} | ({0} if k == 0 else set())):
+        for delay in sorted({branch.delay + move for move in moves} | ({0, branch.delay // 2} if k == 0 else set())):
             if delay != branch.delay and max(window.start, 0) <= delay < window.stop - 1 + (len(window) == 1):
-                yield best.with_terms(name, [(branch._replace(delay=delay), term[1]), *others])
+                tune = "prior" if delay - branch.delay in (onset, -branch.delay) else "none"
+                yield best.with_terms(name, [(branch._replace(delay=delay), term[1]), *others], tune=tune)
 
 
 def pruning(best: Candidate, name: str) -> Iterator[Proposal]:

@@ -23,7 +23,6 @@ def cost(spec: Specification, problem: Problem) -> float:
     total = len(spec.noise.parameters) * rows / 2 + constants.INTEGRATOR * len(spec.integrated)
     total += constants.EFFECT * spec.slope + (constants.EFFECT + rows) * len(spec.shifts + spec.cycles)
     for branches in spec.branches.values():
-        total += constants.BRANCH * (len(branches) - 1)
         total += sum(constants.DELAY + math.log(delay) for delay in {each.delay for each in branches} if delay > 1)
         for branch in branches:
             total += constants.PARAMETER * (len(branch.kernel.hypers(1)) + 1)
@@ -31,7 +30,7 @@ def cost(spec: Specification, problem: Problem) -> float:
     for name, (_, transient) in spec.pasts.items():
         plateau = bool(transient) or resting_value(problem.records[0].inputs[name].values[:2000]) is not None
         total += constants.REST * (not plateau)
-        total += constants.TRANSIENT * abs(math.log10(transient)) if transient and name not in spec.integrated else 0.0
+        total += constants.TRANSIENT * math.log10(transient) ** 2 if transient and name not in spec.integrated else 0.0
     return total
 
 

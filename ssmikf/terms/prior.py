@@ -25,6 +25,11 @@ class Sized(NamedTuple):
     chain: Chain
     mean_lag: complex
 
+    @property
+    def real(self) -> "Sized":
+        """The same without its complex step."""
+        return Sized(self.chain.real, self.mean_lag.real)
+
 
 @dataclass(eq=False)
 class Component:
