@@ -18,6 +18,8 @@ from ..terms.filtering import reusing_columns
 from ..terms.problem import TooFewRows
 from ..terms.scaling import Unidentified
 
+_CHOICES = 3
+
 
 class Estimate:
     """A posterior, and what is derived from it on first need. Results that keep a fit share one."""
@@ -67,6 +69,13 @@ class Estimate:
 
 class FIREstimate(Estimate):
     """The posterior of a FIR, with those of the models that its automatic choices could not rule out."""
+
+    @cached_property
+    def _wide(self) -> Mixture:
+        mixture = around(self.engine, self.posterior, self.free)
+        # Choosing among structures fits some of the noise, the more so the fewer rows there are for each parameter.
+        choices = _CHOICES * len(self.z) * bool(self.problem.spec.branches)
+        return mixture._replace(inflation=mixture.inflation * (1 + choices / self.problem.design.dof))
 
     @cached_property
     def _alternatives(self) -> list[tuple[Posterior, Alternative]]:

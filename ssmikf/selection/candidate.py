@@ -43,8 +43,9 @@ class Request(NamedTuple):
 class Proposal(NamedTuple):
     """A structure, and where its hyperparameters start. A term with no start has its decay scanned.
 
-    `tune` is "none", "prior", "all", or "both" for the prior first and then all. With `odds` it is not a rival of the best, but something beside it that the
-    bands allow for. `records` replace the present ones if other rows are outliers.
+    `tune` is "none", "prior", "all", or "both" for the prior first and then all. With `odds` it is no rival of the best,
+    but something beside it that the bands allow for: the parameter `size` shrinks until the data do not object.
+    `records` replace the present ones if other rows are outliers.
     """
 
     spec: Specification
@@ -52,6 +53,7 @@ class Proposal(NamedTuple):
     tune: str = "prior"
     odds: float = 0.0
     records: list[Record] | None = None
+    size: str = ""
 
 
 def coordinates(problem: Problem, values: Values) -> Array:
@@ -76,7 +78,7 @@ def decay(kernel: Kernel, time: float) -> Values:
 def time_constant(term: Term) -> float:
     """Invert `decay`."""
     hyper = term[0].kernel.hypers(1)[0]
-    return hyper.upper / 12 / math.exp(term[1][hyper.name])
+    return hyper.upper / 12 / (term[0].kernel.values.get(hyper.name) or math.exp(term[1][hyper.name]))
 
 
 class Candidate:

@@ -13,7 +13,8 @@ from ..terms.specification import Branch
 from . import constants
 from .candidate import Candidate, Proposal, decay, time_constant, with_noise
 from .look import look
-from .responses import first_term
+from .resonances import resonances
+from .responses import first_term, resolutions
 
 _DC = kernels.DC()
 
@@ -36,6 +37,10 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     peak = onset = int(np.abs(scores).argmax())
     if abs(scores[peak]) < constants.CLEAR or not all(branch.spacing for branch, _ in terms):
         return
+    # What is left may be one of many taps, or the first swing of a resonance.
+    if (scores**2).sum() - len(scores) > 3 * scores[peak] ** 2:
+        yield from resonances(best, name)
+        yield from resolutions(best, name)
     while onset > max(peak - 12, 0) and scores[onset - 1] / scores[peak] > 0.5:
         onset -= 1
     size = 2 * math.log(abs(scores[peak]) / sd[peak] / best.problem.scaling.inputs[name].scale)

@@ -55,10 +55,16 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
     z = coordinates(problem, proposal.start)
     lower, upper, noise = problem.space.lower.copy(), problem.space.upper.copy(), problem.noise_index
     z[noise] = np.nan_to_num(z[noise], nan=0.0) - 8 * np.isnan(z[noise]) * problem.space.log[noise]
+    if proposal.size:
+        index, level = problem.space.names.index(proposal.size), near.llf - problem.log_jacobian
+        for _ in range(constants.MOST_REPEATS):
+            if (drop := level - engine.evaluate(z).llf) < constants.UNNOTICED:
+                break
+            z[index] -= min(max(math.log(drop) + 0.5, drop / 2), 8)
     if proposal.tune == "none":
         posterior = engine.posterior(z)
         found = Candidate(engine, z, posterior.evaluation.llf, near.request)
-        found.posterior, found.work = posterior, _work(problem, 1, 1)
+        found.posterior, found.work = posterior, _work(problem, 1 + 2 * bool(proposal.size), 1)
         return found
     if proposal.tune != "all":
         lower[noise] = upper[noise] = z[noise]

@@ -25,16 +25,18 @@ PROPOSERS = {
     "echo": Proposer(echoes.echoes, "input"),
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
+    "resonance": Proposer(resonances.resonances, "input"),
+    "prune": Proposer(responses.pruning, "input"),
     "delay": Proposer(responses.delays, "input"),
     "past": Proposer(origins.pasts, "model", 1),
     "effect": Proposer(disturbances.effects, "noise", large=True),
-    "resonance": Proposer(resonances.resonances, "input"),
     "kernel": Proposer(responses.shapes, "input", 4),
+    "split": Proposer(responses.splits, "input"),
     "knots": Proposer(responses.resolutions, "input", 1),
     "noise": Proposer(disturbances.noises, "noise", large=True),
     "integrator": Proposer(origins.integrators, "input", 2),
-    "prune": Proposer(responses.pruning, "input"),
     "swap": Proposer(disturbances.swaps, "noise"),
+    "cap": Proposer(responses.caps, "input"),
     "rough": Proposer(echoes.roughness, "input", large=True),
     "tail": Proposer(origins.tails, "input", 8),
     "drift": Proposer(origins.drifts, "noise"),
@@ -143,7 +145,7 @@ class Loop:
         """Fit neighbours of `base`, keep those that the bands may need, and return the highest if it beats `base`."""
         top, chosen, promising = base, {}, (constants.PARAMETER, None)
         for proposal in (with_windows(each, base) for each in proposals):
-            key, new = _key(proposal.spec), proposal.odds or proposal.records or step in ("restart", "swap")
+            key, new = _key(proposal.spec), proposal.odds or proposal.records or step in ("restart", "swap", "split")
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
             ):
@@ -156,7 +158,8 @@ class Loop:
             gap = found.score - base.score
             if proposal.odds:
                 promising = max(promising, (found.llf - base.llf, proposal), key=lambda pair: pair[0])  # type: ignore[assignment]
-                gap = found.llf - base.llf + math.log(proposal.odds) / constants.TEMPER
+                shrunk = proposal.start[proposal.size] - found.values[proposal.size]
+                gap = found.llf - base.llf + (math.log(proposal.odds) - constants.SHRUNK * shrunk) / constants.TEMPER
             if _outliers(found) == _outliers(base) and gap > -constants.HOPELESS and key != _key(base.spec):
                 about, posterior = (
                     self._about(name, base.spec, found.spec),
@@ -168,7 +171,7 @@ class Loop:
             if not proposal.odds and found.score > max(top.score, base.score + constants.GAIN):
                 top, chosen = found, self.tried[-1]
         if promising[1]:
-            return self._compare(step, name, base, [promising[1]._replace(tune="all", odds=0.0)])
+            return self._compare(step, name, base, [promising[1]._replace(tune="all", odds=0.0, size="")])
         chosen["chosen"] = True
         return None if top is base else top
 
@@ -176,7 +179,7 @@ class Loop:
 def _response(spec: Specification, name: str) -> tuple:
     """Return what tells one structure of a response from another. Lengths on knots only follow the tuning."""
     terms = [
-        (each.kernel.name, each.delay, each.spacing or each.length, round(each.carrier * each.offset / 4))
+        (repr(each.kernel), each.delay, each.spacing or each.length, round(each.carrier * each.offset / 4))
         for each in spec.branches[name]
     ]
     return tuple(sorted(terms)), spec.pasts.get(name), spec.integrated.get(name)

@@ -11,7 +11,7 @@ from .. import kernels
 from ..kernels import Kernel
 from ..terms.specification import Branch, Past
 from . import constants
-from .candidate import Candidate, Proposal, Values, decay, time_constant
+from .candidate import Candidate, Proposal, Term, Values, decay, time_constant
 from .responses import afresh, first_term
 
 _TC, _DC, _SS = kernels.TC(), kernels.DC(), kernels.SS()
@@ -61,6 +61,11 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
             yield proposal._replace(spec=replace(proposal.spec, slope=slope or (spec.slope and bool(others))))
 
 
+def _simple(term: Term) -> bool:
+    time = time_constant(term)
+    return term[0].kernel.name == "exp" or time < 0.3 or math.exp(term[1].get("delta", 0.0)) * time < 0.02
+
+
 def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     """A further term, slower or rougher, of a size that the response or the disturbance suggests."""
     terms, problem, taps = best.terms(name), best.problem, best.problem.taps(name)
@@ -73,27 +78,33 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     first = terms[0][0].delay
     time = max(np.average(np.arange(len(mean)) + taps.lags.start, weights=np.abs(mean) + 1e-300) - first, 1.5)
 
+    # A clear response that is one tap, exponential or mode is evidence of a simple plant.
+    simple = all(_simple(term) and best.snr(name, term) * problem.design.dof > 100 for term in terms)
+
     def beside(kernel: Kernel, spacing: float, energy: float, shape: Values, odds: float, early: int = 0) -> Proposal:
         term = (
             Branch(kernel, max(first - early, taps.lags.start, 0), 2**40, spacing),
             {"snr": math.log(energy / unit + 1e-300)} | shape,
         )
-        return best.with_terms(name, [*terms, term], tune="none")._replace(odds=odds)
+        proposal = best.with_terms(name, [*terms, term], tune="none")
+        label = proposal.spec.labels(name)[[each is term[0] for each in proposal.spec.branches[name]].index(True)]
+        return proposal._replace(odds=odds * (constants.SIMPLE if simple else 1), size=f"{label}.snr")
 
-    for share in constants.RIPPLE_SIZES:
-        shape = decay(_DC, min(2 * time, best.length)) | {"delta": -math.log(1 + time / 10)}
-        yield beside(_DC, constants.SPACINGS[1], share**2 * (mean @ mean), shape, constants.RIPPLE, 2 + int(time / 2))
+    shape = decay(_DC, min(2 * time + 3, best.length)) | {"delta": -math.log(1 + time / 10)}
+    energy = constants.RIPPLE_NORM**2 * max(mean @ mean, variance / problem.design.dof)
+    yield beside(_DC, constants.SPACINGS[1], energy, shape, constants.RIPPLE, 2 + int(time / 2))
     longest, odds = len(best.request.lags[name] or range(2 * best.length)), constants.TAIL
     while (time := 4 * time) < longest and odds > constants.LEAST_WEIGHT:
-        for share in constants.TAIL_GAINS:
-            yield beside(_TC, constants.SPACINGS[0], (share * gain) ** 2 / (2 * time), decay(_TC, time), odds)
-        odds /= 2
+        yield beside(_TC, constants.SPACINGS[0], (constants.TAIL_GAIN * gain) ** 2 / (2 * time), decay(_TC, time), odds)
+        odds *= constants.TAIL_FALL
 
 
 def drifts(best: Candidate) -> Iterator[Proposal]:
     """A random walk beside noise that seems stationary."""
     noise = best.spec.noise
-    for size in constants.DRIFT_SIZES if not noise.wanders and noise.order <= 2 and best.spec.polynomial else ():
-        variance = noise.chain(best.z[best.problem.noise_index]).initial[0, 0]
-        start = best.values | {"trend.ratio": math.log(size * variance / best.length)}
-        yield Proposal(replace(best.spec, noise=replace(noise, walk=1)), start, "none", constants.DRIFT)
+    if not noise.wanders and noise.order <= 2 and best.spec.polynomial:
+        variance = constants.DRIFT_VARIANCE * noise.chain(best.z[best.problem.noise_index]).initial[0, 0]
+        start = best.values | {"trend.ratio": math.log(variance / best.length)}
+        yield Proposal(
+            replace(best.spec, noise=replace(noise, walk=1)), start, "none", constants.DRIFT, size="trend.ratio"
+        )

@@ -1,5 +1,6 @@
 """Proposals that change the terms of one input's response: their kernels, delays, knots and number."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -53,9 +54,43 @@ def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
     """Another kernel with the same decay."""
     for term, others in _each(best, name):
         for kernel in () if term[0].carrier else _KERNELS:
-            if kernel.name != term[0].kernel.name:
+            if kernel.name != term[0].kernel.name or term[0].kernel.values:
                 values = {"snr": term[1]["snr"]} | decay(kernel, time_constant(term))
                 yield best.with_terms(name, [(term[0]._replace(kernel=kernel), values), *others])
+
+
+def splits(best: Candidate, name: str) -> Iterator[Proposal]:
+    """A quick start and a slow tail: as SSMiS2, whose roughness fades by itself, or as two terms."""
+    for (branch, values), others in _each(best, name):
+        if not (branch.carrier or others):
+            time = time_constant((branch, values))
+            slow = branch._replace(kernel=_KERNELS[0], length=2**40)
+            yield best.with_terms(name, [(slow, {})], tune="all")
+            if branch.kernel.name != "exp" and time > 0.5:
+                quick = (
+                    branch._replace(kernel=_KERNELS[3]),
+                    {"snr": values["snr"] - 1} | decay(_KERNELS[3], min(time / 3, 5)),
+                )
+                late = slow._replace(kernel=_KERNELS[2], spacing=constants.SPACINGS[0])
+                yield best.with_terms(
+                    name,
+                    [
+                        quick,
+                        (late, {"snr": values["snr"] - 1} | decay(late.kernel, min(2 * time + 5, best.length / 8))),
+                    ],
+                )
+
+
+def caps(best: Candidate, name: str) -> Iterator[Proposal]:
+    """A slow decay held at a usual one. Where the likelihood is flat, its peak may be anywhere."""
+    usual = constants.USUAL_TIME * best.length
+    for term, others in _each(best, name):
+        (branch, values), hyper = term, term[0].kernel.hypers(1)[0].name
+        for time in (usual, 4 * usual) if not branch.carrier else ():
+            if time_constant(term) > 1.5 * time:
+                held = branch.kernel.fixed(**{hyper: math.exp(decay(branch.kernel, time)[hyper])})
+                size = values["snr"] - math.log(time_constant(term) / time) / 2
+                yield best.with_terms(name, [(branch._replace(kernel=held), values | {"snr": size}), *others])
 
 
 def resolutions(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -86,7 +121,7 @@ def delays(best: Candidate, name: str) -> Iterator[Proposal]:
         moves = {0: [-1, -3 * (branch.delay > 3)], 1: [1, -1]}.get(onset, [1, onset // 2, onset - 1, onset])
         if time_constant(term) > 8:
             stride = max(int(min(time_constant(term), branch.delay) / 8), 2)
-            moves += [1, -1, stride, -stride]
+            moves += [1, -1, stride, -stride] + [-4 * stride] * (branch.delay > 8 * stride)
         for delay in sorted({branch.delay + move for move in moves} | ({0, branch.delay // 2} if k == 0 else set())):
             if delay != branch.delay and max(window.start, 0) <= delay < window.stop - 1 + (len(window) == 1):
                 tune = "prior" if delay - branch.delay in (onset, -branch.delay) else "none"
@@ -98,3 +133,15 @@ def pruning(best: Candidate, name: str) -> Iterator[Proposal]:
     terms = best.terms(name)
     for k in range(len(terms)) if len(terms) > 1 else ():
         yield best.with_terms(name, terms[:k] + terms[k + 1 :])
+    if len(terms) > 2:
+        yield best.with_terms(
+            name,
+            [
+                (
+                    terms[0][0]._replace(
+                        kernel=_KERNELS[1], spacing=constants.SPACINGS[2], offset=1.0, carrier=0.0, length=2**40
+                    ),
+                    {},
+                )
+            ],
+        )

@@ -11,10 +11,10 @@ from ..kalman.compiled import Array
 from ..kalman.filter import whiten
 from ..terms.noise import Noise
 from ..terms.problem import Problem
-from ..terms.rows import Driver, resting_value, usable_rows
+from ..terms.rows import Driver, usable_rows
 from ..terms.specification import Specification
 from . import constants
-from .candidate import Candidate
+from .candidate import Candidate, time_constant
 
 
 def cost(spec: Specification, problem: Problem) -> float:
@@ -27,10 +27,14 @@ def cost(spec: Specification, problem: Problem) -> float:
         for branch in branches:
             total += constants.PARAMETER * (len(branch.kernel.hypers(1)) + 1)
             total += constants.KERNEL.get(branch.kernel.name, 0.0) + constants.FREQUENCY * bool(branch.carrier)
-    for name, (_, transient) in spec.pasts.items():
-        plateau = bool(transient) or resting_value(problem.records[0].inputs[name].values[:2000]) is not None
-        total += constants.REST * (not plateau)
-        total += constants.TRANSIENT * math.log10(transient) ** 2 if transient and name not in spec.integrated else 0.0
+    for name, (level, transient) in spec.pasts.items():
+        if transient:
+            total += constants.TRANSIENT * math.log10(transient) ** 2 * (name not in spec.integrated)
+        elif name not in spec.integrated:
+            values = problem.records[0].inputs[name].values[:2000]
+            # An input that moves much in a step did not rest at its first value, unless it opens with a plateau.
+            moving = np.nanvar(np.diff(values)) > 0.1 * np.nanvar(values) and values[0] != values[1]
+            total += constants.REST * (2 * moving if level == "first" else 1)
     return total
 
 
@@ -44,7 +48,14 @@ def score(candidate: Candidate) -> float:
     if optional or outliers:
         unit = math.log(2 * math.pi * candidate.posterior.evaluation.scale * problem.unit**2) / 2
         total -= outliers * (unit + constants.OUTLIER)
-        total -= sum(unit + math.log(constants.EFFECT_SIZE / problem.scaling.effects[k].scale) for k in optional)
+        sizes = dict(zip(problem.scaling.effects, (candidate.posterior.mean + problem.offset[:, 0])[problem.effects]))
+        for name in optional:  # each has a normal prior of its own size, as a response does
+            size = max(abs(sizes[name]) / candidate.posterior.evaluation.scale**0.5, 0.5)
+            total -= unit + math.log(size / problem.scaling.effects[name].scale) + 0.5
+    for term in (term for name in spec.branches for term in candidate.terms(name) if not term[0].carrier):
+        total -= constants.SLOW * min(
+            max(math.log(time_constant(term) / candidate.length / constants.USUAL_TIME), 0), 3
+        )
     if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
         total += _before_onset(candidate)
     return total
@@ -81,4 +92,5 @@ def _before_onset(candidate: Candidate) -> float:
     reflections = fit_track(Track(left[design.rows]), order, order, len(design.rows))
     variance = max(np.mean(left[design.rows] ** 2) * np.prod(1 - reflections**2), candidate.posterior.evaluation.scale)
     errors, logs = whiten(Noise(order).along(np.arctanh(reflections), design.gaps(rows)), left[rows, None])
+    variance = max(variance, np.mean(errors**2))  # the other terms' transients are in these rows too
     return -float((errors[:, 0] ** 2 / variance + logs + math.log(2 * math.pi * variance * problem.unit**2)).sum()) / 2
