@@ -11,12 +11,20 @@ import xarray as xr
 
 from ..kalman.compiled import Array
 from .columns import as_columns
-from .timeline import ON_GRID, Timeline, as_stamps
+from .declared import without_declared
+from .stamps import as_stamps, plain
+from .tables import dated, foreign_columns
+from .timeline import ON_GRID, Timeline, check_horizon
 
 
 def series_of(data: Any, name: str) -> Any:
     """Return one column as a Series if it has labels, and otherwise as an array."""
+    if (columns := foreign_columns(data)) is not None:
+        if len(columns := dated(columns)) != 1:
+            raise ValueError(f"{name!r} must be one series, but has {len(columns)} columns")
+        data = columns[0][1]
     if isinstance(data, xr.DataArray):
+        data = without_declared(data)
         data = data.to_pandas() if data.ndim == 1 and data.dims[0] in data.indexes else data.values
     if not isinstance(data, pd.Series | pd.DataFrame | pd.Index | pd.Categorical):
         data = np.asanyarray(data)
@@ -34,8 +42,8 @@ def same_series(one: Any, other: Any) -> bool:
 
 def as_covariate(values: Any, name: str) -> pd.Index:
     """Return values as numbers, dates, periods or durations. They may repeat or be missing."""
-    index = pd.Index(values)
-    if isinstance(index, pd.PeriodIndex) or index.dtype.kind in "mM" or index.dtype == np.int64:
+    index = plain(pd.Index(values))
+    if isinstance(index, pd.PeriodIndex | xr.CFTimeIndex) or index.dtype.kind in "mM" or index.dtype == np.int64:
         return index
     if index.dtype.kind in "biuf" or pd.to_numeric(index.dropna()[:1], errors="coerce").notna().all():
         return pd.Index(as_columns(pd.Series(values, name=name), name)[0].values)
@@ -77,6 +85,7 @@ class Axis(NamedTuple):
 
     def ahead(self, steps: int) -> pd.Index:
         """Return the labels that follow the last."""
+        check_horizon(steps, len(self.labels))
         return self.timeline.labels(self.read(self.labels[-1:]) + np.arange(1, steps + 1))
 
 

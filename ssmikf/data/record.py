@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ..kalman.compiled import Array
-from .columns import Column, as_columns, match_names
-from .timeline import Timeline, as_stamps
+from .columns import Column
+from .conventions import Conventions
+from .periods import Periods
+from .timeline import ROWS, Timeline, check_horizon
 
 
 class Track(NamedTuple):
@@ -37,7 +39,7 @@ class Track(NamedTuple):
         if not np.isnan(self.values[0] + self.values[-1]):
             return self
         known = np.flatnonzero(~np.isnan(self.values))
-        return Track(self.values[known[0] : known[-1] + 1], self.start + int(known[0]))
+        return Track(self.values[known[0] : known[-1] + 1], self.start + int(known[0])) if len(known) else self
 
     def updated(self, new: "Track", since: int) -> "Track":
         """Take the values that `new` has from position `since` on, and any that are missing here."""
@@ -69,6 +71,10 @@ class Record:
         The precision of each row's innovation; 1 past its end.
     forgotten : int
         How many rows came before position 0 and are no longer held.
+    conventions : Conventions
+        How the user's columns were read.
+    periods : Periods or None
+        Those of an output that is a sum or a mean. Each value is held at the last position of its period.
     """
 
     name: str
@@ -81,6 +87,8 @@ class Record:
     outliers: Array = field(default_factory=lambda: np.arange(0))
     weights: Array | None = None
     forgotten: int = 0
+    conventions: Conventions = field(default_factory=Conventions)
+    periods: Periods | None = None
 
     def __len__(self) -> int:
         return len(self.output)
@@ -103,6 +111,7 @@ class Record:
             self.epoch + first,
             self.outliers[self.outliers.searchsorted(first) :] - first,
             forgotten=self.forgotten + first,
+            conventions=self.conventions,
         )
 
     def after(self, other: "Record") -> "Record":
@@ -116,12 +125,63 @@ class Record:
         """Return the labels of grid positions."""
         return pd.Index(positions + self.forgotten) if self.timeline is None else self.timeline.labels(positions)
 
+    @property
+    def period_length(self) -> int:
+        """The usual number of steps that a value of the output covers."""
+        return 1 if self.periods is None else self.periods.length(self.timeline or ROWS)
+
+    def edges(self, low: int, high: int) -> Array:
+        """Return the first position of each period that ends at `low` to `high` - 1, and the one after the last."""
+        if self.periods is None:
+            return np.arange(low, high + 1)
+        return self.periods.between(low, high, self.timeline or ROWS)[1]
+
+    def reported(self, positions: Array) -> tuple[Array | slice, pd.Index]:
+        """Return which of some sorted positions stand for a value of the output, and the labels of those."""
+        if self.periods is None or len(positions) == 0:
+            return slice(None), self.labels(positions)
+        numbers, edges = self.periods.between(positions[0], positions[-1] + 1, self.timeline or ROWS)
+        _, rows, which = np.intersect1d(positions, edges[1:] - 1, return_indices=True)
+        return rows, self.periods.stamps.labels(numbers[which])
+
+    def ends_after(self, count: int, start: int | None = None) -> Array:
+        """Return the positions of `count` values of the output, from position `start` on or else after its last."""
+        start = len(self) if start is None else start
+        check_horizon(count * self.period_length, self.forgotten + len(self))
+        if self.periods is None:
+            return start + np.arange(count)
+        grid = self.timeline or ROWS
+        first = self.periods.number(start, grid)
+        return self.periods.edges(first + 1 + np.arange(count), grid, self.name) - 1
+
+    def pooled(self, track: Track) -> Track:
+        """Return a regressor's sum or mean over each period that it covers, where the output's is held."""
+        if self.periods is None:
+            return track
+        edges = self.edges(track.start, track.stop)
+        values = np.full(len(track.values), np.nan)
+        if len(edges) > 1:
+            sums = np.add.reduceat(track.window(edges[0], edges[-1], np.nan), edges[:-1] - edges[0])
+            values[edges[1:] - 1 - track.start] = sums / (np.diff(edges) if self.conventions.aggregate == "mean" else 1)
+        return Track(values, track.start)
+
+    def per_period(self, column: Column) -> Track:
+        """Place a regressor that has a value for each of the output's periods; without labels, for the next ones."""
+        if column.labels is None:
+            stops = self.ends_after(len(column.values)) + 1
+            starts = np.append(len(self), stops[:-1])
+        else:
+            starts, stops = self.periods.spans(column.labels, self.timeline or ROWS, column.name)  # type: ignore[union-attr]
+        values = np.full(stops.max() - starts.min(), np.nan)
+        values[stops - 1 - starts.min()] = column.values
+        return Track(values, int(starts.min()))
+
     def wrap(self, values: Array, positions: Array, name: str | None = None) -> Any:
         """Return `values` as pandas if the data were labelled, and unchanged if not."""
         if self.timeline is None:
-            return values
-        index = self.labels(positions)
-        return pd.Series(values, index, name=name) if values.ndim == 1 else pd.DataFrame(values, index)
+            return values if self.periods is None else values[self.reported(positions)[0]]
+        rows, index = self.reported(positions)
+        return pd.Series(values[rows], index, name=name) if values.ndim == 1 else pd.DataFrame(values[rows], index)
 
     def position(self, key: Any, last: bool = False) -> int:
         """Return the position that a key names. As in statsmodels, an integer is a position."""
@@ -129,102 +189,10 @@ class Record:
             return int(key) + (len(self) if key < 0 else 0)
         if self.timeline is None:
             raise ValueError(f"the data have no labels, so {key!r} must be an integer position")
+        if self.periods is not None:
+            number = self.periods.stamps.position(key, last)
+            return int(self.periods.edges(np.array([number + 1]), self.timeline, self.name)[0]) - 1
         return self.timeline.position(key, last)
-
-
-def align(endog: Any, inputs: Any, exog: Any = None, like: Record | None = None) -> Record:
-    """Put users' series on one grid.
-
-    With `like`, columns are matched to that record's by name, and `endog` may be None.
-    """
-    if inputs is None:
-        raise ValueError("inputs are required")
-    drivers = _columns(inputs, "u", None if like is None else like.inputs, "inputs")
-    regressors = _columns(exog, "x", None if like is None else like.exog, "exog")
-    if endog is None:
-        output = drivers[0]._replace(values=np.full(drivers[0].values.shape, np.nan))
-    else:
-        output = _one_output(endog)
-    columns = [output, *drivers, *regressors]
-    for column in columns[endog is None :]:
-        if column.values.ndim == 0:
-            raise ValueError(f"{column.name!r} must be a series, not a single number")
-        if np.isnan(column.values).all():
-            raise ValueError(f"column {column.name!r} is empty: every value is missing")
-    columns = _share_labels(columns)
-    timeline, given = None, None
-    if columns[0].labels is None:
-        tracks = [Track(column.values) for column in columns]
-    else:
-        finest = max(columns[1 : 1 + len(drivers)], key=lambda column: len(column.values))
-        timeline = Timeline.infer(finest.labels, finest.name)
-        given = np.sort(timeline.locate(columns[0].labels, output.name))
-        timeline, given = timeline.shifted(given[0]), given - given[0]
-        tracks = [place_column(column, timeline) for column in columns]
-    named = [(column.name, track.trimmed()) for column, track in zip(columns[1:], tracks[1:])]
-    record = Record(
-        output.name if like is None else like.name,
-        tracks[0].values,
-        dict(named[: len(drivers)]),
-        dict(named[len(drivers) :]),
-        timeline,
-        None if given is None or len(given) == len(tracks[0].values) else given,
-    )
-    for name, track in named:
-        if track.stop <= 0 or track.start >= len(record):
-            ends = record.labels(np.array([track.start, track.stop - 1, 0, len(record) - 1]))
-            raise ValueError(
-                f"{name!r} ({ends[0]} to {ends[1]}) and {record.name!r} ({ends[2]} to {ends[3]}) have no overlap"
-            )
-    return record
-
-
-def continued(record: Record, inputs: Any, exog: Any, steps: int, endog: Any = None, lead: int = 0) -> Record:
-    """Return `record` with later data added.
-
-    Labelled series go where their labels say. Others follow the output's last row, and a single
-    number holds for `steps` rows and `lead` more.
-    """
-    end = len(record)
-
-    def place(column: Column, positions: Array | None = None) -> Track:
-        if column.values.ndim == 0:
-            return Track(np.full(steps + max(lead, 0), column.values), end)
-        if column.labels is not None and (record.timeline or column.labels.dtype.kind in "iu"):
-            track = place_column(column._replace(labels=as_stamps(column.labels, column.name)), record.timeline)
-            return track if record.timeline else track._replace(start=track.start - record.forgotten)
-        if positions is not None and len(positions) == len(column.values):
-            return _scatter(column, positions)
-        if len(column.values) > steps and len(column.values) >= record.forgotten + end + steps:
-            return Track(column.values, -record.forgotten)  # the history comes first
-        return Track(column.values, end)
-
-    output, given, positions = record.output, record.given, None
-    if endog is not None:
-        new = _one_output(endog)
-        new = new._replace(values=np.atleast_1d(new.values))
-        if new.labels is None or record.timeline is None:
-            positions = end + np.arange(len(new.values))
-        else:
-            positions = record.timeline.locate(as_stamps(new.labels, new.name), new.name)
-        if positions.min() < end:
-            stamps = record.labels(np.array([positions.min(), end - 1]))
-            raise ValueError(f"new data start at {stamps[0]}, but the model's already run to {stamps[1]}")
-        steps = int(positions.max()) + 1 - end
-        output = np.append(output, _scatter(new, positions).window(end, end + steps, np.nan))
-        if given is not None or len(positions) < steps:
-            given = np.append(np.arange(end) if given is None else given, np.sort(positions))
-
-    def merge(old: dict[str, Track], data: Any, stem: str, what: str) -> dict[str, Track]:
-        if data is None:
-            return old
-        if np.isscalar(data):
-            data = dict.fromkeys(old, data)
-        columns = _columns(data, stem, old, what)
-        return {c.name: old[c.name].updated(place(c, positions), end).trimmed() for c in columns}
-
-    inputs, exog = merge(record.inputs, inputs, "u", "inputs"), merge(record.exog, exog, "x", "exog")
-    return replace(record, output=output, inputs=inputs, exog=exog, given=given)
 
 
 def spliced(record: Record, pieces: list[Record]) -> Record:
@@ -248,52 +216,3 @@ def spliced(record: Record, pieces: list[Record]) -> Record:
         exog={name: join([each.exog[name] for each in everything]) for name in record.exog},
         given=given,
     )
-
-
-def _one_output(endog: Any) -> Column:
-    columns = as_columns(endog, "y")
-    if len(columns) > 1:
-        raise ValueError(f"endog must be one series, but has {len(columns)} columns")
-    return columns[0]
-
-
-def _columns(data: Any, stem: str, known: dict[str, Track] | None, what: str) -> list[Column]:
-    columns = [] if data is None else as_columns(data, stem)
-    if known is None:
-        return columns
-    if columns and not known:
-        raise ValueError(f"the model has no {what}")
-    return match_names(columns, list(known), what)
-
-
-def _share_labels(columns: list[Column]) -> list[Column]:
-    """Give series without labels those of the first series that has some."""
-    donor = next((column for column in columns if column.labels is not None), columns[0])
-    for column in columns:
-        if column.labels is None and len(column.values) != len(donor.values):
-            raise ValueError(
-                f"{column.name!r} has {len(column.values)} rows and {donor.name!r} has {len(donor.values)}; "
-                "series of different lengths need labels to be aligned by"
-            )
-    if donor.labels is None:
-        return columns
-    return [c._replace(labels=as_stamps(donor.labels if c.labels is None else c.labels, c.name)) for c in columns]
-
-
-def place_column(column: Column, timeline: Timeline | None) -> Track:
-    """Put a labelled column on a grid, with NaN in its gaps."""
-    positions = np.asarray(column.labels) if timeline is None else timeline.locate(column.labels, column.name)
-    return _scatter(column, positions)
-
-
-def _scatter(column: Column, positions: Array) -> Track:
-    if (np.diff(positions) == 1).all():
-        return Track(column.values, int(positions[0]))
-    start = int(positions.min())
-    crowded = np.flatnonzero(np.bincount(positions - start) > 1)
-    if len(crowded) and column.labels is not None:
-        first, second = column.labels[positions == crowded[0] + start][:2]
-        raise ValueError(f"{column.name!r} has two stamps within one step of the inputs: {first} and {second}")
-    values = np.full(int(positions.max()) + 1 - start, np.nan)
-    values[positions - start] = column.values
-    return Track(values, start)

@@ -6,30 +6,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..kalman.compiled import Array
+from .stamps import as_stamps, elapsed, kind_of, later, local, month_numbers, month_starts, time_of_day, zoned
 
 MAX_STEPS = 200_000_000
-_JITTER, ON_GRID = 0.25, 1e-3  # of a step
+MAX_HORIZON = 20_000_000
+JITTER = 0.25  # of a step
+ON_GRID = 1e-3
+MONTHLY = "month-end", "month", "business-month-end", "business-month"
+_DAY = 86_400e9  # nanoseconds
 _UNITS = {"years": 31_556_952, "months": 2_629_746, "days": 86_400, "hours": 3600, "minutes": 60}
 
 
-def as_stamps(index: pd.Index, name: str) -> pd.Index:
-    """Return labels as numbers, dates, periods or durations, and check that they are distinct."""
-    if index.dtype.kind not in "iufmM" and not isinstance(index, pd.PeriodIndex):
-        dates = pd.to_datetime(index.to_flat_index().astype(str), format="ISO8601", errors="coerce")
-        if dates.hasnans:
-            raise ValueError(
-                f"the rows of {name!r} must be labelled by numbers or dates, but one is labelled "
-                f"{index[dates.isna()][0]!r}; convert the index with pandas.to_datetime, or pass arrays"
-            )
-        index = dates
-    if index.hasnans:
-        raise ValueError(f"row {np.argmax(index.isna())} of {name!r} has no time stamp")
-    if not index.is_unique:
-        stamps = ", ".join(map(str, index[index.duplicated()].unique()[:3]))
-        raise ValueError(f"{name!r} has duplicate time stamps: {stamps}")
-    return index
+def check_horizon(steps: int, rows: int) -> None:
+    """Refuse a forecast that would fill the memory, unless the record itself is as long."""
+    if steps > max(MAX_HORIZON, rows):
+        raise ValueError(f"a forecast stops at {max(MAX_HORIZON, rows):,} steps, and this one needs {steps:,}")
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Timeline:
         One label, from which the others are measured.
     clock : str
         What they are measured in: "number", "period", "elapsed", "wall" (local time, for steps
-        of whole days), "business", "month" or "month-end".
+        of whole days), "business", or one of MONTHLY.
     step : float
     readings, positions : ndarray
         Clock readings at known positions. One pair is enough unless the stamps jitter.
@@ -64,9 +58,11 @@ class Timeline:
         if len(gaps) == 0 or (gaps == gaps[0]).all():
             return replace(line, step=gaps[0] if len(gaps) else 1.0)
         short = np.quantile(gaps, 0.1, method="lower")
-        step = gaps[np.abs(gaps / short - 1) < 0.4].mean()
+        single = gaps[np.abs(gaps / short - 1) < 0.4]
+        usual = np.median(single)
+        step = usual if np.mean(single == usual) > 0.9 else single.mean()  # a few odd stamps must not bend the step
         counts = np.rint(gaps / step)
-        bad = (counts < 1) | (np.abs(gaps / step - counts) > _JITTER)
+        bad = (counts < 1) | (np.abs(gaps / step - counts) > JITTER)
         if bad.any():
             row = np.argmax(bad)
             raise ValueError(
@@ -121,7 +117,7 @@ class Timeline:
 
     def comparable(self, other: "Timeline") -> bool:
         """Return whether two grids are labelled by the same kind of thing."""
-        return _kind(self.anchor) == _kind(other.anchor)
+        return kind_of(self.anchor) == kind_of(other.anchor)
 
     def offset(self, other: "Timeline") -> float:
         """Return where another grid's position 0 lies on this one, which must have the same step."""
@@ -138,7 +134,7 @@ class Timeline:
         """Return the position of each label."""
         exact = self.exact(index, name)
         positions = np.rint(exact)
-        off = np.abs(exact - positions) > _JITTER
+        off = np.abs(exact - positions) > JITTER
         if off.any():
             row = np.argmax(off)
             raise ValueError(
@@ -166,84 +162,105 @@ class Timeline:
             label = stamp if stamp.tz else stamp.tz_localize(self.anchor.tz)
         elif isinstance(self.anchor, pd.TimedeltaIndex):
             label = pd.Timedelta(label)
-        return int(self.locate(pd.Index([label]), "the label")[0])
+        elif isinstance(self.anchor, xr.CFTimeIndex) and isinstance(label, str):
+            label = xr.date_range(label, periods=1, calendar=self.anchor.calendar, use_cftime=True)[0]
+        return int(self.locate(as_stamps(pd.Index([label]), "the label"), "the label")[0])
 
     def labels(self, positions: Array) -> pd.Index:
         """Return the label of each position."""
         readings = _extend(positions, self.positions, self.readings, self.step)
-        anchor, whole = self.anchor, np.rint(readings).astype(np.int64)
+        anchor = self.anchor
+        whole = np.rint(readings)
         if self.clock == "number":
-            index = pd.Index(anchor[0] + (readings if anchor.dtype.kind == "f" else whole))
+            index = pd.Index(anchor[0] + (readings if anchor.dtype.kind == "f" else whole.astype(np.int64)))
         elif self.clock == "period":
-            index = pd.PeriodIndex.from_ordinals(anchor.asi8[0] + whole, freq=anchor.freq)
+            index = pd.PeriodIndex.from_ordinals(anchor.asi8[0] + whole.astype(np.int64), freq=anchor.freq)
         elif self.clock == "elapsed":
-            index = anchor[0] + pd.to_timedelta(whole, "ns")
+            index = later(anchor, whole)
         else:
-            start = anchor.tz_localize(None)[0]
-            day = np.datetime64(start, "D")
-            if self.clock == "wall":
-                offsets = whole.astype("m8[ns]")
-            elif self.clock == "business":
-                offsets = np.busday_offset(day, whole) - day
-            else:
-                months = day.astype("M8[M]") + whole
-                days = (months + 1).astype("M8[D]") - 1
-                offsets = (days if self.clock == "month-end" else months + np.timedelta64(start.day - 1, "D")) - day
-            index = (start + pd.to_timedelta(offsets)).tz_localize(
-                anchor.tz, ambiguous=np.ones(len(whole), bool), nonexistent="shift_forward"
-            )
+            start = local(anchor)
+            offsets = whole if self.clock == "wall" else self._days(start, whole.astype(np.int64)) * _DAY
+            index = zoned(later(start, offsets), getattr(anchor, "tz", None))
         if index.dtype.kind in "mM" and len(self.readings) == 1:
-            index = type(index)(index.as_unit(anchor.unit), freq="infer")
+            index = _with_frequency(index)
         return index.rename(anchor.name)
+
+    def _days(self, start: pd.Index, readings: Array) -> Array:
+        """Return the days from the anchor to whole readings of a calendar clock."""
+        if self.clock == "business":
+            day = start.to_numpy("M8[D]")
+            return (np.busday_offset(day, readings) - day).astype(float)
+        firsts = month_starts(month_numbers(start) + readings, start)
+        return np.ceil(elapsed(firsts, start) / _DAY) + _due(self.clock, firsts, start.day[0]) - 1
 
     def _read(self, index: pd.Index, name: str) -> Array:
         """Return clock readings, counted from the anchor."""
         anchor = self.anchor
-        if _kind(index) != _kind(anchor):
+        if kind_of(index) != kind_of(anchor):
             raise ValueError(
-                f"{name!r} is labelled by {_kind(index)} ({index[0]}), but the inputs by {_kind(anchor)} ({anchor[0]})"
+                f"{name!r} is labelled by {kind_of(index)} ({index[0]}), "
+                f"but the inputs by {kind_of(anchor)} ({anchor[0]})"
             )
         if self.clock == "number":
             wide = float if "f" in (index.dtype.kind, anchor.dtype.kind) else np.int64
             return (index.to_numpy(wide) - anchor.to_numpy(wide)).astype(float)
         if self.clock == "period":
             return (index.asi8 - anchor.asi8).astype(float)
-        if self.clock != "elapsed" and anchor.tz:
-            index, anchor = index.tz_convert(anchor.tz).tz_localize(None), anchor.tz_localize(None)
+        if self.clock != "elapsed":
+            index = local(index, getattr(anchor, "tz", None))
+            anchor = local(anchor)
         if self.clock in ("elapsed", "wall"):
-            return np.asarray((index - anchor[0]) / pd.Timedelta(1, "ns"), float)
+            return elapsed(index, anchor)
         # A stamp between two points of a calendar clock reads as a fraction.
-        hours = np.asarray((index - index.normalize() - (anchor - anchor.normalize())[0]) / pd.Timedelta(days=1))
+        hours = time_of_day(index) - time_of_day(anchor)
         if self.clock == "business":
             days = np.busday_count(anchor.to_numpy("M8[D]"), index.to_numpy("M8[D]"))
             return days + np.where(index.day_of_week > 4, -0.5, hours)
-        months = (index.year - anchor.year[0]) * 12 + index.month - anchor.month[0]
-        due = index.days_in_month if self.clock == "month-end" else anchor.day[0]
-        return np.asarray(months + np.clip((index.day - due + hours) / 31, -0.5, 0.5), float)
+        late = np.asarray(index.day) - _due(self.clock, index, anchor.day[0]) + hours
+        return month_numbers(index) - month_numbers(anchor) + np.clip(late / 31, -0.5, 0.5)
 
 
-def _kind(index: pd.Index) -> str:
-    if isinstance(index, pd.PeriodIndex):
-        return f"periods of {index.freqstr}"
-    if isinstance(index, pd.DatetimeIndex):
-        return "dates with a time zone" if index.tz else "dates without a time zone"
-    return "durations" if isinstance(index, pd.TimedeltaIndex) else "numbers"
+ROWS = Timeline(pd.Index([0]), "number", 1.0, np.zeros(1), np.zeros(1))  # the grid of series without labels
+
+
+def _due(clock: str, index: pd.Index, day: int) -> Array:
+    """Return the day on which a monthly clock ticks, in the month of each date."""
+    if clock == "month":
+        return np.full(len(index), day)
+    if clock == "month-end":
+        return np.asarray(index.days_in_month)
+    firsts = index.to_numpy("M8[D]").astype("M8[M]").astype("M8[D]")
+    if clock == "business-month":
+        days = np.busday_offset(firsts, 0, "forward")
+    else:
+        days = np.busday_offset(firsts + np.asarray(index.days_in_month) - 1, 0, "backward")
+    return (days - firsts).astype(int) + 1
 
 
 def _choose_clock(index: pd.Index) -> str:
-    if not isinstance(index, pd.DatetimeIndex):
+    if not isinstance(index, pd.DatetimeIndex | xr.CFTimeIndex):
         return {"O": "period", "m": "elapsed"}.get(index.dtype.kind, "number")
-    wall = index.tz_localize(None)
-    gaps = np.diff(wall.as_unit("s").asi8) / 86_400
+    wall = local(index)
+    gaps = np.diff(elapsed(wall, wall[:1]) // 1e9) / 86_400
     if len(gaps) == 0:
         return "wall"
-    if gaps.min() >= 28 and wall.is_month_end.all():
-        return "month-end"
-    if gaps.min() >= 28 and (wall.day == wall.day[0]).all():
-        return "month"
+    weekdays = isinstance(wall, pd.DatetimeIndex) and (wall.day_of_week < 5).all()
+    if gaps.min() >= 26 and (np.diff(month_numbers(wall)) > 0).all():
+        for clock in MONTHLY if weekdays else MONTHLY[:2]:
+            late = np.asarray(wall.day) - _due(clock, wall, wall.day[0])
+            # A holiday moves a business day now and then.
+            if (late == 0).all() or ("business" in clock and np.abs(late).max() <= 4 and np.mean(late == 0) > 0.7):
+                return clock
     if (gaps % 1 != 0).any():
         return "elapsed"
-    return "business" if gaps.min() == 1 and gaps.sum() > 7 and (wall.day_of_week < 5).all() else "wall"
+    return "business" if gaps.min() == 1 and gaps.sum() > 7 and weekdays else "wall"
+
+
+def _with_frequency(index: pd.Index) -> pd.Index:
+    try:
+        return type(index)(index, freq="infer")
+    except (ValueError, OverflowError):  # pandas cannot check some frequencies over centuries
+        return index
 
 
 def _extend(x: Array, known_x: Array, known_y: Array, slope: float) -> Array:

@@ -70,7 +70,7 @@ _RESULTS = "model z fixed retvals settings"
 _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
     "FIR": Entry(_fir, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
-    "MultiFIR": Entry(dict, "model outputs correlated mixing channels"),
+    "MultiFIR": Entry(dict, "model outputs correlated mixing channels", added={"conventions": {}}),
     "Additive": Entry(dict, _ADDITIVE),
     "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted"),

@@ -4,7 +4,10 @@ Every field of a listed class or state must be listed here. Once files of this f
 tests, its tags and fields stay as they are, and saving another field takes a new format.
 """
 
+from ..data.codes import Extent
+from ..data.conventions import Conventions
 from ..data.frame import Frame
+from ..data.periods import Periods
 from ..data.record import Record, Track
 from ..data.timeline import Timeline
 from ..selection.candidate import Request
@@ -19,7 +22,12 @@ from .schema import Entry, Schema
 _OBJECTS = {
     "frame": Entry(Frame, "columns index length clock first unlabelled"),
     "noise": Entry(Noise, "order differences ma walk seasons"),
-    "record": Entry(Record, "name output inputs exog timeline given epoch outliers weights forgotten"),
+    "record": Entry(
+        Record, "name output inputs exog timeline given epoch outliers weights forgotten conventions periods"
+    ),
+    "conventions": Entry(Conventions, "codes trusted between aggregate levels extents periods"),
+    "extent": Entry(Extent, "low high varied"),
+    "periods_of": Entry(Periods, "stamps back irregular"),
     "request": Entry(Request, "lags kernels noise auto_noise trend initial family"),
     "alternative": Entry(Alternative, "spec values odds input"),
     "rival": Entry(Rival, "name kernel delay values weight"),
@@ -52,7 +60,7 @@ _RESULTS = "model z fixed retvals settings"
 _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
     "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
-    "MultiFIR": Entry(dict, "model outputs correlated mixing channels"),
+    "MultiFIR": Entry(dict, "model outputs correlated mixing channels conventions"),
     "Additive": Entry(dict, _ADDITIVE),
     "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted"),

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from ..data.stamps import plain
 from ..kalman.compiled import Array
 
 
@@ -67,7 +69,10 @@ class Encoder:
             return "categories", {"codes": index.codes, "categories": index.categories}
         if isinstance(index, pd.PeriodIndex):
             return "periods", {"ticks": index.asi8, "freq": index.freqstr}
+        if isinstance(index, xr.CFTimeIndex):
+            return "calendar", {"ticks": index.asi8, "calendar": index.calendar}
         if index.dtype.kind in "mM":
+            index = plain(index)
             tz = getattr(index, "tz", None)
             offset = tz and tz.utcoffset(None)  # a fixed offset's own name may be anything
             zone = tz and str(tz if offset is None else datetime.timezone(offset))
@@ -116,6 +121,7 @@ class Decoder:
             "categories": self._categories,
             "periods": self._periods,
             "stamps": self._stamps,
+            "calendar": self._calendar,
             "text": self._text,
         }
 
@@ -171,6 +177,10 @@ class Decoder:
     def _stamps(self, ticks: Array, dtype: str, zone: str | None, name: Any) -> pd.Index:
         index = pd.Index(ticks.view(dtype), name=name)
         return index.tz_localize("UTC").tz_convert(zone) if zone else index
+
+    def _calendar(self, ticks: Array, calendar: str, name: Any) -> pd.Index:
+        epoch = xr.date_range("1970-01-01", periods=1, calendar=calendar, use_cftime=True)[0]
+        return xr.CFTimeIndex([epoch + datetime.timedelta(microseconds=tick) for tick in ticks.tolist()], name=name)
 
     def _text(self, codes: Array, distinct: list, name: Any) -> pd.Index:
         return pd.Index(pd.Series([*distinct, None], dtype=object).take(codes).infer_objects(), name=name)

@@ -10,6 +10,7 @@ from scipy import special
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.frame import Axis, Frame
+from ..data.tables import as_mapping
 from ..kalman.compiled import Array, seeded
 from ..terms.families import Family
 from ..terms.latent import SIZE
@@ -33,7 +34,7 @@ class TermPredictions(TermResults):
         own = self.model._frame
         if data is None:
             return own.updated(SIZE, size)
-        data = data.to_frame() if isinstance(data, pd.Series) else data
+        data = data.to_frame() if isinstance(data, pd.Series) else as_mapping(data)
         if isinstance(data, pd.DataFrame):
             return Frame({str(k): v for k, v in data.items()}, data.index, len(data), own.clock).updated(SIZE, size)
         if not isinstance(data, Mapping):

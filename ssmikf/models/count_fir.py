@@ -11,8 +11,12 @@ import pandas as pd
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from .. import kernels
+from ..data.alignment import align
+from ..data.continuation import continued
+from ..data.conventions import Conventions
 from ..data.frame import Frame
-from ..data.record import Record, Track, align, continued
+from ..data.reach import in_steps
+from ..data.record import Record, Track
 from ..engines.base import Posterior
 from ..engines.laplace import solver
 from ..kalman import covariance
@@ -136,8 +140,15 @@ class CountFIR(Additive):
         engine: str = "auto",
         exposure: Any = None,
         trials: Any = None,
+        missing: Any = None,
+        between: Any = None,
+        aggregate: str | None = None,
     ) -> None:
-        self._record = record = align(endog, inputs, exog)
+        if aggregate not in (None, "none"):
+            raise ValueError("aggregate needs a Gaussian or Student's output, since the log of a rate does not add up")
+        self._record = record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate))
+        lags = in_steps(record.conventions.by_level(lags), record.timeline)
+        kernel = record.conventions.by_level(kernel)
         choice(engine, ("auto", "information"), "for counts, engine")
         choice(initial, ("auto", "nw", "pw"), "for counts, initial")
         auto_noise = isinstance(noise, str) and noise == "auto"
@@ -166,6 +177,9 @@ class CountFIR(Additive):
             options = {
                 "kernel": kernel,
                 "noise": 1,
+                "missing": "none",  # the record has been read already
+                "between": "unknown",
+                "aggregate": "none",
                 "trend": "c" if trend == "n" else trend,
                 "exog": regressors or None,
             }

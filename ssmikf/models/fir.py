@@ -11,8 +11,11 @@ from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from .. import kernels
+from ..data.alignment import align, refuse_crowd
 from ..data.columns import count_columns
-from ..data.record import Record, align
+from ..data.conventions import Conventions
+from ..data.reach import in_steps
+from ..data.record import Record
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
 from ..engines.statespace import statespace_form
@@ -53,9 +56,10 @@ class FIR(EngineModel):
         The output. Rows with NaN are skipped. Several columns give a `MultiFIR`.
     inputs : array_like, Series, DataFrame, DataArray, Dataset, or a dict or list of series
         Labelled inputs are aligned with `endog` by label, and may start earlier and end later.
-    lags : int, range, dict or "auto"
-        ``n`` means 0 to n. ``range(a, b)`` means exactly those lags, negative ones too. A dict
-        gives them by input name.
+        A categorical one has a response for each level but the first.
+    lags : int, range, duration, dict or "auto"
+        ``n`` means 0 to n. ``range(a, b)`` means exactly those lags, negative ones too. A duration,
+        such as "30D", is how far back they reach. A dict gives them by input name.
     kernel : str, Kernel, dict or "auto"
         The prior: a name or an object from `ssmikf.kernels`, or a dict of them by input name.
     noise : "white", int, (p, d, q) or "auto"
@@ -81,6 +85,15 @@ class FIR(EngineModel):
         With several outputs, let their responses share shapes, and their noises be correlated.
     exposure, trials : array_like, Series or number, optional
         What multiplies the mean of "poisson" or "negbin" counts; the trials of "binomial" ones.
+    missing : float, list of float, "none" or dict, optional
+        Codes that stand for a missing value, such as -9999; a dict gives them by column. An undeclared
+        code is refused. "none", alone or in a list, says that there are no others.
+    between : {"hold", "spread", "zero", "linear", "unknown"} or dict, optional
+        What a coarser or irregular input does between its stamps: it keeps its level, is a total over
+        its period, is zero, moves in a straight line, or has true gaps. A dict may name `exog` too.
+    aggregate : {"sum", "mean", "none"}, optional
+        Each value of the output covers a period of several steps, or ("none") is a sample at its stamp.
+        Taps stay per step, and predictions are by period.
 
     Examples
     --------
@@ -120,10 +133,17 @@ class FIR(EngineModel):
         correlated: bool = False,
         exposure: Any = None,
         trials: Any = None,
+        missing: Any = None,
+        between: Any = None,
+        aggregate: str | None = None,
     ) -> None:
         if exposure is not None or trials is not None:
             raise ValueError(f"exposure and trials go with a family of counts, not {family!r}")
-        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog)]
+        conventions = Conventions.parse(missing, between, aggregate)
+        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog, conventions=conventions)]
+        refuse_crowd(records)
+        lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
+        kernel = records[0].conventions.by_level(kernel)
         names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
@@ -168,7 +188,8 @@ class FIR(EngineModel):
             raise ValueError("records must be a list of (endog, inputs) or (endog, inputs, exog)")
         if "exog" in options:
             raise ValueError("give exog as the third item of each record")
-        first = align(*records[0])
+        conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
+        first = align(*records[0], conventions=conventions)  # type: ignore[misc]
         later = [align(y, u, x[0] if x else None, like=first).after(first) for y, u, *x in records[1:]]
         return cls(_Aligned([first, *later]), None, lags, **options)
 

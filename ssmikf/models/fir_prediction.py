@@ -9,7 +9,9 @@ import numpy as np
 import xarray as xr
 from statsmodels.tsa.base.prediction import PredictionResults
 
-from ..data.record import Record, align, continued
+from ..data.alignment import align
+from ..data.continuation import continued
+from ..data.record import Record
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..posterior.marginal import Marginal, Normal
@@ -138,7 +140,7 @@ class PredictingResults(ResponseResults):
             return self.nobs, steps
         if steps < 1:
             raise ValueError(f"steps must be at least 1, not {steps}")
-        return self.nobs, self.nobs + steps - 1
+        return self.nobs, self._record.ends_after(int(steps))[-1] - self.model._origin
 
     def get_forecast(self, steps: Any = 1, inputs: Any = None, **kwargs: Any) -> PredictionResults:
         """Forecast `steps` rows, or up to a label, with intervals. Keywords are those of `get_prediction`."""
@@ -169,6 +171,7 @@ class PredictingResults(ResponseResults):
         """
         record = align(None, inputs, exog, like=self._record)
         marginal = self._averaged(partial(self._predictor_alone, record), False, conditional)
+        rows, time = record.reported(np.arange(len(record)))
         return labelled(marginal.band(alpha), {"time": record.labels(np.arange(len(record))).rename("time")}, alpha)
 
     def _standing_alone(self, inputs: Any, exog: Any) -> tuple[Record, Predictor]:
@@ -207,13 +210,13 @@ class PredictingResults(ResponseResults):
         ndarray, Series or DataFrame
         """
         low = self._position({"start": 0, None: 0, "end": self.nobs}.get(anchor, anchor))
-        predictor = self._predictor(low, low + nsimulations, low, inputs, exog)
+        predictor = self._predictor(low, self._record.ends_after(nsimulations, low)[-1] + 1, low, inputs, exog)
         paths = predictor.simulate(self._estimate.posterior, np.random.default_rng(rng), repetitions or 1)
         return self._wrap(paths if repetitions else paths[:, 0], predictor, self._record.name)
 
     @cached_property
     def _fitted(self) -> Array:
-        return np.asarray(self.predict())
+        return self._request(None, None, False, None, None, False).mean(self._estimate.posterior)
 
     def _on_given_rows(self, values: Array) -> Any:
         origin, given = self.model._origin, self._record.given
@@ -234,7 +237,7 @@ class PredictingResults(ResponseResults):
     def _errors(self) -> Array:
         if not self._kept:
             return super()._errors
-        sd = np.asarray(self.get_prediction(conditional=True).se_mean)
+        sd = self._request(None, None, False, None, None, False).variance(self._estimate.posterior) ** 0.5
         return ((self.model.endog[:, 0] - self._fitted) / sd)[self.model._rows]
 
     def _alone(self, record: Record, fitted: Problem | None = None) -> Problem:

@@ -10,7 +10,9 @@ import pandas as pd
 import xarray as xr
 from statsmodels.iolib.summary import Summary
 
-from ..data.record import Record, align, continued
+from ..data.alignment import align
+from ..data.continuation import continued
+from ..data.record import Record
 from ..engines import stream
 from ..engines.choose import make_engine
 from ..engines.information import Information
@@ -173,8 +175,9 @@ class FIRResults(PredictingResults):
         if self._kept or len(problem.records) > 1:
             raise ValueError("components need the results of fitting one record")
         names, estimate, sd = zip(*components(problem, self._estimate.mixture(conditional)))
-        time = self._record.labels(np.arange(self.nobs)).rename("time")
-        return banded(np.array(estimate), np.array(sd), {"component": list(names), "time": time}, alpha)
+        rows, time = self._record.reported(np.arange(self.nobs))
+        axes = {"component": list(names), "time": time.rename("time")}
+        return banded(np.array(estimate)[:, rows], np.array(sd)[:, rows], axes, alpha)
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
         estimate, problem = self._estimate, self._estimate.problem
@@ -205,7 +208,7 @@ class FIRResults(PredictingResults):
     @property
     def outliers(self) -> pd.Index:
         """The rows that were left out as gross outliers."""
-        return self._record.labels(self.model._problem.records[-1].outliers)
+        return self._record.reported(np.sort(self.model._problem.records[-1].outliers))[1]
 
     @property
     def _findings(self) -> list[Finding]:
@@ -226,10 +229,10 @@ class FIRResults(PredictingResults):
 
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
-        labels = self._record.labels(np.arange(self.model._origin, len(self._record)))
+        rows, labels = self._record.reported(np.arange(self.model._origin, len(self._record)))
         wanders = self._estimate.problem.noise.wanders
         fitted = pd.Series(np.asarray(self.predict(signal_only=not wanders)), labels)
-        observed = pd.Series(self.model.endog[:, 0], labels, name=self.model.endog_names)
+        observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)
         return plots.fit(observed, fitted, "one step ahead" if wanders else "simulated", ax)
 
     def plot_components(self, ax: Any = None, **options: Any) -> Any:

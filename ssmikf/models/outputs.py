@@ -6,7 +6,7 @@ then has a row for each output (the paper's section 7).
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,9 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
 from statsmodels.tsa.statespace.mlemodel import MLEModel, MLEResults
 
-from ..data.columns import as_columns, match_names
+from ..data.columns import match_names, numeric, split_columns
+from ..data.continuation import later_output
+from ..data.conventions import Conventions, for_output
 from ..engines.base import RootPosterior
 from ..io import plots
 from ..kalman.compiled import Array
@@ -32,9 +34,11 @@ from .views import ResponseViews
 _ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
 
 
-def _table(endog: Any, names: list[str] | None = None) -> dict[str, Any]:
-    columns = as_columns(endog, "y")
+def _table(endog: Any, names: list[str] | None = None, known: dict[str, Conventions] | None = None) -> dict[str, Any]:
+    """Return the outputs by name. Those with `known` conventions lose their codes, which mixing would disguise."""
+    columns = split_columns(endog, "y")
     columns = columns if names is None else match_names(columns, names, "outputs")
+    columns = [later_output(c, known[c.name]) if known else numeric(c) for c in columns]
     return {c.name: c.values if c.labels is None else pd.Series(c.values, c.labels) for c in columns}
 
 
@@ -48,15 +52,21 @@ def _mixed(series: list[Any], weights: Array) -> Any:
 class MultiFIR(MLEModel):
     """What `FIR` returns when `endog` has several columns."""
 
-    def __init__(self, make: Callable[..., Any], endog: Any, correlated: bool) -> None:
+    def __init__(self, make: partial, endog: Any, correlated: bool) -> None:
         self._make, self._outputs, self.correlated = make, _table(endog), correlated
-        self._separate = {name: make({name: series}) for name, series in self._outputs.items()}
+        self._separate = {name: self._channel(name, series) for name, series in self._outputs.items()}
+        self._conventions = {name: model._record.conventions for name, model in self._separate.items()}
         self.k_endog, self.nobs = len(self._outputs), max(model.nobs for model in self._separate.values())
+
+    def _channel(self, name: str, series: Any, **options: Any) -> Any:
+        missing = for_output(self._make.keywords.get("missing"), name, self.endog_names)
+        return self._make({name: series}, missing=missing, **options)
 
     @classmethod
     def _restored(cls, state: dict[str, Any], channels: dict[str, Any]) -> "MultiFIRResults":
         model = object.__new__(cls)
         model._outputs, model.correlated = dict.fromkeys(state["outputs"]), state["correlated"]
+        model._conventions = state["conventions"]
         model._resolved = {name: res.model for name, res in channels.items()}, state["mixing"]
         model.k_endog, model.nobs = len(channels), max(res.nobs for res in channels.values())
         return MultiFIRResults(model, channels)
@@ -83,9 +93,9 @@ class MultiFIR(MLEModel):
         whitening = np.linalg.inv(np.linalg.cholesky(np.cov(errors.T))).T
         unmixing = whitening @ np.linalg.svd((signals - signals.mean(axis=0)) @ whitening, full_matrices=False)[2].T
         lags = {name: max((res.model.lags[name] for res in fits), key=len) for name in fits[0].model.lags}
-        series = list(self._outputs.values())
+        series = list(_table(self._outputs, None, self._conventions).values())
         models = {
-            f"mode{k}": self._make({f"mode{k}": _mixed(series, w)}, lags=lags) for k, w in enumerate(unmixing.T, 1)
+            f"mode{k}": self._channel(f"mode{k}", _mixed(series, w), lags=lags) for k, w in enumerate(unmixing.T, 1)
         }
         return models, np.linalg.inv(unmixing).T
 
@@ -264,8 +274,9 @@ class MultiFIRResults(MLEResults, ResponseViews):
         return self._intervals([res.get_forecast(*args, **kwargs) for res in self.channels.values()])
 
     def _with_data(self, method: str, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
-        series, rows = list(_table(endog, self.model.endog_names).values()), np.linalg.inv(self._mixing)
-        pairs = zip(self.channels.items(), rows)
+        known = self.model._conventions if self.model.correlated else None
+        series = list(_table(endog, self.model.endog_names, known).values())
+        pairs = zip(self.channels.items(), np.linalg.inv(self._mixing))
         return MultiFIRResults(
             self.model, {k: getattr(res, method)(_mixed(series, w), *args, **kwargs) for (k, res), w in pairs}
         )
@@ -287,6 +298,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
         from ..io import storage  # scipy.io is slow to import
 
         own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
+        own["conventions"] = self.model._conventions
         storage.write(
             path, own | {"model": "MultiFIR", "channels": {k: res._state() for k, res in self.channels.items()}}
         )

@@ -9,8 +9,10 @@ import pandas as pd
 from .. import kernels
 from ..data.columns import Column, as_columns
 from ..data.frame import Axis, Frame
-from ..data.record import Track, place_column
-from ..data.timeline import Timeline, as_stamps
+from ..data.grid import place_column
+from ..data.record import Track
+from ..data.stamps import as_stamps
+from ..data.timeline import Timeline
 from ..kalman.compiled import Array
 from .gaps import fill_gaps
 from .scaling import Unit

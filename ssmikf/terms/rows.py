@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
+from .aggregation import moving
 from .convolution import convolve
 from .gaps import fill_gaps
 from .specification import Specification
@@ -56,7 +57,7 @@ class Driver(NamedTuple):
     @classmethod
     def of(cls, record: Record, name: str, spec: Specification) -> "Driver":
         """Fill the gaps of a record's input, and sum it if the plant integrates."""
-        track, doubt = fill_gaps(record.inputs[name])
+        track, doubt = moving(record, *fill_gaps(record.inputs[name]))
         if name in spec.integrated:
             return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
         if name in spec.pasts:

@@ -1,0 +1,151 @@
+"""How a model reads its data: codes, levels and rates. Later data are read the same way."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .categories import Levels, find_levels, indicator_names, indicators, is_categorical, numbered
+from .codes import Extent
+from .columns import Column, numeric
+from .declared import matches
+from .periods import Periods
+
+EVERY = ""  # the key of a setting for every column
+RULES = "hold", "spread", "zero", "linear", "unknown"
+AGGREGATES = "sum", "mean", "none"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The dicts are keyed by the names of the user's columns.
+
+    Attributes
+    ----------
+    codes : dict of tuple of float
+        Missing-value codes.
+    trusted : tuple of str
+        The columns that are said to have no other codes.
+    between : dict of str
+        One of RULES.
+    aggregate : str or None
+        One of AGGREGATES.
+    levels : dict of tuple of str
+        Of each categorical column.
+    extents : dict of Extent
+        Of the values that were fitted, against which later ones are screened for codes.
+    periods : dict of Periods
+        Of each input or regressor whose values stand for several steps.
+    """
+
+    codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    trusted: tuple[str, ...] = ()
+    between: dict[str, str] = field(default_factory=dict)
+    aggregate: str | None = None
+    levels: dict[str, Levels] = field(default_factory=dict)
+    extents: dict[str, Extent] = field(default_factory=dict)
+    periods: dict[str, Periods] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, missing: Any = None, between: Any = None, aggregate: Any = None) -> "Conventions":
+        """Read the arguments of `FIR` that have these names."""
+        listed = {name: np.ravel(np.array(each, object)).tolist() for name, each in _by_column(missing).items()}
+        codes = {name: tuple(_code(code) for code in each if code != "none") for name, each in listed.items()}
+        trusted = tuple(name for name, each in listed.items() if not each or "none" in each)
+        rules = _by_column(between)
+        for rule in rules.values():
+            if not isinstance(rule, str) or rule not in RULES:
+                raise ValueError(f"between must be one of {', '.join(map(repr, RULES))}, not {rule!r}")
+        if aggregate is not None and (not isinstance(aggregate, str) or aggregate not in AGGREGATES):
+            raise ValueError(f"aggregate must be one of {', '.join(map(repr, AGGREGATES))}, not {aggregate!r}")
+        return cls(codes, trusted, rules, aggregate)
+
+    def settled(self, output: Column, inputs: list[Column], exog: list[Column]) -> "Conventions":
+        """Check the settings against a first record's columns, as `split_columns` gives them, and find the levels."""
+        names = [column.name for column in (*inputs, *exog)]
+        for what, keys, known in ("missing", self.codes, [output.name, *names]), ("between", self.between, names):
+            if unknown := [key for key in keys if key not in (EVERY, *known)]:
+                raise ValueError(f"{what} names {unknown[0]!r}, but the columns are {known}")
+        between = {column.name: self.between[EVERY] for column in inputs if EVERY in self.between}
+        between |= {name: rule for name, rule in self.between.items() if name != EVERY}
+        levels = {}
+        for column in filter(is_categorical, (*inputs, *exog)):
+            name = column.name
+            if between.get(name) in ("spread", "linear"):
+                raise ValueError(f"{name!r} is a category, so between its stamps it can only be 'hold' or 'zero'")
+            levels[name] = find_levels(column, self.codes_of(name), self.screens(name), between.get(name) == "zero")
+            if clash := set(indicator_names(name, levels[name])) & set(names):
+                raise ValueError(f"a column is named {clash.pop()!r}, and so is a level of {name!r}; names must differ")
+        return replace(self, between=between, levels=levels)
+
+    def codes_of(self, name: str) -> tuple[float, ...]:
+        """Return a column's declared codes."""
+        return self.codes.get(EVERY, ()) + self.codes.get(name, ())
+
+    def screens(self, name: str) -> bool:
+        """Return whether a column is searched for codes that were not declared."""
+        return not {EVERY, name} & set(self.trusted) and name not in self.levels
+
+    def fills(self, name: str) -> bool:
+        """Return whether a rule gives a column's values between its stamps."""
+        return self.between.get(name, "unknown") != "unknown"
+
+    def read(self, column: Column) -> Column:
+        """Return a column of `split_columns` as floats or level numbers, with NaN for its codes."""
+        codes = self.codes_of(column.name)
+        if column.values.size == 0 and self.fills(column.name) and column.name in self.extents:
+            return column._replace(values=np.empty(0))  # nothing was logged since the last data
+        if column.name in self.levels:
+            return numbered(column, self.levels[column.name], codes)
+        column = numeric(column)
+        if not codes:
+            return column
+        coded = np.logical_or.reduce([matches(column.values, code) for code in codes])
+        return column._replace(values=np.where(coded, np.nan, column.values), blank=np.isnan(column.values))
+
+    def read_output(self, column: Column) -> Column:
+        """Do the same for the output, which is no category even if an input has its name."""
+        return replace(self, levels={}, between={}).read(column)
+
+    def expanded(self, column: Column) -> list[Column]:
+        """Return the inputs or regressors that a column from `read` gives."""
+        return indicators(column, self.levels[column.name]) if column.name in self.levels else [column]
+
+    def sources(self, names: Iterable[str]) -> list[str]:
+        """Return the user's columns behind some inputs or regressors."""
+        source = {each: name for name, levels in self.levels.items() for each in indicator_names(name, levels)}
+        return list(dict.fromkeys(source.get(name, name) for name in names))
+
+    def by_level(self, setting: Any) -> Any:
+        """Let a dict by input, such as `lags`, name a category for all of its levels."""
+        if not isinstance(setting, Mapping):
+            return setting
+        named = {str(name): value for name, value in setting.items()}
+        shared = {name: named.pop(name) for name in self.levels if name in named}
+        return {
+            each: value for name, value in shared.items() for each in indicator_names(name, self.levels[name])
+        } | named
+
+
+def for_output(missing: Any, name: str, outputs: list[str]) -> dict[str, Any]:
+    """Return the `missing` argument for one of several `outputs`, or for a mix of them, which has no codes."""
+    settings = _by_column(missing)
+    own = {key: codes for key, codes in settings.items() if key == name or key not in outputs}
+    return own if name in outputs else own | {name: "none"}
+
+
+def _by_column(setting: Any) -> dict[str, Any]:
+    if isinstance(setting, Mapping):
+        return {str(name): value for name, value in setting.items()}
+    return {} if setting is None else {EVERY: setting}
+
+
+def _code(code: Any) -> float:
+    try:
+        if isinstance(code, Real | str) and not isinstance(code, bool) and np.isfinite(float(code)):
+            return float(code)
+    except ValueError:
+        pass
+    raise ValueError(f"missing must be a number, a list of numbers, 'none', or a dict of those by column, not {code!r}")
