@@ -40,7 +40,7 @@ def test_a_declared_code_is_missing_and_counted():
     res = fit(put(y, -200, [9]), put(u, -9999), missing=[-9999, -200])
     assert_allclose(taps(res), taps(fit(put(y, np.nan, [9]), put(u, np.nan))))
     assert res.get_gain().estimate.item() == pytest.approx(1, abs=0.03)
-    assert "missing output: 1" in res.summary().as_text()
+    assert "missing output: 1" in res.summary().as_text() and "codes in u: 3" in res.summary().as_text()
 
 
 @pytest.mark.parametrize("rows", [ROWS, [77]])

@@ -127,7 +127,7 @@ def test_bad_values_are_named():
     ("options", "message"),
     [
         ({"lags": -1}, "lags must be"),
-        ({"lags": [1, 2]}, "lags must be"),
+        ({"lags": [1, 2.5]}, "lags must be"),
         ({"lags": {"c": 3}}, "lags names 'c'"),
         ({"lags": 10**9}, "lags stop at"),
         ({"lags": 60, "initial": "nw"}, "only 0 rows can be used"),
@@ -156,7 +156,7 @@ def test_small_and_clean_records():
 def test_inputs_that_cannot_be_told_apart():
     y, u = dated()
     with pytest.raises(ValueError, match="'b' is constant"):
-        fit(y, u.assign(b=0.1))
+        fit(y, u.assign(b=0.1).b)
     with pytest.warns(UserWarning, match="'a' and 'c' are identical"):
         res = fit(y, u.assign(c=u.a))
     assert res.get_gain().estimate.sel(input=["a", "c"]).sum() == pytest.approx(1, abs=0.03)

@@ -144,7 +144,7 @@ def test_quarters_need_no_stamp_convention(stamp, how):
     forecast = res.get_forecast(3, u[-12:])
     assert forecast.predicted_mean.index.equals(y.index[-4:-1])
     assert_allclose(forecast.predicted_mean, y[-4:-1], atol=0.2)
-    assert_allclose(forecast.se_mean, 0.05, rtol=0.3)
+    assert_allclose(np.ptp(forecast.conf_int(), axis=1), 0.2, rtol=0.3)
 
 
 def test_totals_read_as_samples_draw_a_warning():
@@ -171,6 +171,42 @@ def test_periods_of_fixed_length(fine, coarse, how):
     u = white(pd.date_range("2020-01-02", periods=2500, freq=fine))
     res = fit(totals(u, coarse, how, 0.01), u, 8, aggregate=how)
     assert_allclose(taps(res)[0, :4], SHORT, atol=0.06)
+
+
+@pytest.mark.parametrize("how", ["sum", "mean"])
+@pytest.mark.parametrize("stamp", ["MS", "ME"])
+def test_periods_of_unequal_length(stamp, how):
+    u = 1000 + white(pd.date_range("2000-01-10", "2012-03-20"))
+    y = totals(u, stamp, how, 0.01 if how == "sum" else 0.0003)
+    res = fit(y[:"2010"], u[:"2010"], 8, aggregate=how)
+    assert_allclose(taps(res)[0, :4], SHORT, atol=0.01)
+    assert_allclose(res.forecast(12, u), y.loc["2011"], atol=0.05 if how == "sum" else 0.002)
+    assert_allclose(taps(res), taps(fit(y[:"2010"], u[:"2010"], 8, aggregate=how, engine="dense")), atol=1e-4)
+    assert "unknown u: 1" in res.summary().as_text()
+
+
+def test_the_effects_of_unequal_sums():
+    u = 3 + white(pd.date_range("2000-01-01", "2010-12-31"))
+    effects = fit(totals(u, "MS"), u, 8, aggregate="sum").get_effects().estimate
+    assert_allclose(effects.sel(effect=["const", "trend.extra_steps"]), [5 * 30, 5], rtol=0.01)
+
+
+def test_readings_at_irregular_times():
+    u = white(DAYS)
+    meter = pd.Series(respond(u.values, SHORT), DAYS).cumsum()
+    y = meter.iloc[np.cumsum(np.random.default_rng(0).integers(2, 9, 200))].diff()[1:]
+    res = fit(y[:-5] + 0.01 * white(y.index[:-5], 1), u, 8, aggregate="sum")
+    assert_allclose(taps(res)[0, :4], SHORT, atol=0.02)
+    assert res.resid.index.equals(y.index[:-5])
+
+
+@pytest.mark.parametrize(("index", "freq"), [(MONTHS, "QS"), (pd.date_range("2000", "2011-12-31"), "MS")])
+def test_the_default_finds_the_gain_of_totals(index, freq):
+    u = white(index)
+    y = totals(u, freq)
+    res = ssmikf.FIR(y[:-2], u, aggregate="sum").fit()
+    assert res.get_gain().estimate.item() == pytest.approx(2, abs=0.03) and res.checks.empty
+    assert_allclose(res.get_forecast(2).summary_frame()["mean"], y[-2:], atol=0.2)
 
 
 def test_stamps_that_could_be_either_end_draw_a_warning():

@@ -50,6 +50,8 @@ def align(
         if np.isnan(column.values).all() and not (like and conventions.between.get(column.name) == "zero"):
             raise ValueError(f"column {column.name!r} is empty: every value is missing")
 
+    coded = {column.name: count for column in filter(None, (output, *columns)) if (count := column.coded)}
+    conventions = replace(conventions, coded=coded)
     labelled = any(column.labels is not None for column in filter(None, (output, *columns)))
     output, columns = _share_labels(output, columns, conventions)
     record = _frame(output, columns[: len(drivers)], conventions, labelled, like)

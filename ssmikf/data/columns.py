@@ -32,6 +32,11 @@ class Column(NamedTuple):
     named: bool
     blank: Array | None = None
 
+    @property
+    def coded(self) -> int:
+        """The number of rows that held a missing-value code."""
+        return 0 if self.blank is None else int(np.count_nonzero(np.isnan(self.values) & ~self.blank))
+
     def written(self) -> "Column":
         """Drop the blank rows."""
         kept = ~(np.isnan(self.values) if self.blank is None else self.blank)

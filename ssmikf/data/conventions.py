@@ -38,6 +38,8 @@ class Conventions:
         Of the values that were fitted, against which later ones are screened for codes.
     periods : dict of Periods
         Of each input or regressor whose values stand for several steps.
+    coded : dict of int
+        How many values of the record, as it was first given, were codes.
     """
 
     codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -47,6 +49,7 @@ class Conventions:
     levels: dict[str, Levels] = field(default_factory=dict)
     extents: dict[str, Extent] = field(default_factory=dict)
     periods: dict[str, Periods] = field(default_factory=dict)
+    coded: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, missing: Any = None, between: Any = None, aggregate: Any = None) -> "Conventions":
@@ -117,6 +120,13 @@ class Conventions:
         """Return the user's columns behind some inputs or regressors."""
         source = {each: name for name, levels in self.levels.items() for each in indicator_names(name, levels)}
         return list(dict.fromkeys(source.get(name, name) for name in names))
+
+    def notes(self, output: str) -> list[str]:
+        """Return lines for a summary on how the data were read."""
+        lines = [f"Each value of {output} is the {self.aggregate} over a period."] * (self.aggregate in ("sum", "mean"))
+        lines += [f"Between the stamps of {name}: {rule}" for name, rule in self.between.items() if self.fills(name)]
+        lines += [f"Reference level of {name}: {levels[0] or 'no event'}" for name, levels in self.levels.items()]
+        return lines + [f"Missing-value codes in {name}: {count:,}" for name, count in self.coded.items()]
 
     def by_level(self, setting: Any) -> Any:
         """Let a dict by input, such as `lags`, name a category for all of its levels."""

@@ -1,6 +1,7 @@
 """One experiment: an output, its inputs and its regressors on a common grid."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +126,7 @@ class Record:
         """Return the labels of grid positions."""
         return pd.Index(positions + self.forgotten) if self.timeline is None else self.timeline.labels(positions)
 
-    @property
+    @cached_property
     def period_length(self) -> int:
         """The usual number of steps that a value of the output covers."""
         return 1 if self.periods is None else self.periods.length(self.timeline or ROWS)
@@ -135,6 +136,10 @@ class Record:
         if self.periods is None:
             return np.arange(low, high + 1)
         return self.periods.between(low, high, self.timeline or ROWS)[1]
+
+    def period_start(self, position: int) -> int:
+        """Return the first position, from this one on, at which a period of the output starts."""
+        return position if self.periods is None else int(self.ends_after(1, position - 1)[0]) + 1
 
     def reported(self, positions: Array) -> tuple[Array | slice, pd.Index]:
         """Return which of some sorted positions stand for a value of the output, and the labels of those."""

@@ -22,7 +22,7 @@ def _few_rows(problem: Problem) -> bool:
 
 def _by_rows(problem: Problem) -> bool:
     """Return whether the information engine must write Z out."""
-    return not problem.noise.autoregressive or problem.design.weights is not None
+    return not problem.noise.autoregressive or problem.design.weights is not None or problem.design.irregular
 
 
 def _suits_surrogate(problem: Problem) -> bool:
@@ -51,7 +51,7 @@ def memory(name: str, problem: Problem) -> int:
 def fastest(problem: Problem) -> str:
     """Return the fastest engine that suits the problem, or an exact one where that is cheap."""
     size = problem.design.size
-    if problem.design.on_knots:
+    if problem.design.on_knots or problem.design.irregular:
         return "information"
     if size > _SMALL and (axis := LagAxis.of(problem)):
         quick = size > _CHEAP or 30 * axis.length * axis.states**3 < size**3
@@ -84,6 +84,8 @@ def make_engine(name: str, problem: Problem, noise_variance: float | None = None
     chosen = fastest(problem) if name == "auto" else name
     if chosen == "iterative" and problem.design.on_knots:
         raise ValueError("engine 'iterative' needs a coefficient for every lag; name it when the model is made")
+    if chosen in ("iterative", "kalman") and problem.design.irregular:
+        raise ValueError(f"engine {name!r} takes neither a list of lags nor periods of unequal length")
     check_size(chosen, problem)
     engine = (FewRows if chosen == "information" and _few_rows(problem) else ENGINES[chosen])(problem, noise_variance)
     if name == "auto" and chosen == "information" and _worth_scouting(problem):
@@ -94,5 +96,7 @@ def make_engine(name: str, problem: Problem, noise_variance: float | None = None
 def _worth_scouting(problem: Problem) -> bool:
     design, rows = problem.design, len(problem.design.rows)
     if design.on_knots or design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
+        return False
+    if design.irregular:
         return False
     return design.size > _SCOUTED * (2 if problem.crowded else 1) or (_by_rows(problem) and rows * design.size > 2e6)

@@ -48,7 +48,7 @@ class LagAxis:
     def of(cls, problem: Problem) -> "LagAxis | None":
         """Return the layout, or None if some input has no small generator."""
         design, generators = problem.design, []
-        if len(design.starts) > 1 or design.weights is not None or design.on_knots:
+        if len(design.starts) > 1 or design.weights is not None or design.on_knots or design.irregular:
             return None
         for span, _ in zip(design.spans, problem.prior.blocks):
             generator = recognize(span.track, int(design.rows[-1]) + 1 - span.first) if span.lags.step > 0 else None

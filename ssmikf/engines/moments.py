@@ -85,7 +85,7 @@ class Moments:
     def __init__(self, design: Design, noise: Noise, since: int | None = None) -> None:
         self.noise, self.weights, self.holes = noise, design.weights, 0
         self.patterns: list[Any] = []
-        self.written = design.on_knots
+        self.written = design.on_knots or design.irregular
         self._last: tuple[bytes, Whitened] | None = None
         spans, order, rows = [*design.spans, Span(design.target)], noise.order, design.rows
         picked, regular = np.arange(0), np.zeros(len(rows), bool)

@@ -19,7 +19,7 @@ from .moments import Moments, Whitened
 def moments_of(design: Design, noise: Noise) -> Moments:
     """Return a design's statistics, by the cheaper way."""
     lags = sum(len(span.lags) for span in design.spans)
-    correlates = design.on_knots and noise.autoregressive and design.weights is None
+    correlates = design.on_knots and not design.irregular and noise.autoregressive and design.weights is None
     return (Reduced if correlates and 2 * lags**2 < len(design.rows) * design.size else Moments)(design, noise)
 
 

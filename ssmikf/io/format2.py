@@ -25,10 +25,10 @@ _OBJECTS = {
     "record": Entry(
         Record, "name output inputs exog timeline given epoch outliers weights forgotten conventions periods"
     ),
-    "conventions": Entry(Conventions, "codes trusted between aggregate levels extents periods"),
+    "conventions": Entry(Conventions, "codes trusted between aggregate levels extents periods coded"),
     "extent": Entry(Extent, "low high varied"),
     "periods_of": Entry(Periods, "stamps back irregular"),
-    "request": Entry(Request, "lags kernels noise auto_noise trend initial family"),
+    "request": Entry(Request, "lags kernels noise auto_noise trend initial family listed"),
     "alternative": Entry(Alternative, "spec values odds input"),
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
@@ -36,7 +36,8 @@ _OBJECTS = {
     "scaling": Entry(Scaling, "inputs means variances effects offset output"),
     "specification": Entry(
         Specification,
-        "lags kernels noise trend initial delays settling integrated gap_costs df branches pasts slope shifts cycles floor",
+        "lags kernels noise trend initial delays settling integrated gap_costs df "
+        "branches pasts slope shifts cycles floor listed",
     ),
     "timeline": Entry(Timeline, "anchor clock step readings positions"),
     "track": Entry(Track, "values start"),

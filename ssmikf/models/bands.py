@@ -36,10 +36,11 @@ class MixturePrediction(PredictionResults):
     def __init__(self, marginal: Marginal, wrap: Callable[[Array, str], Any]) -> None:
         super().__init__(wrap(marginal.estimate, "predicted_mean"), wrap(marginal.sd**2, "var_pred_mean"))
         self._marginal = marginal
+        self._wrap = wrap
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return the lower and upper limits of intervals that cover 1 - `alpha`."""
-        normal, limits = super().conf_int(alpha), self._marginal.band(alpha)[2:].T
+        normal, limits = super().conf_int(alpha), np.asarray(self._wrap(self._marginal.band(alpha)[2:].T, ""))
         return pd.DataFrame(limits, normal.index, normal.columns) if isinstance(normal, pd.DataFrame) else limits
 
 

@@ -29,7 +29,7 @@ from ..terms.distributed import Lags
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, outcome, priors
 from ..terms.noise import Noise
-from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons
+from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from ..terms.term import Term
 from ..terms.timed import AR, Line, Seasonal, Trend
 from .additive import Additive
@@ -149,6 +149,9 @@ class CountFIR(Additive):
         self._record = record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate))
         lags = in_steps(record.conventions.by_level(lags), record.timeline)
         kernel = record.conventions.by_level(kernel)
+        lags, listed = split_listed(lags, list(record.inputs))
+        if listed:
+            raise ValueError("for counts, lags must be consecutive")
         choice(engine, ("auto", "information"), "for counts, engine")
         choice(initial, ("auto", "nw", "pw"), "for counts, initial")
         auto_noise = isinstance(noise, str) and noise == "auto"

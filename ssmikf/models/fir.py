@@ -29,8 +29,8 @@ from ..selection.resolve import Selection, opening, resolve
 from ..terms.families import COUNTS
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
-from ..terms.scaling import warn_of_twins
-from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
+from ..terms.scaling import constant_inputs, warn_of_twins
+from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
 from .count_fir import CountFIR
 from .estimate import FIREstimate
@@ -57,9 +57,9 @@ class FIR(EngineModel):
     inputs : array_like, Series, DataFrame, DataArray, Dataset, or a dict or list of series
         Labelled inputs are aligned with `endog` by label, and may start earlier and end later.
         A categorical one has a response for each level but the first.
-    lags : int, range, duration, dict or "auto"
-        ``n`` means 0 to n. ``range(a, b)`` means exactly those lags, negative ones too. A duration,
-        such as "30D", is how far back they reach. A dict gives them by input name.
+    lags : int, range, list, duration, dict or "auto"
+        ``n`` means 0 to n. ``range(a, b)`` or a list means exactly those lags, negative ones too.
+        A duration, such as "30D", is how far back they reach. A dict gives them by input name.
     kernel : str, Kernel, dict or "auto"
         The prior: a name or an object from `ssmikf.kernels`, or a dict of them by input name.
     noise : "white", int, (p, d, q) or "auto"
@@ -145,6 +145,7 @@ class FIR(EngineModel):
         lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
         kernel = records[0].conventions.by_level(kernel)
         names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
+        lags, listed = split_listed(lags, names)
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
         walk = {"level": 1, "smooth": 2}.get(choice(trend, TRENDS, "trend"), 0)
@@ -157,10 +158,12 @@ class FIR(EngineModel):
             trend,
             choice(initial, INITIALS, "initial"),
             choice(family, ("gaussian", "t", *COUNTS), "family"),
+            listed,
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
         self._single_lags = engine in ("iterative", "kalman")  # they take no knots
         self._hold(list(records))
+        self._request = self._request.without_choices(constant_inputs(records, self._request.lags, initial))
         self._opening = assemble(list(records), opening(records, self._request))
         if engine != "auto":
             check_size(engine, self._opening)  # before any choosing, which may take long

@@ -172,7 +172,7 @@ class PredictingResults(ResponseResults):
         record = align(None, inputs, exog, like=self._record)
         marginal = self._averaged(partial(self._predictor_alone, record), False, conditional)
         rows, time = record.reported(np.arange(len(record)))
-        return labelled(marginal.band(alpha), {"time": record.labels(np.arange(len(record))).rename("time")}, alpha)
+        return labelled(marginal.band(alpha)[:, rows], {"time": time.rename("time")}, alpha)
 
     def _standing_alone(self, inputs: Any, exog: Any) -> tuple[Record, Predictor]:
         record = align(None, inputs, exog, like=self._record)
@@ -216,7 +216,7 @@ class PredictingResults(ResponseResults):
 
     @cached_property
     def _fitted(self) -> Array:
-        return self._request(None, None, False, None, None, False).mean(self._estimate.posterior)
+        return self._predictor(*self._rows(None, None, False, False)).mean(self._estimate.posterior)
 
     def _on_given_rows(self, values: Array) -> Any:
         origin, given = self.model._origin, self._record.given
@@ -237,7 +237,7 @@ class PredictingResults(ResponseResults):
     def _errors(self) -> Array:
         if not self._kept:
             return super()._errors
-        sd = self._request(None, None, False, None, None, False).variance(self._estimate.posterior) ** 0.5
+        sd = self._predictor(*self._rows(None, None, False, False)).variance(self._estimate.posterior) ** 0.5
         return ((self.model.endog[:, 0] - self._fitted) / sd)[self.model._rows]
 
     def _alone(self, record: Record, fitted: Problem | None = None) -> Problem:

@@ -29,7 +29,8 @@ def equation(problem: Problem) -> list[str]:
     terms = []
     for source, lags in spec.lags.items():
         what = f"(running sum of {source})" if source in spec.integrated else source
-        terms.append(f"sum of g(k) {what}(t-k) over k = {lags[0]}..{lags[-1]}, g ~ {spec.describe(source)}")
+        window = ", ".join(map(str, spec.listed[source])) if source in spec.listed else f"{lags[0]}..{lags[-1]}"
+        terms.append(f"sum of g(k) {what}(t-k) over k = {window}, g ~ {spec.describe(source)}")
     trend = ["const", "trend t"][: len(spec.polynomial)] + [
         ["level(t)", "smooth(t)"][k - 1] for k in [spec.noise.walk] if k
     ]
@@ -40,7 +41,8 @@ def equation(problem: Problem) -> list[str]:
     rest += [f"shift at {time}" for time in times] + [f"cycle({2 * np.pi / each:.4g})" for each in spec.cycles]
     tails = f" with t({spec.df:g}) innovations" if spec.df < np.inf else ""
     terms.append(" + ".join([*trend, *rest, f"{spec.noise} noise{tails}"]))
-    return [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
+    lines = [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
+    return lines + problem.records[0].conventions.notes(name)
 
 
 def summarize(results: Any, alpha: float, title: str) -> Summary:

@@ -10,6 +10,7 @@ from ..engines.base import Posterior
 from ..engines.choose import make_engine
 from ..engines.residuals import innovations, residuals
 from ..kalman.compiled import Array
+from ..terms.aggregation import moving
 from ..terms.problem import Problem, assemble
 from ..terms.rows import Driver, gap_variance
 from .search import Search
@@ -37,7 +38,7 @@ def gap_costs(posterior: Posterior) -> dict[str, Track]:
         if gappy:
             longest = max(len(record.inputs[name].values) for record in gappy)
             taps = problem.taps(name).over(lags[:longest])(posterior.mean) / problem.scaling.inputs[name].scale
-            squares = Track((np.cumsum(taps) if name in spec.integrated else taps) ** 2, lags.start)
+            squares = Track(moving(gappy[0], np.cumsum(taps) if name in spec.integrated else taps) ** 2, lags.start)
             added = np.concatenate([gap_variance(Driver.of(r, name, spec), squares, len(r)) for r in gappy])
             # With gaps everywhere, keep the better rows and let the noise take in the rest.
             most = max(posterior.evaluation.scale / 2, np.quantile(added, 0.4 ** (1 / len(spec.lags))))

@@ -9,6 +9,7 @@ from scipy import fft, special
 from ..data.record import Track
 from ..engines.base import Linear, Posterior
 from ..kalman.compiled import Array
+from ..terms.aggregation import EXTRA_STEPS, level_gain
 from ..terms.problem import Problem
 from ..terms.taps import Taps
 from .marginal import Marginal, Normal
@@ -240,7 +241,9 @@ def effects_of(problem: Problem, theta: Array) -> Array:
     if problem.spec.polynomial:  # the constant took in every centre
         out[0] -= centres @ out
         for name, unit in scaling.inputs.items():
-            out[0] -= scaling.output * unit.centre / unit.scale * problem.taps(name).total(theta)[0]
+            level = scaling.output * unit.centre / unit.scale * problem.taps(name).total(theta)[0]
+            out[0] -= level_gain(problem.records[0]) * level
+            out[[label == EXTRA_STEPS for label in scaling.effects]] -= level
     return out
 
 

@@ -13,7 +13,7 @@ from ..engines.base import Engine, Posterior
 from ..engines.choose import fastest, make_engine
 from ..engines.residuals import residuals
 from ..kalman.compiled import Array
-from ..kernels import Kernel
+from ..kernels import TC, Kernel
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
 from ..terms.specification import Branch, Specification
@@ -33,11 +33,17 @@ class Request(NamedTuple):
     trend: str
     initial: str
     family: str
+    listed: dict[str, tuple[int, ...]] = {}
 
     @property
     def automatic(self) -> bool:
         """Whether anything is left to choose."""
         return self.auto_noise or any(None in (self.lags[name], self.kernels[name]) for name in self.lags)
+
+    def without_choices(self, names: list[str]) -> "Request":
+        """Give a plain window and kernel to inputs that the data say nothing about."""
+        lags = self.lags | {name: self.lags[name] or range(constants.UNSEEN_LAGS) for name in names}
+        return self._replace(lags=lags, kernels=self.kernels | {name: self.kernels[name] or TC() for name in names})
 
 
 class Proposal(NamedTuple):

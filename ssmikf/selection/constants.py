@@ -42,3 +42,4 @@ WORK = 1.8  # a search of three inputs and 3,000 rows ends after about so many s
 MOST_JOINT = 1.2e7  # operations of one step; past that, each input is tried on what the others leave
 MOST_ORDER = 12  # of AR noise
 MOST_EXACT = 500  # single lags; more go to the iterative engine, which takes no knots
+UNSEEN_LAGS = 20  # the window of a constant input, whose answer is only its prior

@@ -79,7 +79,7 @@ def opening(records: list[Record], request: Request) -> Specification:
     if request.initial == "est":
         chosen[TRANSIENT] = request.kernels[TRANSIENT] or next(iter(chosen.values()))
     lags = {name: window or range(2) for name, window in request.lags.items()}
-    return Specification(lags, chosen, request.noise, request.trend, request.initial)
+    return Specification(lags, chosen, request.noise, request.trend, request.initial, listed=request.listed)
 
 
 def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Selection:

@@ -1,8 +1,8 @@
 """The regression y = Z θ + noise, held as series and lag windows so that Z is never needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,16 +15,38 @@ from .convolution import convolve
 from .filtering import filtered, filtered_basis
 from .knots import Knots
 
+_MOST_CELLS = 2**22
+
+
+class Uneven(NamedTuple):
+    """Periods of unequal length: the row at each of `ends` is a weighted sum of so many rows of `track`'s columns."""
+
+    track: Track
+    ends: Array
+    lengths: Array
+    weights: Array
+
+    def summed(self, rows: Array, columns: Callable[[int, int], Array]) -> Array:
+        """Return the sums at some of `ends`, given what writes out a range of the rows that they are made from."""
+        which = self.ends.searchsorted(rows)
+        firsts = rows + 1 - self.lengths[which]
+        block = columns(int(firsts[0]), int(rows[-1]) + 2)
+        sums = np.add.reduceat(block, np.column_stack([firsts, rows + 1]).ravel() - firsts[0])[::2]
+        return self.weights[which, None] * sums
+
 
 class Span(NamedTuple):
     """Columns track(t - lag) of Z, one for each lag. Leads run downwards: -1, -2, ...
 
-    With `knots` they are multiplied by its B, which leaves a column for each of its coefficients.
+    With `knots` they are multiplied by its B, which leaves a column for each of its coefficients. With `kept`,
+    a 0 or 1 for each lag, the others' columns are zero. With `uneven`, only the ends of periods have rows.
     """
 
     track: Track
     lags: range = range(1)
     knots: Knots | None = None
+    kept: Array | None = None
+    uneven: Uneven | None = None
 
     @property
     def size(self) -> int:
@@ -40,6 +62,16 @@ class Span(NamedTuple):
     def last(self) -> int:
         """The largest lag."""
         return max(self.lags[0], self.lags[-1])
+
+    @property
+    def irregular(self) -> bool:
+        """Whether the columns are more than shifts of the track, even before any knots."""
+        return self.kept is not None or self.uneven is not None
+
+    def taps(self, coefficients: Array, count: int | None = None) -> Array:
+        """Return the first `count` taps, by increasing lag, for each column of `coefficients`."""
+        taps = self.knots.expand(coefficients, count) if self.knots else coefficients[:: self.lags.step][:count]
+        return taps if self.kept is None else self.kept[: len(taps), None] * taps
 
     def reach(self, low: int, high: int) -> tuple[int, int]:
         """Narrow a range of rows to those where some column is not zero."""
@@ -65,6 +97,9 @@ def gather(spans: Sequence[Span], rows: Array) -> Array:
     if len(rows) == 0:
         return out
     for span, columns in zip(spans, slices([span.size for span in spans])):
+        if span.irregular:
+            out[:, columns] = _gather_irregular(span, rows)
+            continue
         low, high = span.reach(rows[0], rows[-1] + 1)
         first, last = rows.searchsorted((low, high))
         if first < last and span.knots:
@@ -76,6 +111,31 @@ def gather(spans: Sequence[Span], rows: Array) -> Array:
             series = span.track.window(low - span.last, high - span.first)
             lags = np.arange(span.lags.start, span.lags.stop, span.lags.step)
             out[first:last, columns] = series[(rows[first:last] - low + span.last)[:, None] - lags]
+    return out
+
+
+def _gather_irregular(span: Span, rows: Array) -> Array:
+    if span.uneven:
+        steps = span._replace(track=span.uneven.track, uneven=None)
+        # Without knots a row is as wide as the window, so the steps are written out a stretch at a time.
+        stretches = 1 if span.knots else min((rows[-1] - rows[0]) * span.size // _MOST_CELLS + 1, len(rows))
+        pieces = np.array_split(rows, stretches)
+        return np.vstack([span.uneven.summed(each, lambda *ends: gather([steps], np.arange(*ends))) for each in pieces])
+    lags = span.first + np.flatnonzero(np.asarray(span.kept))
+    kept = gather([Span(span.track, range(lag, lag + 1)) for lag in lags], rows)
+    return kept @ span.taps(np.eye(span.size))[lags - span.first]
+
+
+def _applied(span: Span, coefficients: Array, low: int, high: int) -> Array:
+    """Return rows `low` to `high` - 1 of an irregular span's columns times `coefficients`."""
+    if span.uneven is None:
+        span, coefficients = Span(span.track, range(span.first, span.last + 1)), span.taps(coefficients)
+        return Design([span], 0, span.track, np.arange(0), np.zeros(1)).apply(coefficients, low, high)
+    steps = Design([span._replace(track=span.uneven.track, uneven=None)], 0, span.track, np.arange(0), np.zeros(1))
+    rows = span.uneven.ends[slice(*span.uneven.ends.searchsorted((low, high)))]
+    out = np.zeros((high - low, coefficients.shape[1]))
+    if len(rows):
+        out[rows - low] = span.uneven.summed(rows, partial(steps.apply, coefficients))
     return out
 
 
@@ -123,6 +183,11 @@ class Design:
         """Whether any span has knots."""
         return any(span.knots for span in self.spans)
 
+    @cached_property
+    def irregular(self) -> bool:
+        """Whether any span is, so that Z must be written out."""
+        return any(span.irregular for span in self.spans)
+
     @property
     def dof(self) -> int:
         """The rows that are left once the flat effects are integrated out."""
@@ -144,6 +209,9 @@ class Design:
         """Return rows `low` to `high` - 1 of Z times an array of shape (size, k)."""
         out = np.zeros((high - low, coefficients.shape[1]))
         for span, columns in zip(self.spans, self.columns):
+            if span.irregular:
+                out += _applied(span, coefficients[columns], low, high)
+                continue
             first, last = span.reach(low, high)
             taps = coefficients[columns][:: span.lags.step]
             if first >= last or not taps.any():

@@ -68,6 +68,14 @@ class Lagged:
             self.spans.append(span._replace(track=Track(np.ones(1), start + pulse)))
             self.blocks.append(Block(None, sources))
 
+    def listed(self) -> list[Span]:
+        """Return the spans, with each response cut down to the lags that were listed for it."""
+        spans = []
+        for block, span in zip(self.blocks, self.spans):
+            lags = self.spec.listed.get(block.input)  # type: ignore[arg-type]
+            spans.append(span._replace(kept=1.0 * np.isin(sorted(span.lags), lags)) if lags else span)
+        return spans
+
     def _sources(self, label: str, name: str, length: int, pulse: bool = False, delay: int = 0) -> list[Source]:
         parts = self.spec.kernels[name].parts
         labels = [label] if len(parts) == 1 else [f"{label}.{part.name}{k}" for k, part in enumerate(parts, 1)]

@@ -11,6 +11,7 @@ from scipy import special
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
+from .aggregation import aggregated
 from .design import Design, Span
 from .lagged import Lagged
 from .noise import Noise
@@ -154,7 +155,9 @@ def assemble(
     pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
     terms = _lagged(records, spec, scaling, pads, starts, tracks)
     effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
-    spans = terms.spans + [Span(_end_to_end(list(column), starts)) for column in zip(*effects)]
+    spans = aggregated(terms.listed(), records, starts) + [
+        Span(_end_to_end(list(column), starts)) for column in zip(*effects)
+    ]
     all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
     weights = None
     if records[0].weights is not None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
-from .aggregation import moving
 from .convolution import convolve
 from .gaps import fill_gaps
 from .specification import Specification
@@ -57,7 +56,7 @@ class Driver(NamedTuple):
     @classmethod
     def of(cls, record: Record, name: str, spec: Specification) -> "Driver":
         """Fill the gaps of a record's input, and sum it if the plant integrates."""
-        track, doubt = moving(record, *fill_gaps(record.inputs[name]))
+        track, doubt = fill_gaps(record.inputs[name])
         if name in spec.integrated:
             return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
         if name in spec.pasts:
@@ -104,7 +103,7 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         # A transient cannot stand for a window that is unknown from end to end.
         low = lags[-1] if spec.initial == "nw" else max(spec.onset(name) - 1, 0) * tied
         low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
-        usable[: max(track.start + low, 0)] = usable[max(track.stop + high, 0) :] = False
+        usable[: record.period_start(max(track.start + low, 0))] = usable[max(track.stop + high, 0) :] = False
         if driver.doubt is not None and name in spec.gap_costs:
             usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1
         note(f"unknown {name}")

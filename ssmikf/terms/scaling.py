@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 
 from ..data.record import Record, Track
 from ..kalman.compiled import Array
+from .aggregation import EXTRA_STEPS, extra_steps, moving
 from .generators import recognize
 from .noise import harmonics
 from .rows import Driver, resting_value
@@ -54,6 +55,8 @@ def regressors(record: Record, spec: Specification) -> dict[str, Array]:
         for k, frequency in enumerate(spec.cycles, 1):
             columns[f"cycles.cos{k}"] = np.cos(frequency * time)
             columns |= {f"cycles.sin{k}": np.sin(frequency * time)} if frequency < np.pi else {}
+    if spec.polynomial and record.conventions.aggregate == "sum":
+        columns[EXTRA_STEPS] = extra_steps(record)
     if clash := set(columns) & set(record.exog):
         raise ValueError(f"exog has a column {clash.pop()!r}, which the trend supplies already")
     return columns | {name: track.window(0, len(record), np.nan) for name, track in record.exog.items()}
@@ -88,14 +91,18 @@ class Scaling:
         """Choose units, and refuse what no amount of such data could identify."""
         centred = bool(spec.polynomial)
         inputs, means, variances = {}, {}, {}
+        constant: list[str] = []
         for name in spec.lags:
             values = _join([_used(each[name].track, spec.lags[name], len(r)) for r, each in zip(records, drivers)])
             means[name], pad = float(values.mean()), drivers[0][name].pad
             if values.min() == values.max() and pad in (None, values[0]):
-                raise Unidentified(
-                    f"input {name!r} is constant, so it says nothing about a response; "
-                    "if it stepped from zero at the first row, pass initial='pw'"
-                )
+                constant.append(name)
+                if len(constant) == len(spec.lags):
+                    raise Unidentified(_constant(constant[0]))
+                inputs[name] = Unit(float(values[0]) * centred, abs(float(values[0])) or 1.0)
+                means[name] = float(values[0])
+                variances[name] = 1e-12
+                continue
             if not centred:
                 centre = 0.0
             elif name in spec.pasts and resting_value(values) != pad:
@@ -106,9 +113,14 @@ class Scaling:
                 centre = means[name]
             inputs[name] = unit = Unit.of(values, centre)
             variances[name] = max(1 - ((means[name] - unit.centre) / unit.scale) ** 2, 1e-12)
+            if records[0].periods is not None:  # the output sees moving sums, so those get a mean square of one
+                inputs[name] = Unit(centre, Unit.of(moving(records[0], values - centre), 0.0).scale)
+                variances[name] *= (unit.scale / inputs[name].scale) ** 2
 
         y = _join([record.output[used] for record, used in zip(records, rows)])
         tables = [regressors(record, spec) for record in records]
+        if EXTRA_STEPS in tables[0] and np.ptp(_join([t[EXTRA_STEPS][used] for t, used in zip(tables, rows)])) == 0:
+            del tables[0][EXTRA_STEPS]
         effects, basis = {}, np.empty((len(tables[0]), len(y)))
         for k, name in enumerate(tables[0]):
             if centred and k == 0:
@@ -147,6 +159,26 @@ def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog co
         k = int(redundant.argmax())
         raise Unidentified(f"{what} {names[k]!r} is a linear combination of {names[:k]}; drop one of them")
     return np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
+
+
+def _constant(name: str) -> str:
+    return (
+        f"input {name!r} is constant, so it says nothing about a response; "
+        "if it stepped from zero at the first row, pass initial='pw'"
+    )
+
+
+def constant_inputs(records: list[Record], lags: dict[str, range | None], initial: str) -> list[str]:
+    """Return the inputs that do not move in the sample, and warn of them. If none moves, `Scaling.measure` refuses the model."""
+    names = []
+    for name, window in lags.items():
+        values = _join([_used(record.inputs[name], window or range(2), len(record)) for record in records])
+        high = np.fmax.reduce(values, initial=-np.inf)
+        if np.fmin.reduce(values, initial=np.inf) == high and not (initial == "pw" and high):
+            names.append(name)
+    for name in names if len(names) < len(records[0].inputs) else ():
+        warnings.warn(f"{_constant(name)}. Its estimate and band are the prior's.", stacklevel=3)
+    return names
 
 
 def warn_of_twins(records: list[Record], lags: dict[str, range | None]) -> None:

@@ -75,6 +75,8 @@ class Specification:
         The frequencies, in radians per step, of sinusoids in the disturbance.
     floor : float
         The least variance of the innovations, in the user's units.
+    listed : dict of tuple of int
+        The only lags of a window at which the response is not zero.
     """
 
     lags: dict[str, range]
@@ -93,6 +95,7 @@ class Specification:
     shifts: tuple[float, ...] = ()
     cycles: tuple[float, ...] = ()
     floor: float = 0.0
+    listed: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def polynomial(self) -> list[str]:
@@ -142,10 +145,27 @@ def read_lags(lags: Any) -> range:
     if isinstance(lags, int | np.integer) and not isinstance(lags, bool) and lags >= 0:
         lags = range(int(lags) + 1)
     if not isinstance(lags, range) or lags.step != 1 or len(lags) == 0:
-        raise ValueError(f"lags must be 'auto', a whole number n for 0..n, or range(a, b) with a < b, not {lags!r}")
+        raise ValueError(
+            f"lags must be 'auto', a whole number n for 0..n, range(a, b) with a < b, or for FIR a list or a duration, "
+            f"not {lags!r}"
+        )
     if max(lags.stop, -lags.start) > MAX_LAGS:
         raise ValueError(f"lags stop at {MAX_LAGS:,} either side of zero, and {lags} goes beyond that")
     return lags
+
+
+def split_listed(lags: Any, names: list[str]) -> tuple[Any, dict[str, tuple[int, ...]]]:
+    """Return a `lags` setting with each list as the window around it, and the lists that leave lags out."""
+    settings = {str(k): v for k, v in lags.items()} if isinstance(lags, Mapping) else dict.fromkeys(names, lags)
+    listed = {}
+    for name, setting in settings.items():
+        if isinstance(setting, list | np.ndarray) or (isinstance(setting, range) and setting.step != 1):
+            chosen = sorted(set(np.ravel(setting).tolist()))
+            if not chosen or any(type(lag) is not int for lag in chosen):
+                raise ValueError(f"lags must be whole numbers, and at least one, not {setting!r}")
+            settings[name] = range(chosen[0], chosen[-1] + 1)
+            listed |= {name: tuple(chosen)} if len(chosen) < len(settings[name]) else {}
+    return settings, listed
 
 
 def sides(lags: range) -> list[range]:

@@ -29,7 +29,7 @@ class Taps:
         """Where each tap lies in θ, if each is one of its entries."""
         spans = sorted(self.spans, key=lambda pair: pair[0].first)
         edges = [self.lags.start, *(edge for span, _ in spans for edge in (span.first, span.last + 1)), self.lags.stop]
-        if edges[::2] != edges[1::2] or any(span.knots for span, _ in spans):
+        if edges[::2] != edges[1::2] or any(span.knots or span.kept is not None for span, _ in spans):
             return None
         return np.concatenate([np.arange(where.start, where.stop)[:: span.lags.step] for span, where in spans])
 
@@ -41,11 +41,14 @@ class Taps:
         for span, where in self.spans:
             room = out[span.first - self.lags.start :][: len(span.lags)]
             if len(room):
-                own = theta[where]
-                room += span.knots.expand(own, len(room)) if span.knots else own[:: span.lags.step][: len(room)]
+                room += span.taps(theta[where], len(room))
         return out
 
     def total(self, theta: Array) -> Array:
         """Return the sum of all the taps of each column of θ, those past `lags` too, shape (1, k)."""
-        sums = (span.knots.sums @ theta[where] if span.knots else theta[where].sum(0) for span, where in self.spans)
+        sums = (_total(span, theta[where]) for span, where in self.spans)
         return np.asarray(sum(sums))[None]
+
+
+def _total(span: Span, coefficients: Array) -> Array:
+    return span.knots.sums @ coefficients if span.knots and span.kept is None else span.taps(coefficients).sum(0)
