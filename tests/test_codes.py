@@ -60,6 +60,27 @@ def test_codes_close_to_the_data():
             ssmikf.FIR(y, put(u, code))
 
 
+def test_a_full_scale_square_wave_is_data():
+    y, u = record()
+    ssmikf.FIR(y, np.where(u > 0, 32767, -32768).astype(np.int16))
+
+
+def test_smoothers_and_additive_models(tmp_path):
+    y, u = record()
+    with pytest.raises(ValueError, match="'y' holds -9999"):
+        ssmikf.Smoother(put(y, -9999))
+    ours = ssmikf.Smoother(put(y, -9999), missing=-9999).fit()
+    assert ours.llf == pytest.approx(ssmikf.Smoother(put(y, np.nan)).fit().llf)
+
+    terms = [ssmikf.terms.Linear(put(u, -200), name="u")]
+    with pytest.raises(ValueError, match="'u' holds -200"):
+        ssmikf.Additive(y, terms)
+    ssmikf.Additive(y, terms, missing={"u": -200}).fit().save(tmp_path / "fit.nc")
+    res = ssmikf.load(tmp_path / "fit.nc")
+    assert res.llf == pytest.approx(ssmikf.Additive(put(y, np.nan), [ssmikf.terms.Linear(u)]).fit().llf)
+    assert list(np.isnan(res.predict({"u": [1, -200]}))) == [False, True]
+
+
 def test_one_code_does_not_hide_another():
     y, u = record()
     u = put(put(u, -9999), 999.9, [5, 6])

@@ -46,9 +46,10 @@ RESTAMPED = {
         CHANGES,
         CHANGES.set_axis(CHANGES.index + pd.to_timedelta(np.arange(len(CHANGES)) * 37, "min")),
         RAIN[::2],
+        RAIN[RAIN > -0.1] ** 2,
         (RAIN > 0)[(RAIN > 0).astype(int).diff() != 0],
     ],
-    ids=[*RESTAMPED, "on change", "at odd hours", "every other day", "a busy switch"],
+    ids=[*RESTAMPED, "on change", "at odd hours", "every other day", "wet days", "a busy switch"],
 )
 def test_a_coarser_input_is_never_filled_as_gaps(pump, beside):
     with pytest.raises(ValueError, match=r"between=\{'pump'"):
@@ -154,6 +155,18 @@ def test_totals_read_as_samples_draw_a_warning():
     with pytest.raises(ValueError, match="aggregate='sum'"):
         ssmikf.FIR(totals(u, "QE"), u)
     ssmikf.FIR(totals(u, "QS"), u, aggregate="none")
+    with pytest.warns(UserWarning, match="aggregate='sum'"):
+        ssmikf.FIR(totals(RAIN, "W"), RAIN)
+    ssmikf.FIR(output(RAIN)[::7], RAIN)
+
+
+@pytest.mark.parametrize(("freq", "wide"), [("W", False), ("W", True), ("MS", False)])
+def test_absent_periods_are_not_added_to_the_next(freq, wide):
+    u = white(pd.date_range("2000-01-03", periods=7000))
+    y = totals(u, freq)
+    y = y[(white(y.index, 3) > 0) | y.index.isin(y.index[[0, -1]])]
+    res = fit(y.reindex(u.index) if wide else y, u, 8, aggregate="sum")
+    assert res.get_gain().estimate.item() == pytest.approx(2, abs=0.01)
 
 
 @pytest.mark.parametrize(

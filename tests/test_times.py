@@ -74,6 +74,11 @@ def test_a_stray_stamp_is_named(series, offset):
         ssmikf.FIR(y, u)
 
 
+def test_a_model_calendar_is_drawn():
+    y, u = (pd.Series(values, STAMPS["days without leap years"]) for values in record(405))
+    assert fit(y, u).plot_fit().axes[0].lines[0].get_xdata()[365] == 2001
+
+
 def test_a_stray_stamp_in_later_data_is_named():
     stamps = pd.date_range("2020-01-01", periods=200, freq="s")
     y, u = (pd.Series(values, stamps) for values in record(200))

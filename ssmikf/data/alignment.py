@@ -1,7 +1,6 @@
 """From a user's series to a record."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .between import advice, filled, find_periods, refuse_sparse
-from .codes import Extent, customary, jumps_with, screen
+from .codes import Extent, customary, jumps_with
 from .columns import Column, match_names, refuse_single_row, split_columns
 from .conventions import Conventions
 from .grid import choose_grid, locate_output, refuse_strays, scatter
@@ -77,15 +76,15 @@ def align(
         if not lagged and (own is None or conventions.fills(name)):
             placed = {each: record.pooled(track) for each, track in placed.items()}
         tracks[not lagged] |= {each: track.trimmed() for each, track in placed.items()}
-        extents[name] = screened(
-            column, conventions, partial(_answered, whole, [Track(record.output)], True, len(record))
+        extents[name] = conventions.screened(
+            column, partial(_answered, whole, [Track(record.output)], True, len(record))
         )
     record = replace(record, inputs=tracks[0], exog=tracks[1])
     _refuse_disjoint(record)
     if output is not None:
         causes = [*record.inputs.values(), *record.exog.values()]
         answered = partial(_answered, Track(record.output), causes, False, len(record))
-        extents[output.name] = screened(output, conventions, answered)
+        extents[output.name] = conventions.screened(output, answered)
     return replace(record, conventions=replace(conventions, extents=extents | conventions.extents, periods=periods))
 
 
@@ -107,13 +106,6 @@ def matched(data: Any, like: Record, what: str) -> list[Column]:
     if np.isscalar(data):
         data = dict.fromkeys(names, data)
     return match_names([] if data is None else split_columns(data, "u" if what == "inputs" else "x"), names, what)
-
-
-def screened(column: Column, conventions: Conventions, answered: Callable[[float], bool]) -> Extent:
-    """Refuse a column's undeclared codes, unless it is trusted, and return its extent."""
-    if not conventions.screens(column.name):
-        return Extent(-np.inf, np.inf, True)
-    return screen(column, conventions.extents.get(column.name), answered)
 
 
 def refuse_crowd(records: list[Record]) -> None:
@@ -184,7 +176,7 @@ def _frame(
         given = np.sort(positions)
         track = scatter(output, positions)
         if conventions.aggregate is None and like is None and (sparse or np.isnan(output.values).mean() > 0.6):
-            _warn_of_periods(output.written(), grid)
+            _warn_of_periods(by_period(output, grid), grid)
     if not labelled and track.start:  # the first period would begin before the first row
         track = Track(track.window(0, track.stop, np.nan))
     given = None if given is None or len(given) == len(track.values) else given - track.start
@@ -241,10 +233,12 @@ def _placed(column: Column, record: Record, lagged: bool) -> Track:
 
 def _warn_of_periods(output: Column, grid: Timeline) -> None:
     """Warn of an output that is stamped as `resample` stamps its totals, and is about to be read as point samples."""
-    own = own_timeline(output.labels, output.name)
-    if own is None or own.clock not in MONTHLY or grid.seconds() > 0.75 * own.seconds():
+    own = own_timeline(output.labels, output.name, grid)
+    if own is None or grid.seconds() > 0.75 * own.seconds():
         return
-    if own.clock != "month" or own.anchor.day[0] == 1:
+    months = own.clock in MONTHLY and (own.clock != "month" or own.anchor.day[0] == 1)
+    # Taking every n-th row gives a frequency such as "7D", and resampling one such as "W".
+    if months or getattr(getattr(output.labels, "freq", None), "n", 0) == 1:
         warnings.warn(
             f"{output.name!r} has a value for each calendar period, and is read as sampled at its stamps; pass "
             "aggregate='sum' or 'mean' (--aggregate) if its values cover the periods, or 'none' if they do not",

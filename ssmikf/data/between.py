@@ -36,8 +36,11 @@ def refuse_sparse(name: str, values: Array, later: bool = False) -> None:
             f"input {name!r} has a value at only {len(known):,} of {len(values):,} steps, so it is coarser than the "
             f"other series or logged on change; {advice(name)}"
         )
-    # A log of changes never repeats a value, where chance would often have done so.
     held = values[known]
+    middle = np.median(held)
+    if runs >= 20 and len(known) < 0.65 * len(values) and 0 < held.min() < 0.1 * middle < 0.1 * held.mean():
+        raise ValueError(f"input {name!r} is often absent and never zero, as if zeros were not logged; {advice(name)}")
+    # A log of changes never repeats a value, where chance would often have done so.
     if runs >= 5 and (held[1:] != held[:-1]).all():
         repeats = (np.unique(held, return_counts=True)[1] ** 2.0).sum() / len(held) - 1
         if repeats > 5 and len(known) < 0.8 * len(values):

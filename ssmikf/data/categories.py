@@ -12,6 +12,7 @@ from .columns import Column
 from .declared import matches
 
 Levels = tuple[str | None, ...]  # the reference comes first; None where that is "no event"
+_BLANKS = "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"
 _MAX_TEXT_LEVELS = 100
 _NUMBER = re.compile(r"\s*[-+<>$€£.,]*\s*\d")
 
@@ -82,7 +83,9 @@ def _cells(column: Column) -> pd.Series:
     piece: Any = column.values
     cells = pd.Series(np.ravel(piece) if isinstance(piece, np.ndarray) else piece)
     cells = cells.astype(object) if str(cells.dtype).startswith("dictionary") else cells
-    return cells if cells.dtype.kind in "biuf" else cells.mask(cells.isin([""]))
+    if cells.dtype.kind in "biuf" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells
+    return cells.mask(cells.isin(_BLANKS))
 
 
 def _key(level: Any) -> float | str:

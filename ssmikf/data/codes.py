@@ -124,6 +124,8 @@ def jumps_with(onsets: Array, other: Array, later: bool) -> bool:
 def _suspects(values: Array, extent: Extent, seen: Extent | None) -> list[float]:
     """Return the values that would be codes if nothing answered them. Ordinary data cost four passes."""
     found: list[float] = []
+    if not extent.varied and 0 < extent.high <= -extent.low <= extent.high + 1:
+        return found  # a square wave, perhaps at full scale
     rest = values
     # Customary codes go first and together, since one would hide another by widening the range.
     for _ in range(_MOST):

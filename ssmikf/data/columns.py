@@ -77,7 +77,7 @@ def count_columns(data: Any) -> int:
 def refuse_single_row(data: Any, what: str) -> None:
     """Refuse a series that lies along a row, which would be read as many series of one sample."""
     nested = isinstance(data, list) and len(data) == 1 and isinstance(data[0], list | np.ndarray)
-    shape = np.shape(data) if nested else getattr(data, "shape", ())
+    shape: Any = np.shape(data) if nested else getattr(data, "shape", ())
     if len(shape) == 2 and shape[0] == 1 < shape[1] and not isinstance(data, xr.DataArray):
         raise ValueError(f"{what} has shape {shape}, but time runs down the rows; transpose it, or ravel it")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..kalman.compiled import Array
-from .alignment import by_period, matched, one_output, screened
+from .alignment import by_period, matched, one_output
 from .between import filled, refuse_sparse
 from .codes import certain, customary
 from .columns import Column
@@ -40,7 +40,7 @@ def later_output(column: Column, conventions: Conventions) -> Column:
     """Read more values of an output, as `split_columns` gives them, and screen them for codes."""
     column = conventions.read_output(column)
     column = column._replace(values=np.atleast_1d(column.values))
-    screened(column, conventions, lambda value: value > 0 and not customary(value))
+    conventions.screened(column, lambda value: value > 0 and not customary(value))
     return column
 
 
@@ -96,9 +96,9 @@ class _Placer:
             name = column.name
             column = conventions.read(column)
             if column.values.ndim:
-                screened(column, conventions, lambda value: False)
+                conventions.screened(column, lambda value: False)
             elif conventions.screens(name) and np.isfinite(column.values) and certain(float(column.values)):
-                screened(column._replace(values=column.values[None]), conventions, lambda value: False)
+                conventions.screened(column._replace(values=column.values[None]), lambda value: False)
             for each in conventions.expanded(column):
                 old = tracks[each.name]
                 new = self._placed(each, name, old, what == "inputs")

@@ -1,6 +1,6 @@
 """How a model reads its data: codes, levels and rates. Later data are read the same way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .categories import Levels, find_levels, indicator_names, indicators, is_categorical, numbered
-from .codes import Extent
+from .codes import Extent, screen
 from .columns import Column, numeric
 from .declared import matches
 from .periods import Periods
@@ -68,9 +68,8 @@ class Conventions:
     def settled(self, output: Column, inputs: list[Column], exog: list[Column]) -> "Conventions":
         """Check the settings against a first record's columns, as `split_columns` gives them, and find the levels."""
         names = [column.name for column in (*inputs, *exog)]
-        for what, keys, known in ("missing", self.codes, [output.name, *names]), ("between", self.between, names):
-            if unknown := [key for key in keys if key not in (EVERY, *known)]:
-                raise ValueError(f"{what} names {unknown[0]!r}, but the columns are {known}")
+        refuse_unknown("missing", self.codes, [output.name, *names])
+        refuse_unknown("between", self.between, names)
         between = {column.name: self.between[EVERY] for column in inputs if EVERY in self.between}
         between |= {name: rule for name, rule in self.between.items() if name != EVERY}
         levels = {}
@@ -90,6 +89,12 @@ class Conventions:
     def screens(self, name: str) -> bool:
         """Return whether a column is searched for codes that were not declared."""
         return not {EVERY, name} & set(self.trusted) and name not in self.levels
+
+    def screened(self, column: Column, answered: Callable[[float], bool]) -> Extent:
+        """Refuse a column's undeclared codes, unless it is trusted, and return its extent."""
+        if not self.screens(column.name):
+            return Extent(-np.inf, np.inf, True)
+        return screen(column, self.extents.get(column.name), answered)
 
     def fills(self, name: str) -> bool:
         """Return whether a rule gives a column's values between its stamps."""
@@ -137,6 +142,12 @@ class Conventions:
         return {
             each: value for name, value in shared.items() for each in indicator_names(name, self.levels[name])
         } | named
+
+
+def refuse_unknown(what: str, keys: Iterable[str], names: list[str]) -> None:
+    """Refuse a setting for a column that is not there."""
+    if unknown := [key for key in keys if key not in (EVERY, *names)]:
+        raise ValueError(f"{what} names {unknown[0]!r}, but the columns are {names}")
 
 
 def for_output(missing: Any, name: str, outputs: list[str]) -> dict[str, Any]:

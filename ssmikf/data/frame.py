@@ -1,7 +1,7 @@
 """The rows of a regression: columns by name, matched by label, and where each row lies in time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from ..kalman.compiled import Array
-from .columns import as_columns
+from .codes import customary
+from .columns import as_columns, split_columns
+from .conventions import Conventions
 from .declared import without_declared
 from .stamps import as_stamps, plain
 from .tables import dated, foreign_columns
@@ -99,6 +101,7 @@ class Frame:
     clock: str | None = None
     first: int = 0  # the time of the first row, if there are no labels
     unlabelled: bool = False  # the user gave none, and `index` only holds positions
+    conventions: Conventions = field(default_factory=Conventions)  # by the user's names for the columns
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], clock: str | None = None, first: int = 0) -> "Frame":
@@ -154,6 +157,22 @@ class Frame:
     def times(self) -> pd.Index:
         """When each row was observed."""
         return self.covariate(self.clock) if self.clock else as_covariate(self.labels, "the index")
+
+    def without_codes(self, conventions: Conventions, names: Mapping[str, str]) -> "Frame":
+        """Put NaN for the codes in some columns, which `names` maps to the user's names, and refuse undeclared ones."""
+        columns = dict(self.columns)
+        extents = {}
+        for key, name in names.items():
+            data = columns.get(key)
+            if data is None or data.ndim == 0 or data.dtype.kind not in "iuf":
+                continue
+            column = conventions.read(split_columns({name: data}, name)[0])
+            # Nothing lagged shows whether a value is real, so only the usual kinds of code are refused.
+            extents[name] = conventions.screened(column, lambda value: value > 0 and not customary(value))
+            if column.coded:
+                labelled = isinstance(data, pd.Series)
+                columns[key] = pd.Series(column.values, data.index, name=data.name) if labelled else column.values
+        return replace(self, columns=columns, conventions=replace(conventions, extents=extents | conventions.extents))
 
     def updated(self, name: str, data: Any) -> "Frame":
         """Return the frame with one more column, unless that is None."""

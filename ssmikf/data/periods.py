@@ -14,8 +14,11 @@ from .timeline import JITTER, MONTHLY, ON_GRID, Timeline
 _REGULAR = 0.7  # the share of a regular series' stamps that follow one another without a gap
 
 
-def own_timeline(labels: pd.Index, name: str) -> Timeline | None:
-    """Return the grid of a series that is sampled regularly, though some rows may be absent; else None."""
+def own_timeline(labels: pd.Index, name: str, finer: Timeline | None = None) -> Timeline | None:
+    """Return the grid of a series that is sampled regularly, though some rows may be absent; else None.
+
+    Any number may be absent if the stamps lie exactly on a grid that is coarser than `finer`, as that is no chance.
+    """
     if isinstance(labels, pd.PeriodIndex):
         return Timeline(labels.sort_values()[:1], "period", float(labels.freq.n), np.zeros(1), np.zeros(1))
     try:
@@ -23,6 +26,8 @@ def own_timeline(labels: pd.Index, name: str) -> Timeline | None:
         gaps = np.diff(np.sort(timeline.locate(labels, name)))
     except ValueError:
         return None
+    if finer and len(gaps) and len(timeline.readings) == 1 and timeline.seconds() > 1.5 * finer.seconds():
+        return timeline
     return timeline if len(gaps) and np.mean(gaps == 1) >= _REGULAR else None
 
 
@@ -59,27 +64,28 @@ class Periods:
     def find(cls, labels: pd.Index, name: str, grid: Timeline, covered: tuple[int, int]) -> "Periods":
         """Work out the periods of totals or means. `covered` are the first and last positions of the finer data."""
         labels = labels.sort_values()
-        stamps = own_timeline(labels, name)
+        stamps = own_timeline(labels, name, grid)
         if stamps is None:
             return cls(_through(labels, name), 1, True)  # like a meter's readings, each runs from the one before
         options = _conventions(stamps, labels)
-        if len(options) > 1:
-            # Resampling makes periods that just cover the finer data, which tells the conventions apart.
-            numbers = stamps.locate(labels[[0, -1]], name).repeat(2) + [0, 1, 0, 1]
-            edges = np.array([cls(stamps, back).edges(numbers, grid, name) for back in options])
-            low, high = covered
-            flush = edges[:, [0, 3]] == [low, high + 1]
-            inside = (edges[:, [0, 2]] <= covered) & (edges[:, [1, 3]] > covered)
-            for fits in flush.all(axis=1), inside.all(axis=1), flush.any(axis=1):
-                if fits.any():
-                    return cls(stamps, options[int(fits.argmax())])
-            first, last = grid.labels(edges[0, :2] - [0, 1])
+        if len(options) == 1:
+            return cls(stamps, options[0])
+        # Resampling makes periods that just cover the finer data, which tells the conventions apart.
+        numbers = stamps.locate(labels[[0, -1]], name).repeat(2) + [0, 1, 0, 1]
+        edges = np.array([cls(stamps, back).edges(numbers, grid, name) for back in options])
+        flush = edges[:, [0, 3]] == [covered[0], covered[1] + 1]
+        inside = (edges[:, [0, 2]] <= covered) & (edges[:, [1, 3]] > covered)
+        clues = flush.sum(axis=1) + inside.sum(axis=1) + 2 * inside.all(axis=1)
+        best = int(clues.argmax())
+        # One end alone may have been cut at a stamp, so it only confirms the usual convention.
+        if np.count_nonzero(clues == clues[best]) > 1 or not (best == 0 or inside[best].all()):
+            first, last = grid.labels(edges[best, :2] - [0, 1])
             warnings.warn(
                 f"the stamps of {name!r} do not say where its periods lie, so {labels[0]} is taken to cover {first} to "
                 f"{last}; to be sure, label it by periods, or cut the finer series to the span that it covers",
                 stacklevel=2,
             )
-        return cls(stamps, options[0])
+        return cls(stamps, options[best])
 
     def edges(self, numbers: Array, grid: Timeline, name: str) -> Array:
         """Return the first position on `grid` of each numbered period."""

@@ -20,7 +20,7 @@ from ..terms.timed import Line
 from .schema import Entry, Schema
 
 _OBJECTS = {
-    "frame": Entry(Frame, "columns index length clock first unlabelled"),
+    "frame": Entry(Frame, "columns index length clock first unlabelled conventions"),
     "noise": Entry(Noise, "order differences ma walk seasons"),
     "record": Entry(
         Record, "name output inputs exog timeline given epoch outliers weights forgotten conventions periods"

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from ..data.columns import count_columns
+from ..data.conventions import Conventions, refuse_unknown
 from ..data.frame import Frame, same_series
 from ..engines.base import Posterior
 from ..engines.laplace import solver
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
+from ..terms.covariates import Categorical, Random
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, Latent, pose
 from ..terms.specification import choice
@@ -44,6 +46,8 @@ class Additive(EngineModel):
         one; the trials of a "binomial" one.
     constant : bool
         Whether to include one.
+    missing : float, list of float, "none" or dict, optional
+        As for `FIR`.
 
     Examples
     --------
@@ -69,6 +73,7 @@ class Additive(EngineModel):
         exposure: Any = None,
         trials: Any = None,
         constant: bool = True,
+        missing: Any = None,
     ) -> None:
         self.family, self._terms = choice(family, ("gaussian", *COUNTS), "family"), list(terms)
         if stray := [term for term in self._terms if not isinstance(term, Term)]:
@@ -87,7 +92,17 @@ class Additive(EngineModel):
         if clock is not None and not same_series(columns.setdefault(clock, time), time):
             raise ValueError(f"time is named {clock!r}, and so is a different column; rename one")
         size = size_of(COUNTS.get(family), weights=weights, exposure=exposure, trials=trials)
-        self._hold(Frame.of(columns, clock).updated(SIZE, size), bool(constant))
+        frame = Frame.of(columns, clock).updated(SIZE, size)
+        conventions = Conventions.parse(missing)
+        names = self._coded_columns(frame)
+        refuse_unknown("missing", conventions.codes, list(names.values()))
+        self._hold(frame.without_codes(conventions, names), bool(constant))
+
+    def _coded_columns(self, frame: Frame) -> dict[str, str]:
+        """Return the user's name for each column of the model's `frame` that holds measurements."""
+        label = getattr(frame.columns[OUTCOME], "name", None)
+        columns = [frame.clock, *(term.column for term in self._terms if not isinstance(term, Categorical | Random))]
+        return {OUTCOME: "y" if label is None else str(label)} | {name: name for name in columns if name}
 
     def _hold(self, frame: Frame, constant: bool) -> None:
         label = getattr(frame.columns[OUTCOME], "name", None)

@@ -36,10 +36,12 @@ class TermPredictions(TermResults):
             return own.updated(SIZE, size)
         data = data.to_frame() if isinstance(data, pd.Series) else as_mapping(data)
         if isinstance(data, pd.DataFrame):
-            return Frame({str(k): v for k, v in data.items()}, data.index, len(data), own.clock).updated(SIZE, size)
-        if not isinstance(data, Mapping):
+            frame = Frame({str(k): v for k, v in data.items()}, data.index, len(data), own.clock)
+        elif isinstance(data, Mapping):
+            frame = Frame.of({str(k): v for k, v in data.items()}, own.clock, own.length)
+        else:
             raise TypeError(f"data must be a DataFrame, or a dict by column name, not {type(data).__name__}")
-        return Frame.of({str(k): v for k, v in data.items()}, own.clock, own.length).updated(SIZE, size)
+        return frame.without_codes(own.conventions, self.model._coded_columns(own)).updated(SIZE, size)
 
     def _predicted(self, frame: Frame, signal_only: bool, conditional: bool | None, whole: bool = False) -> Any:
         """Predict the rows of `frame`; if `conditional` is None, only their means. All must be known if `whole`."""

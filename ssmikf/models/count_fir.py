@@ -196,7 +196,7 @@ class CountFIR(Additive):
         trends: dict[str, list[Term]] = {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}
         terms += trends.get(choice(trend, TRENDS, "trend"), [])
         terms += [Seasonal(period) for period in read_seasons(seasonal)]
-        settings = {COUNTS[family].size_name: size, "constant": trend != "n"}
+        settings = {COUNTS[family].size_name: size, "constant": trend != "n", "missing": "none"}
         self._tried, self._pilot_rivals, self._piloted = (
             (pilot.tried, pilot.rivals, pilot.start) if pilot else ([], [], {})
         )

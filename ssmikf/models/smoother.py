@@ -37,7 +37,7 @@ class Smoother(Additive):
         The order of the random walk, whose start is exactly diffuse.
     kernel : str or Kernel, optional
         An SDE kernel to use instead, beside a constant.
-    family, weights, exposure, trials
+    family, weights, exposure, trials, missing
         As for `Additive`.
     smoothing : float, optional
         By default it maximizes the likelihood.
@@ -68,6 +68,7 @@ class Smoother(Additive):
         trials: Any = None,
         smoothing: float | None = None,
         adaptive: bool = False,
+        missing: Any = None,
     ) -> None:
         if smoothing is not None and not (isinstance(smoothing, int | float | np.number) and 0 < smoothing < math.inf):
             raise ValueError(f"smoothing must be a positive number, not {smoothing!r}")
@@ -76,7 +77,7 @@ class Smoother(Additive):
                 "adaptive=True estimates the smoothing of a random walk, so it takes no kernel or smoothing"
             )
         sizes = {"weights": weights, "exposure": exposure, "trials": trials}
-        super().__init__(endog, [Trend(order, kernel=kernel, name=CURVE)], family, time=x, **sizes)
+        super().__init__(endog, [Trend(order, kernel=kernel, name=CURVE)], family, time=x, missing=missing, **sizes)
         self.adaptive = bool(adaptive)
         if smoothing is not None:
             if len(self._posed.paths) > 1:

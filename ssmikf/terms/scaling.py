@@ -169,7 +169,7 @@ def _constant(name: str) -> str:
 
 
 def constant_inputs(records: list[Record], lags: dict[str, range | None], initial: str) -> list[str]:
-    """Return the inputs that do not move in the sample, and warn of them. If none moves, `Scaling.measure` refuses the model."""
+    """Return the inputs that do not move in the sample, and warn of them unless that is all, which is refused."""
     names = []
     for name, window in lags.items():
         values = _join([_used(record.inputs[name], window or range(2), len(record)) for record in records])

@@ -157,7 +157,7 @@ def read_lags(lags: Any) -> range:
 def split_listed(lags: Any, names: list[str]) -> tuple[Any, dict[str, tuple[int, ...]]]:
     """Return a `lags` setting with each list as the window around it, and the lists that leave lags out."""
     settings = {str(k): v for k, v in lags.items()} if isinstance(lags, Mapping) else dict.fromkeys(names, lags)
-    listed = {}
+    listed: dict[str, tuple[int, ...]] = {}
     for name, setting in settings.items():
         if isinstance(setting, list | np.ndarray) or (isinstance(setting, range) and setting.step != 1):
             chosen = sorted(set(np.ravel(setting).tolist()))
