@@ -68,6 +68,14 @@ def test_levels_are_remembered(by_hand, tmp_path):
         res.forecast(2, [0, 7])
 
 
+@pytest.mark.parametrize("kind", [np.array, pd.Categorical])
+def test_each_experiment_may_have_levels_of_its_own(kind):
+    words = [np.where(k == KINDS, WORDS, "idle") for k in (9, 1, 2)]
+    outputs = [respond((each == "open") - 2.0 * (each == "shut")) + record(g=[0.0])[0] for each in words]
+    res = ssmikf.FIR.from_records(list(zip(outputs, map(kind, words))), 15, kernel="tc", noise=0).fit()
+    assert_allclose(res.get_gain().estimate, [1, -2], atol=0.1)
+
+
 def test_settings_by_name_cover_every_level():
     model = ssmikf.FIR(Y, {"valve": WORDS}, {"valve": 9, "valve[shut]": 4}, kernel={"valve": "tc"}, noise=0)
     assert model.lags == {"valve[open]": range(10), "valve[shut]": range(5)}

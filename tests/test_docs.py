@@ -39,6 +39,7 @@ def test_the_code_and_commands_in_the_docs_run(page, capsys):
         ("well", "held-out"),
         ("echo", "error"),
         ("admissions", "relative risk"),
+        ("midas", "2024Q4"),
     ],
 )
 def test_the_examples_run(name, printed, capsys):

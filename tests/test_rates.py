@@ -228,6 +228,12 @@ def test_stamps_that_could_be_either_end_draw_a_warning():
         ssmikf.FIR(totals(u, "6h")[4:-4], u, aggregate="sum")
 
 
+def test_another_record_keeps_the_models_periods():
+    u = white(pd.date_range("2020-01-01", periods=600, freq="h"))
+    y = totals(u, "6h").shift(5, "h")
+    assert_allclose(fit(y, u, 8, aggregate="sum").apply(y[40:44], u).resid, 0, atol=0.2)
+
+
 def test_arrays_of_periods():
     u = white(MONTHS)
     y = totals(u, "QS")

@@ -1,6 +1,7 @@
 """From a user's series to a record."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .between import advice, filled, find_periods, refuse_sparse
+from .categories import joined
 from .codes import Extent, customary, jumps_with
 from .columns import Column, match_names, refuse_single_row, split_columns
 from .conventions import Conventions
@@ -19,6 +21,7 @@ from .stamps import as_stamps
 from .timeline import MONTHLY, ROWS, Timeline
 
 _MANY_INPUTS = 50
+_STEMS = {"inputs": "u", "exog": "x"}
 
 
 def align(
@@ -32,10 +35,8 @@ def align(
         raise ValueError("inputs are required")
     output = None if endog is None else one_output(endog, like)
     if like is None:
-        refuse_single_row(inputs, "inputs")
-        refuse_single_row(exog, "exog")
-        drivers = split_columns(inputs, "u")
-        regressors = [] if exog is None else split_columns(exog, "x")
+        drivers = _first_columns(inputs, "inputs")
+        regressors = _first_columns(exog, "exog")
         conventions = (conventions or Conventions()).settled(output, drivers, regressors)  # type: ignore[arg-type]
     else:
         drivers = matched(inputs, like, "inputs")
@@ -43,49 +44,87 @@ def align(
         conventions = like.conventions
     columns = [conventions.read(column) for column in (*drivers, *regressors)]
     output = output and conventions.read_output(output)
-    for column in filter(None, (output, *columns)):
+    given = [*filter(None, [output]), *columns]
+    for column in given:
         if column.values.ndim == 0:
             raise ValueError(f"{column.name!r} must be a series, not a single number")
         if np.isnan(column.values).all() and not (like and conventions.between.get(column.name) == "zero"):
             raise ValueError(f"column {column.name!r} is empty: every value is missing")
-
-    coded = {column.name: count for column in filter(None, (output, *columns)) if (count := column.coded)}
-    conventions = replace(conventions, coded=coded)
-    labelled = any(column.labels is not None for column in filter(None, (output, *columns)))
+    conventions = replace(conventions, coded={column.name: column.coded for column in given if column.coded})
+    labelled = any(column.labels is not None for column in given)
     output, columns = _share_labels(output, columns, conventions)
     record = _frame(output, columns[: len(drivers)], conventions, labelled, like)
-    grid = record.timeline or ROWS
-    tracks: list[dict[str, Track]] = [{}, {}]
-    periods: dict[str, Periods] = {}
+    return _filled_in(record, output, columns[: len(drivers)], columns[len(drivers) :])
+
+
+def align_records(records: Sequence[Sequence[Any]], conventions: Conventions) -> list[Record]:
+    """Align several (endog, inputs) or (endog, inputs, exog). A category has the levels that occur in any of them."""
+    triples = [(*record, None)[:3] for record in records]
+    for place, what in (1, "inputs"), (2, "exog"):
+        tables = [_first_columns(triple[place], what) for triple in triples]
+        names = [column.name for column in tables[0]]
+        for columns in zip(*(match_names(table, names, what) for table in tables)):
+            conventions = conventions.with_levels(joined(columns), what == "inputs")
+    first = align(*triples[0], conventions=conventions)  # type: ignore[misc]
+    return [first, *(align(*triple, like=first).after(first) for triple in triples[1:])]  # type: ignore[misc]
+
+
+def _first_columns(data: Any, what: str) -> list[Column]:
+    refuse_single_row(data, what)
+    return [] if data is None else split_columns(data, _STEMS[what])
+
+
+def _filled_in(record: Record, output: Column | None, inputs: list[Column], exog: list[Column]) -> Record:
+    """Add the inputs and regressors to a record from `_frame`, and screen every series for codes."""
+    conventions = record.conventions
+    tracks: dict[str, dict[str, Track]] = {"inputs": {}, "exog": {}}
+    periods = {}
     extents = {}
-    for k, column in enumerate(columns):
-        name = column.name
-        lagged = k < len(drivers)
-        if conventions.fills(name):
-            column = column.written()
-            rule = conventions.between[name]
-            own = find_periods(column, rule, grid, (0, len(record) - 1))
-            placed = {each.name: filled(each, rule, grid, own, len(record)) for each in conventions.expanded(column)}
-            whole = next(iter(placed.values()))
-        else:
-            own = None if lagged or name in conventions.between else _shared_periods(column, record)
-            whole = record.per_period(by_period(column, grid)) if own else _placed(column, record, lagged)
-            parts = conventions.expanded(column._replace(values=whole.values))
-            placed = {each.name: Track(each.values, whole.start) for each in parts}
-        periods |= {name: own} if own else {}
-        if not lagged and (own is None or conventions.fills(name)):
-            placed = {each: record.pooled(track) for each, track in placed.items()}
-        tracks[not lagged] |= {each: track.trimmed() for each, track in placed.items()}
-        extents[name] = conventions.screened(
-            column, partial(_answered, whole, [Track(record.output)], True, len(record))
-        )
-    record = replace(record, inputs=tracks[0], exog=tracks[1])
+    for what, columns in ("inputs", inputs), ("exog", exog):
+        for column in columns:
+            placed, own = _tracks(column, record, what == "inputs")
+            tracks[what] |= {name: track.trimmed() for name, track in placed.items()}
+            if own is not None:
+                periods[column.name] = own
+            answered = partial(_answered, next(iter(placed.values())), [Track(record.output)], True, len(record))
+            extents[column.name] = conventions.screened(column, answered)
+    record = replace(record, inputs=tracks["inputs"], exog=tracks["exog"])
     _refuse_disjoint(record)
     if output is not None:
         causes = [*record.inputs.values(), *record.exog.values()]
         answered = partial(_answered, Track(record.output), causes, False, len(record))
         extents[output.name] = conventions.screened(output, answered)
     return replace(record, conventions=replace(conventions, extents=extents | conventions.extents, periods=periods))
+
+
+def _tracks(column: Column, record: Record, lagged: bool) -> tuple[dict[str, Track], Periods | None]:
+    """Return the tracks that a column gives, one for each level of a category, and any periods that it has."""
+    conventions = record.conventions
+    grid = record.timeline or ROWS
+    name = column.name
+    if conventions.fills(name):
+        column = column.written()
+        rule = conventions.between[name]
+        periods = _known(conventions.periods.get(name), column) or find_periods(
+            column, rule, grid, (0, len(record) - 1)
+        )
+        tracks = {each.name: filled(each, rule, grid, periods, len(record)) for each in conventions.expanded(column)}
+    else:
+        # A regressor may have a value for each period of an aggregated output, and not for each step.
+        by_periods = record.periods is not None and not lagged and name not in conventions.between
+        coarse = by_period(column, grid) if by_periods else column
+        periods = record.periods if record.periods and by_periods and record.periods.holds(coarse.labels) else None
+        whole = record.per_period(coarse) if periods else _placed(column, record, lagged)
+        parts = conventions.expanded(column._replace(values=whole.values))
+        tracks = {each.name: Track(each.values, whole.start) for each in parts}
+        if periods:
+            return tracks, periods
+    return tracks if lagged else {each: record.pooled(track) for each, track in tracks.items()}, periods
+
+
+def _known(periods: Periods | None, column: Column) -> Periods | None:
+    """Return the periods of an earlier record, if they suit this one. It may be too short to tell."""
+    return periods if periods and not periods.irregular and periods.holds(column.labels) else None
 
 
 def one_output(endog: Any, like: Record | None = None) -> Column:
@@ -105,7 +144,7 @@ def matched(data: Any, like: Record, what: str) -> list[Column]:
         raise ValueError(f"the model has no exog, only the inputs {inputs}; pass their values as inputs=")
     if np.isscalar(data):
         data = dict.fromkeys(names, data)
-    return match_names([] if data is None else split_columns(data, "u" if what == "inputs" else "x"), names, what)
+    return match_names([] if data is None else split_columns(data, _STEMS[what]), names, what)
 
 
 def refuse_crowd(records: list[Record]) -> None:
@@ -160,7 +199,8 @@ def _frame(
             raise ValueError("the output is aggregated, so the inputs must be labelled as the model's were")
     elif conventions.aggregate in ("sum", "mean"):
         output = by_period(output, grid)
-        periods = Periods.find(output.labels, name, grid, _covered(plain or drivers, grid))
+        periods = _known(like.periods, output) if like else None
+        periods = periods or Periods.find(output.labels, name, grid, _covered(plain or drivers, grid))
         refuse_strays(output, periods.stamps.locate(output.labels, name))
         starts, stops = periods.spans(output.labels, grid, name)
         if (stops - starts).min() < 1 or (stops - starts).max() < 2:
@@ -200,13 +240,6 @@ def _covered(columns: list[Column], grid: Timeline) -> tuple[int, int]:
         for column in columns
     ]
     return int(np.floor(np.min(ends))), int(np.floor(np.max(ends)))
-
-
-def _shared_periods(column: Column, record: Record) -> Periods | None:
-    """Return the output's periods if a regressor has a value for each, and not for each step."""
-    if record.periods is None or column.labels is None:
-        return None
-    return record.periods if record.periods.holds(by_period(column, record.timeline or ROWS).labels) else None
 
 
 def _placed(column: Column, record: Record, lagged: bool) -> Track:

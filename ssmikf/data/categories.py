@@ -1,6 +1,7 @@
 """Categorical series: a level number a row, and then an indicator for each level but the first."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def is_categorical(column: Column) -> bool:
     # Text that starts like a number, such as "1,5" or "12 mm", is a number that was badly read.
     few = 2 <= len(words) <= min(_MAX_TEXT_LEVELS, len(piece) // 2)
     return few and all(isinstance(word, str) and not _NUMBER.match(word) for word in words)
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    """Return the values of one column in several records as one, if it may be a category."""
+    first = columns[0]
+    if not is_categorical(first) and first.values.dtype.kind not in "OUT":
+        return first
+    cells = pd.concat([_cells(column) for column in columns], ignore_index=True)
+    categorical = is_categorical(first) and not isinstance(cells.dtype, pd.CategoricalDtype)
+    return first._replace(values=cells.astype("category") if categorical else cells, labels=None)
 
 
 def find_levels(column: Column, codes: tuple[float, ...], screened: bool, events: bool) -> Levels:

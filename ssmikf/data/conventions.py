@@ -72,15 +72,24 @@ class Conventions:
         refuse_unknown("between", self.between, names)
         between = {column.name: self.between[EVERY] for column in inputs if EVERY in self.between}
         between |= {name: rule for name, rule in self.between.items() if name != EVERY}
-        levels = {}
-        for column in filter(is_categorical, (*inputs, *exog)):
-            name = column.name
-            if between.get(name) in ("spread", "linear"):
-                raise ValueError(f"{name!r} is a category, so between its stamps it can only be 'hold' or 'zero'")
-            levels[name] = find_levels(column, self.codes_of(name), self.screens(name), between.get(name) == "zero")
-            if clash := set(indicator_names(name, levels[name])) & set(names):
+        settled = replace(self, between=between)
+        for column in (*inputs, *exog):
+            settled = settled.with_levels(column, False)
+        for name, levels in settled.levels.items():
+            if clash := set(indicator_names(name, levels)) & set(names):
                 raise ValueError(f"a column is named {clash.pop()!r}, and so is a level of {name!r}; names must differ")
-        return replace(self, between=between, levels=levels)
+        return settled
+
+    def with_levels(self, column: Column, lagged: bool) -> "Conventions":
+        """Note the levels of a category that has none yet. A `lagged` column follows any rule for all inputs."""
+        name = column.name
+        if name in self.levels or not is_categorical(column):
+            return self
+        rule = self.between.get(name, self.between.get(EVERY) if lagged else None)
+        if rule in ("spread", "linear"):
+            raise ValueError(f"{name!r} is a category, so between its stamps it can only be 'hold' or 'zero'")
+        levels = find_levels(column, self.codes_of(name), self.screens(name), rule == "zero")
+        return replace(self, levels=self.levels | {name: levels})
 
     def codes_of(self, name: str) -> tuple[float, ...]:
         """Return a column's declared codes."""

@@ -11,7 +11,7 @@ from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from .. import kernels
-from ..data.alignment import align, refuse_crowd
+from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
 from ..data.conventions import Conventions
 from ..data.reach import in_steps
@@ -192,9 +192,7 @@ class FIR(EngineModel):
         if "exog" in options:
             raise ValueError("give exog as the third item of each record")
         conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
-        first = align(*records[0], conventions=conventions)  # type: ignore[misc]
-        later = [align(y, u, x[0] if x else None, like=first).after(first) for y, u, *x in records[1:]]
-        return cls(_Aligned([first, *later]), None, lags, **options)
+        return cls(_Aligned(align_records(records, conventions)), None, lags, **options)
 
     def _hold(self, records: list[Record], origin: int = 0) -> None:
         """Take the records as this model's data. Its sample begins at row `origin` of the last."""
