@@ -46,9 +46,9 @@ def test_a_constant_input_gets_the_priors_answer(level, options):
         res = ssmikf.FIR(y, u.assign(c=level), **options).fit()
     gain = res.get_gain()
     assert_allclose(gain.estimate, [1, -0.5, 0], atol=0.03)
-    assert gain.estimate[2] == 0 and 0.3 < gain.sd[2] * (level or 1) < 30
+    assert gain.estimate[2] == 0 and 0.5 < gain.sd[2] * (level or 1) < 10
     still, moved = (res.get_forecast(5, {"a": 0, "b": 0, "c": c}).se_mean for c in (level, 2 * level or 1))
-    assert (still < 0.06).all() and (moved > 0.2).all()
+    assert (still < 0.06).all() and moved.iloc[-1] > 2 * still.iloc[-1]
     assert "gain of c" in res.summary().as_text()
 
 
@@ -57,4 +57,10 @@ def test_an_input_that_moves_only_after_the_sample():
     with pytest.warns(UserWarning, match="'c' is constant"):
         res = ssmikf.FIR(y[:390], u.assign(c=u.index >= u.index[395])).fit()
     errors = res.get_forecast(10).se_mean
-    assert (errors[:5] < 0.06).all() and errors.iloc[-1] > 0.15
+    assert (errors[:5] < 0.06).all() and errors.iloc[-1] > 1.5 * errors.iloc[0]
+
+
+def test_the_priors_band_does_not_shrink_with_the_noise():
+    y, u = record(sd=1e-4)
+    with pytest.warns(UserWarning, match="'c' is constant"):
+        assert ssmikf.FIR(y, {"u": u, "c": 0 * u}).fit().get_gain().sd[1] > 0.4

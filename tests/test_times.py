@@ -1,5 +1,7 @@
 """Stamps of every kind, and limits."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -70,8 +72,12 @@ def test_a_stray_stamp_is_named(series, offset):
     stray = stamps[-1] + pd.Timedelta(offset)
     bad = stamps[:-1].append(pd.DatetimeIndex([stray]))
     y, u = (pd.Series(values, bad if name in series else stamps) for name, values in zip("yu", record(200)))
+    tracemalloc.start()
     with pytest.raises(ValueError, match=f"stamped {stray}"):
         ssmikf.FIR(y, u)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6
 
 
 def test_a_model_calendar_is_drawn():

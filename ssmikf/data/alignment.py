@@ -212,6 +212,8 @@ def _frame(
     else:
         positions = locate_output(output, plain or drivers, grid)
         sparse = np.ptp(positions) >= len(positions)
+        for column in plain if sparse else ():  # their span excuses the output's, so it must be sound first
+            refuse_strays(column, instants_on(grid, column.labels, column.name).astype(np.int64))
         refuse_strays(output, positions, _covered(plain or drivers, grid) if sparse else None)
         given = np.sort(positions)
         track = scatter(output, positions)

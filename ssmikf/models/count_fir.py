@@ -54,8 +54,9 @@ class CountFIRResults(AdditiveResults):
         high = max(len(record), low + 1) if end is None else record.position(end, last=True) + 1
         if not 0 <= low < high:
             raise ValueError("the rows to predict must not start before the data do, nor end before they start")
-        ahead, rows = max(high - len(record), 0), np.arange(low, high)
-        longer = continued(record, inputs, exog, ahead)
+        ahead = max(high - len(record), 0)
+        longer = continued(record, inputs, exog, ahead)  # first, as it refuses a horizon that would fill the memory
+        rows = np.arange(low, high)
         columns: dict[str, Any] = {k: _series(longer, track, k) for k, track in (longer.inputs | longer.exog).items()}
         for name, track in longer.exog.items():
             columns[name] = track.window(low, high, np.nan)

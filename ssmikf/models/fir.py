@@ -23,6 +23,7 @@ from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.two_step import noise_variance, read_noise_variance
+from ..optimize.unseen import sized_by_output
 from ..optimize.weights import pilot_fit, with_student_weights
 from ..selection.candidate import Request
 from ..selection.resolve import Selection, opening, resolve
@@ -271,6 +272,8 @@ class FIR(EngineModel):
         return rows[rows >= 0]
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
+        if summit is not None:
+            z = sized_by_output(self._engine, z, self._fixed_params or {})
         results = FIRResults(self, FIREstimate(self, z), summit)
         if summit is not None and self._request.automatic:
             for finding in results._findings:

@@ -42,8 +42,9 @@ class Request(NamedTuple):
 
     def without_choices(self, names: list[str]) -> "Request":
         """Give a plain window and kernel to inputs that the data say nothing about."""
+        plain = TC().fixed(beta=2 / constants.UNSEEN_LAGS)
         lags = self.lags | {name: self.lags[name] or range(constants.UNSEEN_LAGS) for name in names}
-        return self._replace(lags=lags, kernels=self.kernels | {name: self.kernels[name] or TC() for name in names})
+        return self._replace(lags=lags, kernels=self.kernels | {name: self.kernels[name] or plain for name in names})
 
 
 class Proposal(NamedTuple):
