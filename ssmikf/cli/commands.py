@@ -10,10 +10,10 @@ import pandas as pd
 
 import ssmikf
 
-from ..files.cells import Spelling
-from ..files.sources import Sources
 from ..io import plots
 from . import arguments as syntax
+from .files.cells import Spelling
+from .files.sources import Sources
 from .predict import predict
 from .writing import check_targets, write_plot, write_table
 

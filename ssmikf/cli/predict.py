@@ -9,10 +9,10 @@ import pandas as pd
 import ssmikf
 
 from ..data.timeline import as_stamps
-from ..files.cells import Spelling
-from ..files.sources import Sources
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
+from .files.cells import Spelling
+from .files.sources import Sources
 from .writing import write_plot, write_table
 
 _LIMITS = {"mean": "estimate", "mean_se": "sd", "mean_ci_lower": "lower", "mean_ci_upper": "upper"}

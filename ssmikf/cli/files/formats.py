@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..extras import needs
+from ...extras import needs
 from .cells import plain, unitless
 
 MAX_BYTES = 4 * 2**30
