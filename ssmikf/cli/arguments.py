@@ -4,9 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+MAX_STEPS = 10_000_000
 _COUNTS = "poisson", "binomial", "negbin"
 _ENGINES = "information", "kalman", "iterative", "dense", "statsmodels"
-_FILES = "delimited text, Excel, Parquet, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
+_FILES = "delimited text, Excel, Parquet, Stata, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
+_SEVERAL = "repeat for several. NAME also stands for NAME.1, NAME.2 and so on, and * for any text"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +34,13 @@ def alpha(text: str) -> float:
     return float(text)
 
 
+def steps(text: str) -> int:
+    """Read how many rows to forecast."""
+    if not 1 <= int(text) <= MAX_STEPS:
+        raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_STEPS:,}, not {int(text):,}")
+    return int(text)
+
+
 def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool = True) -> None:
     group = command.add_argument_group("reading")
     group.add_argument(
@@ -39,9 +48,13 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
     )
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file is ambiguous")
     group.add_argument("--dates", choices=["dmy", "mdy"], help="where a file is ambiguous")
+    codes = "a number or word that stands for no value, such as -9999; repeat for several"
+    group.add_argument("--missing", action="append", default=[], metavar="CODE", help=codes)
     group = command.add_argument_group("writing")
     if save:
-        group.add_argument("--save", type=Path, metavar="MODEL.nc", help="the fitted model")
+        group.add_argument(
+            "--save", type=Path, metavar="MODEL.nc", help="the fitted model; the file holds the data too"
+        )
     group.add_argument("--plot", type=Path, metavar="OUT.png", help=plot)
     group.add_argument("--table", type=Path, metavar="OUT.csv", help=table)
     group.add_argument("--alpha", type=alpha, default=0.05, help="bands cover 1 - ALPHA (0.05)")
@@ -54,8 +67,8 @@ def _sizes(command: Any) -> None:
 
 def _model(command: argparse.ArgumentParser) -> Any:
     command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
-    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help="repeat for several")
-    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help="repeat for several")
+    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
+    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     group = command.add_argument_group("the model; what is not given is chosen from the data")
     group.add_argument("--lags", action="append", default=[], help="N for 0..N, or FIRST..LAST; INPUT=N for one input")
     group.add_argument("--noise", type=noise, default="auto", help="white, an AR order, or P,D,Q")
@@ -88,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
     files = "new inputs. If their times carry on from the sample, its later rows are forecast; else they stand alone"
     command.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
     command.add_argument(
-        "--steps", type=int, help="forecast so many rows; a file without times then follows the sample"
+        "--steps", type=steps, help="forecast so many rows; a file without times then follows the sample"
     )
     _sizes(command)
     _common(command, "the prediction, which is otherwise printed", "the prediction", save=False)

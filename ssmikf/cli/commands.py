@@ -12,12 +12,12 @@ import ssmikf
 
 from ..io import plots
 from . import arguments as syntax
-from .files.cells import Spelling
-from .files.sources import Sources
 from .predict import predict
+from .reading import open_files
 from .writing import check_targets, write_plot, write_table
 
 Arguments = argparse.Namespace
+Groups = dict[str, list[str]]  # the columns that each name on the command line stands for
 
 
 def run(arguments: Arguments) -> None:
@@ -26,40 +26,37 @@ def run(arguments: Arguments) -> None:
     {"fit": fit, "predict": predict, "smooth": smooth, "compare": compare}[arguments.command](arguments)
 
 
-def _open(arguments: Arguments, names: list[str]) -> tuple[Sources, dict[str, Any]]:
-    """Return the files, and whichever of the weights, exposure and trials are named."""
-    sizes = {key: name for key in ("weights", "exposure", "trials") if (name := getattr(arguments, key, None))}
-    clock = (
-        "none" if getattr(arguments, "x", None) and not arguments.time and len(arguments.files) == 1 else arguments.time
-    )
-    sources = Sources(arguments.files, [*names, *sizes.values()], clock, Spelling(arguments.decimal, arguments.dates))
-    return sources, {key: sources.series(name) for key, name in sizes.items()}
-
-
-def _by_input(settings: list[str], inputs: list[str], read: Callable[[str], Any], what: str) -> dict[str, Any]:
+def _by_input(settings: list[str], inputs: Groups, read: Callable[[str], Any], what: str) -> dict[str, Any]:
+    """Return each input's value, from settings such as "20" and "rain=20"."""
     pairs = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
     try:
         values = {name: read(text) for name, text in pairs.items()}
     except ValueError:
         raise ValueError(f"--{what} must be N or FIRST..LAST, perhaps after INPUT=, not {' '.join(settings)}") from None
-    return dict.fromkeys(inputs, values.pop("", "auto")) | values
+    default = dict.fromkeys(itertools.chain(*inputs.values()), values.pop("", "auto"))
+    return default | {column: value for name, value in values.items() for column in inputs.get(name, [name])}
 
 
 def _model_arguments(arguments: Arguments) -> dict[str, Any]:
-    names = [*arguments.output, *arguments.input, *arguments.exog]
+    given = [*arguments.output, *arguments.input, *arguments.exog]
+    sources, sizes = open_files(arguments, given, arguments.time)
+    names = [column for name in given for column in sources.expand(name)]
     if len(set(names)) < len(names):
         raise ValueError(f"the column {max(names, key=names.count)!r} is named twice")
-    sources, sizes = _open(arguments, names)
     endog, inputs, exog = (
-        {name: sources.series(name) for name in each} for each in (arguments.output, arguments.input, arguments.exog)
+        {column: sources.series(column) for name in each for column in sources.expand(name)}
+        for each in (arguments.output, arguments.input, arguments.exog)
     )
+    groups = {name: sources.expand(name) for name in arguments.input}
     # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
     if all(isinstance(each, pd.Series) for each in (*endog.values(), *inputs.values())):
         last = max((y.dropna().index.max() for y in endog.values() if y.count()), default=None)
         endog = endog if last is None else {name: y[~(y.index > last)] for name, y in endog.items()}
-    lags = _by_input(arguments.lags, arguments.input, syntax.lags, "lags")
     options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial")}
-    return {"endog": endog, "inputs": inputs, "exog": exog or None, "lags": lags} | options | sizes
+    options["lags"] = _by_input(arguments.lags, groups, syntax.lags, "lags")
+    if arguments.command == "fit":
+        options["kernel"] = _by_input(arguments.kernel, groups, str, "kernel")
+    return {"endog": endog, "inputs": inputs, "exog": exog or None} | options | sizes
 
 
 def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> None:
@@ -74,14 +71,14 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
-    kernel = _by_input(arguments.kernel, arguments.input, str, "kernel")
-    results = ssmikf.FIR(**_model_arguments(arguments), kernel=kernel, **options).fit()
+    results = ssmikf.FIR(**_model_arguments(arguments), **options).fit()
     _report(results, arguments, results.get_impulse_response)
 
 
 def smooth(arguments: Arguments) -> None:
     """Fit a Smoother."""
-    sources, sizes = _open(arguments, [arguments.output, *filter(None, [arguments.x])])
+    clock = arguments.time or ("none" if arguments.x and len(arguments.files) == 1 else None)
+    sources, sizes = open_files(arguments, [arguments.output, *filter(None, [arguments.x])], clock)
     x = arguments.x and pd.Series(sources.covariate(arguments.x), name=arguments.x)
     options = {name: getattr(arguments, name) for name in ("order", "kernel", "family", "smoothing", "adaptive")}
     y = pd.Series(sources.series(arguments.output), name=arguments.output)
@@ -91,9 +88,10 @@ def smooth(arguments: Arguments) -> None:
 
 def compare(arguments: Arguments) -> None:
     """Fit each kernel with each engine. The windows and the noise are chosen once, so that likelihoods compare."""
-    if len(arguments.output) > 1:
+    given = _model_arguments(arguments)
+    if len(given["endog"]) > 1:
         raise ValueError("compare takes one output")
-    given, kernels = _model_arguments(arguments), {name: ssmikf.kernels.get(name) for name in arguments.kernels}
+    kernels = {name: ssmikf.kernels.get(name) for name in arguments.kernels}
     chosen = ssmikf.FIR(**given)._problem.spec
     given |= {"lags": chosen.lags, "noise": (chosen.noise.order, chosen.noise.differences, chosen.noise.ma)}
     rows, fits = {}, {}
@@ -107,7 +105,7 @@ def compare(arguments: Arguments) -> None:
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["kernel", "engine"]).sort_values("aic")
 
     def draw() -> Any:
-        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(arguments.input), 2.2), fits.items()):
+        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(chosen.lags), 2.2), fits.items()):
             figure = results.plot_impulse_response(row, alpha=arguments.alpha)
             plots.label(row[0], y=label)
         return figure

@@ -11,8 +11,7 @@ import ssmikf
 from ..data.timeline import as_stamps
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
-from .files.cells import Spelling
-from .files.sources import Sources
+from .reading import open_files
 from .writing import write_plot, write_table
 
 _LIMITS = {"mean": "estimate", "mean_se": "sd", "mean_ci_lower": "lower", "mean_ci_upper": "upper"}
@@ -47,15 +46,9 @@ def predict(arguments: argparse.Namespace) -> None:
         print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
 
 
-def _open(arguments: argparse.Namespace, names: list[str], time: str | None) -> tuple[Sources, dict[str, Any]]:
-    sizes = {key: name for key in ("exposure", "trials") if (name := getattr(arguments, key))}
-    sources = Sources(arguments.files, [*names, *sizes.values()], time, Spelling(arguments.decimal, arguments.dates))
-    return sources, {key: sources.series(name) for key, name in sizes.items()}
-
-
 def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
     record, steps = model._record, arguments.steps
-    sources, sizes = _open(arguments, [*record.inputs, *record.exog], arguments.time)
+    sources, sizes = open_files(arguments, [*record.inputs, *record.exog], arguments.time)
 
     def columns(names: Any) -> dict[str, Any] | None:
         bare = {name: name if sources.has(name) else name.rpartition(":")[2] for name in names}
@@ -76,7 +69,9 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
     clock, terms = model._frame.clock, {term.column: term for term in model._terms if term.column}
-    sources, sizes = _open(arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None))
+    sources, sizes = open_files(
+        arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None)
+    )
     data = {}
     for name, term in terms.items() if arguments.files else ():
         levels = isinstance(term, Categorical | Random)

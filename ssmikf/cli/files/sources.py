@@ -1,30 +1,36 @@
 """Named series from one or more files."""
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .cells import Spelling, decimal_marks, numbers, plain, texts, times, unitless
-from .formats import Sheet, read_sheets
+from .cells import NUMBER, Spelling, decimal_marks, levels, numbers, plain, texts, unitless
+from .clock import Clock
+from .dates import times
+from .formats import read_sheets
 
-_CLOCKS = re.compile(r"(date ?time|time ?stamp|time|date|datum|zeit|fecha)( .*)?")
-_DATED = re.compile(r"\d{4}\W?[-/QM]\d.*|\d\d?[-/.]\w+[-/.]\d{2,4}\b.*")
+_MOST_LEVELS = 50  # of a column that is taken for a category unasked
 
 
 class Sources:
     """Files in which to look for `names`. A name may be FILE:COLUMN, with the file's name or stem.
 
-    `time` names the column of times, or is "none". By default it is a first column of dates, or one
-    with a name such as "time" or "date".
+    `time` names the column in which the times begin, or is "none". By default `Clock` finds it.
     """
 
     def __init__(self, paths: Sequence[Path], names: Iterable[str], time: str | None, spelling: Spelling) -> None:
-        self.paths, self.time, self.spelling = paths, time, spelling
-        wanted = {plain(self._split(name)[1]) for name in (*names, *[time] * bool(time))}  # type: ignore[arg-type]
-        self.sheets = [(path, sheet) for path in dict.fromkeys(paths) for sheet in read_sheets(path, wanted)]
+        self.paths = paths
+        self.names = list(names)
+        self.time = time
+        self.spelling = spelling
+        wanted = {plain(self._split(name)[1]) for name in (*self.names, *filter(None, [time]))}
+        self.sheets = [(path, s) for path in dict.fromkeys(paths) for s in read_sheets(path, wanted, spelling.missing)]
         self._times: dict[int, pd.Index | None] = {}
 
     def _split(self, name: str) -> tuple[list[Path], str]:
@@ -32,19 +38,19 @@ class Sources:
         own = [path for path in self.paths if file in (str(path), path.name, path.stem)]
         return (own, column) if own else (list(self.paths), name)
 
+    def _places(self, name: str) -> list[tuple[int, int, str]]:
+        """Return the sheet, position and name of each column of the files that `name` may mean."""
+        paths = self._split(name)[0]
+        sheets = [(n, sheet) for n, (path, sheet) in enumerate(self.sheets) if path in paths]
+        return [(n, k, str(column)) for n, sheet in sheets for k, column in enumerate(sheet.cells)]
+
     def _matches(self, name: str) -> list[tuple[int, int]]:
         """Return the sheets and columns that match best: exactly, but for case and accents, or but for a unit."""
-        paths, column = self._split(name)
-        places = [
-            (n, k, str(each))
-            for n, (path, s) in enumerate(self.sheets)
-            if path in paths
-            for k, each in enumerate(s.cells)
-        ]
+        column = self._split(name)[1]
+        places = self._places(name)
         for reading in str, plain, unitless:
-            if found := [
-                (n, k) for n, k, each in places if reading(each) == (column if reading is str else plain(column))
-            ]:
+            target = column if reading is str else plain(column)
+            if found := [(n, k) for n, k, each in places if reading(each) == target]:
                 return found
         return []
 
@@ -52,17 +58,47 @@ class Sources:
         """Return whether some file has such a column."""
         return bool(self._matches(name))
 
-    def series(self, name: str, levels: bool = False) -> Any:
-        """Return a column of numbers, or of `levels`: a Series if its file has times, and else an array."""
+    def expand(self, name: str) -> list[str]:
+        """Return the columns that a name stands for: itself, its numbered channels, or those that fit its `*`."""
+        column = self._split(name)[1]
+        pattern = plain(column)
+        fitting = [
+            name.removesuffix(column) + each
+            for _, _, each in self._places(name)
+            if re.fullmatch(rf"{re.escape(pattern)}\.\d+", plain(each)) or fnmatchcase(plain(each), pattern)
+        ]
+        return [name] if self.has(name) or not fitting else list(dict.fromkeys(fitting))
+
+    def is_categorical(self, name: str) -> bool:
+        """Return whether a column holds a few words and no numbers."""
+        cells = self._find(name)[1]
+        if isinstance(cells.dtype, pd.CategoricalDtype) and len(cells.cat.categories) <= _MOST_LEVELS:
+            # Stata may label only the codes of a column of numbers.
+            return cells.cat.categories.inferred_type not in ("mixed", "mixed-integer")
+        words = [] if cells.dtype.kind in "biufmM" else texts(cells, self.spelling.missing).str.lower().unique()
+        few = 0 < len(words) <= min(_MOST_LEVELS, len(cells) / 2)
+        return few and {*words} - {"true", "false"} != set() and all(word[0].isalpha() for word in words)
+
+    def series(self, name: str, categorical: bool = False) -> Any:
+        """Return a column of numbers or of categories: a Series if its file has times, and else an array."""
         n, cells, what = self._find(name)
-        values = self._levels(cells) if levels else numbers(cells, what, self.spelling.decimal, self._marks(n))
+        if categorical:
+            values = levels(cells, self.spelling.missing)
+            values = values.cat.remove_categories(
+                [code for code in set(self._codes(n)) if code in values.cat.categories]
+            )
+        else:
+            values = self._without_codes(numbers(cells, what, self.spelling, self._marks(n)), n)
         return self._labelled(values, n, name)
 
     def covariate(self, name: str) -> Any:
         """Return a column of numbers or times, in which cells may be empty."""
         n, cells, what = self._find(name)
-        given = cells.dropna() if cells.dtype.kind in "biufmM" else cells[texts(cells).index]
-        return self._labelled(times(given, what, self.spelling, self._marks(n)).reindex(cells.index), n, name)
+        given = cells.dropna() if cells.dtype.kind in "biufmM" else cells[texts(cells, self.spelling.missing).index]
+        if given.empty:
+            raise ValueError(f"{what} is empty")
+        values = times(given, what, self.spelling, self._marks(n)).reindex(cells.index)
+        return self._labelled(self._without_codes(values, n), n, name)
 
     def times(self) -> pd.Index:
         """Return the times of the first file."""
@@ -70,22 +106,44 @@ class Sources:
             raise ValueError(f"{self.paths[0]} has no column of times; give --time")
         return found
 
+    def _codes(self, n: int) -> list[float]:
+        given = [code.replace(",", ".").replace("−", "-") for code in self.spelling.missing if NUMBER.fullmatch(code)]
+        return [*self.sheets[n][1].codes, *pd.to_numeric(pd.Series(given), errors="coerce").dropna()]
+
+    def _without_codes(self, values: pd.Series, n: int) -> pd.Series:
+        if values.dtype.kind not in "iuf" or not (codes := self._codes(n)):
+            return values
+        # A code such as -99.9 may have been through single precision.
+        rounded = np.array(codes).clip(-3e38, 3e38).astype(np.float32)
+        return values.mask(values.astype(float).isin([*codes, *rounded.astype(float)]))
+
     def _labelled(self, values: pd.Series, n: int, name: str) -> Any:
+        path, sheet = self.sheets[n]
         if n not in self._times:
             self._times[n] = self._clock(n)
-        return values.to_numpy() if self._times[n] is None else values.set_axis(self._times[n]).rename(name)
-
-    def _levels(self, cells: pd.Series) -> pd.Series:
-        text = texts(cells)
-        numeric = pd.to_numeric(text, errors="coerce")
-        return (text if numeric.hasnans else numeric).reindex(cells.index)
+        if self._times[n] is not None:
+            return values.set_axis(self._times[n]).rename(name)
+        samples = list(sheet.unknown)
+        if "" in self.spelling.missing:
+            samples += list(sheet.blank)
+        elif 0 < len(sheet.blank) < len(values) - 1:  # more is only double spacing
+            warnings.warn(
+                f"{path} has no times, and its blank rows are skipped, from row {sheet.blank[0]}; "
+                "if they are missing samples, give --missing ''",
+                stacklevel=1,
+            )
+        values = values.reindex(values.index.union(samples)) if samples else values
+        return values.array if isinstance(values.dtype, pd.CategoricalDtype) else values.to_numpy()
 
     def _find(self, name: str) -> tuple[int, pd.Series, str]:
         found = self._matches(name)
+        if not found and len(several := self.expand(name)) > 1:
+            raise ValueError(f"{name!r} stands for {len(several)} columns; name one, such as {several[0]}")
         if not found:
-            columns = [str(each) for path, sheet in self.sheets if path in self._split(name)[0] for each in sheet.cells]
-            raise ValueError(f"there is no column {name!r}; the columns are {', '.join(columns[:30])[:400]}")
-        (n, k), (path, sheet) = found[0], self.sheets[found[0][0]]
+            columns = ", ".join(column for _, _, column in self._places(name)[:30])
+            raise ValueError(f"there is no column {name!r}; the columns are {columns[:400]}")
+        n, k = found[0]
+        path, sheet = self.sheets[n]
         if len(found) > 1:
             advice = "rename one" if self.sheets[found[1][0]][0] == path else f"say which, as in {path.stem}:{name}"
             raise ValueError(f"{len(found)} columns are named {name!r}; {advice}")
@@ -96,33 +154,18 @@ class Sources:
 
     def _clock(self, n: int) -> pd.Index | None:
         path, sheet = self.sheets[n]
-        named = [k for m, k in self._matches(self.time) if m == n] if self.time else []
-        if self.time == "none" or (sheet.times is not None and not named):
-            return None if self.time == "none" else sheet.times
-        # Files that are held apart often call their times by different names.
-        found = named or ([] if self.time and not self.has(self.time) else _likely_clocks(sheet))
-        if not found and self.time:
-            raise ValueError(
-                f"{path} has no column {self.time!r}; its columns are {', '.join(map(str, sheet.cells))[:400]}"
-            )
-        if not found:
+        if self.time == "none":
             return None
-        cells = sheet.cells.iloc[:, found[0]]
-        if len(found) > 1 and not named and re.fullmatch(r"\d+:\d\d.*", str(sheet.cells.iloc[0, found[1]])):
-            cells = (
-                cells.astype(str).str.removesuffix(" 00:00:00") + " " + sheet.cells.iloc[:, found[1]].astype(str)
-            ).rename(cells.name)
-        values = times(cells, f"column {cells.name!r} of {path}", self.spelling, self._marks(n))
-        return pd.Index(values, name=plain(cells.name).replace(" ", "_") or "time")
-
-
-def _likely_clocks(sheet: Sheet) -> list[int]:
-    def dated(cells: pd.Series) -> bool:
-        return cells.dtype.kind in "mM" or bool(_DATED.fullmatch(str(cells.iloc[0]).strip()))
-
-    columns = list(enumerate(sheet.cells.items()))
-    return [
-        k
-        for k, (name, cells) in columns
-        if dated(cells) or _CLOCKS.fullmatch(plain(name)) or (k == 0 and plain(name) in ("t", "year", "month", "day"))
-    ]
+        named = [k for m, k in self._matches(self.time) if m == n] if self.time else []
+        if sheet.times is not None and (not named or sheet.cells.columns[named[0]] == sheet.times.name):
+            return sheet.times
+        series = {k for name in self.names for m, k in self._matches(name) if m == n}
+        clock = Clock(sheet.cells, path, self.spelling, self._marks(n), series)
+        if named:
+            return clock.starting_at(named[0])
+        # Files that are held apart often call their times by different names.
+        found = None if self.time and not self.has(self.time) else clock.find()
+        if found is None and self.time:
+            columns = ", ".join(map(str, sheet.cells))
+            raise ValueError(f"{path} has no column {self.time!r}; its columns are {columns[:400]}")
+        return found
