@@ -49,7 +49,8 @@ class Sweep:
         for path in problem.paths:
             faint = problem.faintest(path)
             top = max(1.0, faint + 12) if problem.family else max(5.0, faint + 15)
-            grids.append(np.linspace(faint + 2, top, min(math.ceil((top - faint) / _STRIDE), 12)))
+            beyond = np.arange(top, top + problem.headroom(path), _STRIDE)[1:]
+            grids.append(np.append(np.linspace(faint + 2, top, min(math.ceil((top - faint) / _STRIDE), 12)), beyond))
             if hypers := path.process.hypers():
                 even = np.linspace(positions[0], positions[-1], len(left))
                 grids += shapes(hypers, np.interp(even, positions, left), even[1] - even[0])

@@ -134,6 +134,15 @@ class Latent:
         spread = covariance.variances(path.process.at(positions, **middle).real).max()
         return -math.log(self.information * max(spread, 1e-30))
 
+    def headroom(self, path: Path) -> float:
+        """Return by how much a log size must rise for a process to move as far between typical rows as in one step.
+
+        A step is the mean spacing, so beside a long gap most rows are a tiny part of a step apart.
+        """
+        gaps = np.diff(self.rows.positions[self.distinct])
+        order = getattr(path.process, "order", 1)
+        return (2 * order - 1) * max(-math.log(2 * np.median(gaps)), 0.0)
+
     @cached_property
     def space(self) -> Space:
         """The parameters."""
@@ -144,7 +153,8 @@ class Latent:
             parameters += [size._replace(upper=min(size.upper, largest + 5)), *shapes]
         for path in self.paths:
             faint = self.faintest(path)
-            parameters.append(Parameter(f"{path.label}.ratio", faint - 12, max(largest, faint + 24), True, 1e-2))
+            upper = max(largest + self.headroom(path), faint + 24)
+            parameters.append(Parameter(f"{path.label}.ratio", faint - 12, upper, True, 1e-2))
             for name, low, high, grid in path.process.hypers():
                 step = 1e-2 if grid else 0.01 / max(self.rows.positions[-1], 1)
                 parameters.append(Parameter.between(f"{path.label}.{name}", low, high)._replace(step=step))
