@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import interpolate
 
-from ssmikf import Smoother, kernels
+from ssmikf import Additive, Smoother, kernels
+from ssmikf.terms import Smooth
 
 
 def wavy(rows=120, seed=0):
@@ -209,3 +210,13 @@ def test_results_pickle():
 def test_bad_input_is_named(y, options, message):
     with pytest.raises(ValueError, match=message):
         Smoother(y, **options).fit()
+
+
+@pytest.mark.parametrize(("gap", "knots"), [(1e5, False), (1e9, False), (1e5, True)])
+def test_a_long_gap_costs_no_accuracy(gap, knots):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 6, 300)
+    y = np.sin(x) + 0.1 * rng.standard_normal(300)
+    moved = x + gap * (x > 3)
+    res = (Additive(y, [Smooth(moved)]) if knots else Smoother(y, moved)).fit()
+    assert np.std(res.fittedvalues - np.sin(x)) < 0.025

@@ -41,7 +41,7 @@ class Sweep:
 
         for block, where in zip(problem.prior.blocks, problem.design.columns):
             for part, _ in block.sources:
-                grids.append(np.arange(-math.log(problem.information), 7, _STRIDE))
+                grids.append(np.arange(-math.log(problem.information), 7 + problem.headroom(part), _STRIDE))
                 if part.hypers:
                     spacing = getattr(part.kernel, "knots", [part.length])[-1] / part.length
                     grids += shapes(part.hypers, left @ problem.rows.matrix[:, where], spacing)

@@ -134,14 +134,17 @@ class Latent:
         spread = covariance.variances(path.process.at(positions, **middle).real).max()
         return -math.log(self.information * max(spread, 1e-30))
 
-    def headroom(self, path: Path) -> float:
-        """Return by how much a log size must rise for a process to move as far between typical rows as in one step.
+    def headroom(self, part: Path | Component) -> float:
+        """Return how much higher a log size may have to be because of long gaps between the rows or knots.
 
-        A step is the mean spacing, so beside a long gap most rows are a tiny part of a step apart.
+        Sizes are measured against the whole span, while it is neighbouring values that show the roughness.
         """
-        gaps = np.diff(self.rows.positions[self.distinct])
-        order = getattr(path.process, "order", 1)
-        return (2 * order - 1) * max(-math.log(2 * np.median(gaps)), 0.0)
+        holder: Any = part if isinstance(part, Path) else part.kernel
+        if not hasattr(holder, "process"):
+            return 0.0
+        gaps = np.diff(self.rows.positions[self.distinct] if isinstance(part, Path) else holder.knots)
+        order = getattr(holder.process, "order", 1)
+        return (2 * order - 1) * max(math.log(gaps.mean() / np.median(gaps) / 2), 0.0)
 
     @cached_property
     def space(self) -> Space:
@@ -150,7 +153,7 @@ class Latent:
         parameters = []
         for part in self.prior.components:
             size, *shapes = part.parameters(max(round(self.information), 1))
-            parameters += [size._replace(upper=min(size.upper, largest + 5)), *shapes]
+            parameters += [size._replace(upper=min(size.upper, largest + 5) + self.headroom(part)), *shapes]
         for path in self.paths:
             faint = self.faintest(path)
             upper = max(largest + self.headroom(path), faint + 24)
