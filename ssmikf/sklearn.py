@@ -47,36 +47,40 @@ class FIRRegressor(RegressorMixin, BaseEstimator):
         self.lags, self.kernel, self.noise, self.trend = lags, kernel, noise, trend
         self.initial, self.family, self.continues = initial, family, continues
 
-    def _table(self, X: Any, values: Any) -> Any:
-        return pd.DataFrame(values, X.index, X.columns) if isinstance(X, pd.DataFrame) else values
+    def _table(self, values: np.ndarray, index: pd.Index | None) -> Any:
+        """Name the columns by position, as scikit-learn does once it has checked any names."""
+        if index is None:
+            return dict(zip(self._names, values.T)) if self._names else values
+        return pd.DataFrame(values, index, self._names)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the response of y to the columns of X."""
         values, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, ensure_all_finite="allow-nan")
         options = {"kernel": self.kernel, "noise": self.noise, "trend": self.trend, "initial": self.initial}
         family = choice(self.family, ("gaussian", "t"), "family")
-        self.results_ = FIR(y, self._table(X, values), self.lags, family=family, **options).fit()
+        self._names = list(X.columns if isinstance(X, pd.DataFrame) else getattr(self, "feature_names_in_", ()))
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        self.results_ = FIR(y, self._table(values, index), self.lags, family=family, **options).fit()
         self.mean_ = float(y.mean())
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the output for each row of X. Rows that no known input reaches get the fitted mean."""
         check_is_fitted(self)
-        inputs, results = (
-            self._table(X, validate_data(self, X, reset=False, ensure_all_finite="allow-nan")),
-            self.results_,
-        )
-        labelled = isinstance(inputs, pd.DataFrame)
-        stamps = as_stamps(inputs.index, "X") if labelled and results._timeline else None
+        values = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        results = self.results_
+        labelled = isinstance(X, pd.DataFrame) and results._timeline is not None
+        inputs = self._table(values, X.index if labelled else None)
+        stamps = as_stamps(X.index, "X") if labelled else None
         rows = None if stamps is None else np.rint(results._timeline.exact(stamps, "X")).astype(int) - results.nobs
         if self.continues and rows is not None and rows.min() >= 0:
             guess = np.asarray(results.forecast(rows.max() + 1, inputs, signal_only=True))[rows]
         elif self.continues is True:
-            guess = results.forecast(len(inputs), np.asarray(inputs), signal_only=True)
+            guess = results.forecast(len(values), values, signal_only=True)
         else:
             record, predictor = results._standing_alone(inputs, None)
             guess = predictor.mean(results._estimate.posterior)
-            guess = guess[record.timeline.locate(as_stamps(inputs.index, "X"), "X")] if labelled else guess
+            guess = guess[record.timeline.locate(stamps, "X")] if labelled else guess
         return np.nan_to_num(np.asarray(guess), nan=self.mean_)
 
     def __sklearn_tags__(self) -> Any:

@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import control
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ssmikf import FIR
+from ssmikf.io.systems import realize
 from ssmikf.sklearn import FIRRegressor
 
 
@@ -59,6 +61,42 @@ def test_a_long_response_is_reduced_to_its_poles():
     assert np.abs(np.linalg.eigvals(res.to_dlti(2, dt=5).A) - pole).min() < 5e-5
 
 
+@pytest.mark.parametrize("order", [None, 100])
+@pytest.mark.parametrize("unit", [1, 1e-15])
+def test_scipy_gives_the_frequency_response_of_a_long_system(order, unit):
+    y, u = record(1500, g=0.97 ** np.arange(200) * np.cos(0.2 * np.arange(200)))
+    res = FIR(unit * y, u, 200, kernel="di", noise=0).fit()
+    expected = res.get_frequency_response(np.linspace(0, 0.5, 41), conditional=True).estimate[0] / unit
+    system, angles = pickle.loads(pickle.dumps(res.to_dlti(order))), np.linspace(0, np.pi, 41)
+    for _, found in system.freqresp(angles), signal.dfreqresp(system, angles):
+        assert_allclose(np.abs(found) / unit, expected, atol=0.1 if order else 1e-9)
+    assert len((system * signal.dlti(0.5, 1, 1, 0, dt=1)).A) == len(system.A) + 1
+
+
+@pytest.mark.parametrize("options", [{}, {"lags": 90, "kernel": "di", "noise": 0}])
+def test_the_automatic_order_holds_a_long_delay(options):
+    res = FIR(*record(1000, g=np.append(np.zeros(60), 0.3 * 0.7 ** np.arange(30))), **options).fit()
+    band = res.get_impulse_response().isel(input=0, lag=slice(91))
+    system = res.to_dlti("auto")
+    found = taps(system, band.sizes["lag"])[0, 0]
+    assert 60 <= len(system.A) <= 80
+    assert (np.abs(found - band.estimate) <= 3 * band.sd + 1e-12).all()
+
+
+def test_each_input_keeps_its_own_delay():
+    response = np.zeros((150, 2, 3))
+    for j, delay in enumerate([0, 70, 5]):
+        response[delay : delay + 60, :, j] = np.outer(0.5 ** np.arange(60), [1, j + 2])
+    system = realize(response, np.full(response.shape, 1e-6), np.zeros(3, bool), "auto")
+    assert len(system.A) <= 69 + 4 + 2
+    assert_allclose(taps(system, 150), response.transpose(1, 2, 0), atol=1e-5)
+
+
+def test_a_smooth_response_is_exported_however_long_its_window():
+    response = 0.998 ** np.arange(9000.0)[:, None, None]
+    assert_allclose(realize(response, 0 * response, np.zeros(1, bool), None).A, [[0.998]])
+
+
 def test_an_integrating_plant_keeps_its_integrator():
     y, u = record()
     res = FIR(y.cumsum() - y.mean() * np.arange(400), u).fit()
@@ -91,3 +129,19 @@ def test_labels_tell_the_regressor_whether_rows_carry_on():
     assert_allclose(fitted.predict(X[300:][::-1])[::-1], fitted.results_.forecast(100, X))
     assert_allclose(fitted.predict(-X[:50][::-1])[::-1], fitted.results_.get_response(-X[:50]).estimate)
     assert cross_val_score(model, X, y, cv=KFold(4)).min() > 0.9
+
+
+def test_the_regressor_follows_scikit_learn_on_feature_names():
+    y, X = dated(200)
+    model = FIRRegressor(10, kernel="tc", noise="white")
+    named, plain = clone(model).fit(X, y), clone(model).fit(X.to_numpy(), y)
+    expected = named.predict(X)
+    assert list(named.feature_names_in_) == ["a", "b"] and not hasattr(plain, "feature_names_in_")
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert_allclose(plain.predict(X), expected)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert_allclose(named.predict(X.to_numpy()), expected)
+    with pytest.raises(ValueError, match="same order"):
+        named.predict(X[["b", "a"]])
+    numbered = clone(model).fit(X.set_axis([0, 1], axis=1), y)  # numbers are no names, so position counts
+    assert_allclose(numbered.predict(X.set_axis([1, 0], axis=1)), expected)

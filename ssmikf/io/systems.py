@@ -1,14 +1,19 @@
 """State-space realizations of taps, whole or reduced by balanced truncation."""
 
-from typing import NamedTuple
+import bisect
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 from scipy.sparse.linalg import LinearOperator, svds
 
 from ..kalman.compiled import Array, seeded
 
-MAX_STATES, _MOST_TRIED = 4000, 40
+MAX_STATES = 4000
+_MOST_REDUCED = 500
+_FIRST_TRIED = 40
+_NEGLIGIBLE = 1e-4  # the relative error at which a reduced system stands for one that is too long to hold
 
 
 class System(NamedTuple):
@@ -26,10 +31,13 @@ def realize(taps: Array, sd: Array, summed: Array, order: int | str | None) -> S
     The inputs marked in `summed` are integrated first. With `order="auto"` it is the smallest whose
     taps are on average within one `sd`.
     """
-    if not (order is None or order == "auto" or (isinstance(order, int | np.integer) and 1 <= order <= 500)):
-        raise ValueError(f"order must be None, 'auto' or a whole number from 1 to 500, not {order!r}")
+    if not (order is None or order == "auto" or (isinstance(order, int | np.integer) and 1 <= order <= _MOST_REDUCED)):
+        raise ValueError(f"order must be None, 'auto' or a whole number from 1 to {_MOST_REDUCED}, not {order!r}")
     taps = np.concatenate([taps, 0 * taps[:1]]) if len(taps) == 1 else taps
-    system = _shift_register(taps) if order is None else _truncated(taps, sd, order)
+    if order is None:
+        system = _whole(taps)
+    else:
+        system = _smallest(taps, sd) if order == "auto" else _balanced(taps, sd, int(order))
     if not summed.any():
         return system
     (A, B, C, D), count = system, int(summed.sum())
@@ -48,23 +56,87 @@ def _shift_register(taps: Array) -> System:
     return System(np.eye(states, k=outputs), taps[1:].reshape(states, inputs), np.eye(outputs, states), taps[0])
 
 
-def _truncated(taps: Array, sd: Array, order: int | str) -> System:
+def _whole(taps: Array) -> System:
+    """Return a shift register if there is room, and else any far smaller system that is all but the same."""
+    if (len(taps) - 1) * min(taps.shape[1:]) > MAX_STATES:
+        reduced = _reduced(taps, _NEGLIGIBLE * np.abs(taps), _FIRST_TRIED)
+        if reduced is not None:
+            return reduced
+    return _shift_register(taps)
+
+
+def _smallest(taps: Array, sd: Array) -> System:
+    """Return each input's exact delay, followed by the fewest states that keep the taps within `sd` on average."""
+    delays = np.maximum(np.argmax(taps.any(axis=1), axis=0) - 1, 0)
+    if delays.sum() > MAX_STATES:
+        raise ValueError(f"the delays need {delays.sum():,} states and the limit is {MAX_STATES:,}")
+    taps, sd = (np.stack([np.roll(a[..., j], -d, axis=0) for j, d in enumerate(delays)], -1) for a in (taps, sd))
+    attempts = (_reduced(taps, sd, most) for most in (_FIRST_TRIED, 4 * _FIRST_TRIED, _MOST_REDUCED))
+    A, B, C, D = next((each for each in attempts if each is not None), None) or _shift_register(taps)
+    lines = [_shift_register(np.eye(delay + 1)[-1, :, None, None]) for delay in delays]
+    before = System(*(linalg.block_diag(*parts) for parts in zip(*lines)))
+    A = np.block([[A, B @ before.C], [np.zeros((len(before.A), len(A))), before.A]])
+    return System(A, np.vstack([B @ before.D, before.B]), np.hstack([C, D @ before.C]), D @ before.D)
+
+
+def _reduced(taps: Array, sd: Array, most: int) -> System | None:
+    """Return the smallest truncation, of up to `most` states, whose taps are on average within `sd`."""
+    A, B, C, D = _balanced(taps, sd, most)
+
+    def truncated(size: int) -> System:
+        return System(A[:size, :size], B[:size], C[:, :size], D)
+
+    def suffices(size: int) -> bool:
+        errors = _response(truncated(size), len(taps)) - taps
+        return bool(((errors**2).sum(axis=0) <= (sd**2).sum(axis=0)).all())
+
+    sizes = range(1, len(A) + 1)
+    if most <= _FIRST_TRIED:  # the error need not fall with every state, so small sizes are all tried
+        return next(map(truncated, filter(suffices, sizes)), None)
+    return truncated(sizes[bisect.bisect_left(sizes, True, key=suffices)]) if suffices(len(A)) else None
+
+
+def _balanced(taps: Array, sd: Array, order: int) -> System:
     """Kung's method. Each input and output is scaled first, so that units do not weigh on it."""
-    by_output = np.sqrt((sd**2).sum(axis=0)).prod(axis=1) ** (1 / taps.shape[2])
+    _, outputs, inputs = taps.shape
+    by_output = np.sqrt((sd**2).sum(axis=0)).prod(axis=1) ** (1 / inputs)
     by_output = np.where(by_output > 0, by_output, 1.0)
     by_input = np.sqrt(((taps / by_output[:, None]) ** 2).sum(axis=(0, 1))) + 1e-300
-    scaled, (_, outputs, inputs) = taps[1:] / by_output[:, None] / by_input, taps.shape
-    left, values, right = _hankel_svd(scaled, _MOST_TRIED if order == "auto" else int(order))
+    left, values, right = _hankel_svd(taps[1:] / by_output[:, None] / by_input, order)
     root = np.sqrt(np.maximum(values, 1e-16 * values[0] + 1e-300))
     A = left[:-outputs].T @ left[outputs:] / root[:, None] * root
-    B, C = root[:, None] * right[:, :inputs] * by_input, by_output[:, None] * left[:outputs] * root
-    for size in range(1, len(A) + 1) if order == "auto" else [len(A)]:
-        system = System(A[:size, :size], B[:size], C[:, :size], taps[0])
-        if order == "auto":
-            errors = ((_response(system, len(taps)) - taps) ** 2).sum(axis=0)
-            if (errors <= (sd**2).sum(axis=0)).all():
-                break
-    return system
+    B = root[:, None] * right[:, :inputs] * by_input
+    return System(A, B, by_output[:, None] * left[:outputs] * root, taps[0])
+
+
+def as_dlti(system: System, dt: float) -> Any:
+    """Return SciPy's state-space system, with a conversion to polynomials that holds at any order.
+
+    SciPy's frequency responses go through `to_tf`, whose numerator is lost past about 50 states. A
+    subclass would not do, since SciPy connects only systems of exactly the same class.
+    """
+    from scipy import signal  # slow to import
+
+    out = signal.dlti(*system, dt=dt)
+    out.to_tf = partial(_transfer_function, out)
+    return out
+
+
+def _transfer_function(system: Any, input: int = 0) -> Any:
+    """The numerator is the denominator times the impulse response, and needs no roots."""
+    from scipy import signal
+
+    poles = np.linalg.eigvals(system.A)
+    poles = poles[np.argsort(np.angle(poles))]
+    # Taking poles from all round the circle in turn keeps the partial products small.
+    denominator = np.poly(poles[np.argsort(np.arange(len(poles)) * (5**0.5 - 1) / 2 % 1)]).real
+    states = [system.B[:, input]]
+    for _ in poles[1:]:
+        states.append(system.A @ states[-1])
+    taps = np.column_stack([system.D[:, input], system.C @ np.transpose(states)])
+    out = signal.dlti([1.0], denominator, dt=system.dt)
+    out.num = np.squeeze(signal.lfilter(denominator, 1.0, taps))  # the constructor would drop taps under 1e-14
+    return out
 
 
 def _response(system: System, lags: int) -> Array:

@@ -80,7 +80,7 @@ class ResponseViews:
         ----------
         order : int or "auto", optional
             Reduce it to so many states by balanced truncation, beside any integrators. "auto" takes the
-            fewest, up to 40, that keep the taps on average within one standard deviation.
+            fewest that keep the taps on average within one standard deviation, and keeps a delay exact.
         dt : float, optional
             The sampling time. By default the step of the labels: in seconds for dates and durations.
 
@@ -88,10 +88,9 @@ class ResponseViews:
         -------
         scipy.signal.dlti
         """
-        from scipy import signal  # slow to import
+        from ..io.systems import as_dlti
 
-        system, dt = self._system(order, dt)
-        return signal.dlti(*system, dt=dt)
+        return as_dlti(*self._system(order, dt))
 
     def to_control(self, order: int | str | None = None, dt: float | None = None) -> Any:
         """Return the same as a `control.StateSpace`, with named inputs and outputs. It takes no dot in a name."""
