@@ -18,7 +18,6 @@ from ..data.reach import in_steps
 from ..data.record import Record
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
-from ..engines.statespace import statespace_form
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
@@ -38,6 +37,7 @@ from .estimate import FIREstimate
 from .fir_results import FIRResults
 from .outputs import MultiFIR
 from .streamed import Streamed
+from .time_domain import StateSpaceFIR
 
 _WIDEST_MATRIX = 20_000
 
@@ -341,13 +341,12 @@ class FIR(EngineModel):
         """Return the same model as an ordinary statsmodels one.
 
         For inputs that suit the "kalman" engine it is small and runs along the lags. Otherwise
-        every tap is in its state, and it is slow. It takes this model's parameters. Its data are
-        standardized, so its log-likelihood differs by a constant; ``get_taps(its_results)``
-        gives the response in the user's units.
+        every tap is in its state, and it is slow. It takes this model's parameters. Its log-likelihood
+        differs by a constant; ``get_taps(its_results)`` gives the response in the user's units.
 
         Returns
         -------
         MLEModel
         """
         check_size("statsmodels", self._problem)
-        return statespace_form(self._problem, self.start_params)
+        return StateSpaceFIR(self._problem, self.start_params)
