@@ -20,6 +20,7 @@ from .progress import tick, watching
 from .terms.families import COUNTS
 
 _WORTH_SHARING, _STRETCH = 60, 256  # channels
+_LAZY_STATUS = 256  # characters
 _UNFINISHED = "warning: the likelihood was still rising"
 
 
@@ -102,6 +103,8 @@ def fit_many(
         keep_attrs=False,
     )
     out = xr.Dataset(dict(zip(dims, values)), {"input": list(series), "lag": np.array(axis)}, {"alpha": alpha})
+    if out.status.chunks:  # to write objects, xarray would fit every channel twice more to learn their type
+        out["status"] = out.status.astype(f"U{_LAZY_STATUS}")
     return out.assign(lower=out.estimate - reach * out.sd, upper=out.estimate + reach * out.sd).transpose(
         *channels, ...
     )

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import ssmikf
+from ssmikf import batch
 from ssmikf.engines import gram
 
 OPTIONS = {"kernel": "tc", "noise": "white"}
@@ -113,3 +114,14 @@ def test_an_empty_chunk_is_passed_over(channels):
     y, u = channels[0][0, :4], channels[1]
     lazy = ssmikf.fit_many(y.chunk({y.dims[0]: (2, 0, 2)}), u, 20, **OPTIONS)
     xr.testing.assert_allclose(lazy.compute(scheduler="threads"), ssmikf.fit_many(y, u, 20, **OPTIONS))
+
+
+def test_writing_a_lazy_result_fits_each_channel_once(channels, tmp_path, monkeypatch):
+    y, u = channels
+    fitted = []
+    alone = batch._Job._alone
+    monkeypatch.setattr(batch._Job, "_alone", lambda *args: fitted.append(1) or alone(*args))
+    few = y.isel({dim: slice(2) for dim in y.dims if dim != "time"})
+    ssmikf.fit_many(few.chunk(row=1), u, 20, **OPTIONS).to_netcdf(tmp_path / "out.nc")
+    status = xr.load_dataset(tmp_path / "out.nc").status
+    assert len(fitted) == status.size and (status == "ok").any()
