@@ -1,5 +1,7 @@
 """A progress bar that appears only when a job runs long and someone is watching."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +44,9 @@ def tick() -> None:
     watch.steps += 1
     if watch.bar is not None:
         watch.bar.update()
-    elif time.monotonic() - watch.started >= DELAY:
+    elif time.monotonic() - watch.started >= DELAY and sys.stderr and not getattr(sys.stderr, "closed", False):
         from tqdm.auto import tqdm  # most jobs never pay for the import
 
-        watch.bar = tqdm(desc=watch.label, initial=watch.steps, unit=" steps", leave=False, disable=None)
+        # None means "unless on a terminal", but any argument would override the environment.
+        options = {} if "TQDM_DISABLE" in os.environ else {"disable": None}
+        watch.bar = tqdm(desc=watch.label, initial=watch.steps, unit=" steps", leave=False, **options)

@@ -9,7 +9,8 @@ from .arguments import parser
 
 
 def _say(kind: str, text: object) -> None:
-    print(f"ssmikf: {kind}: {' '.join(str(text).split())}", file=sys.stderr)
+    if sys.stderr:  # without one, print would write into the table on standard output
+        print(f"ssmikf: {kind}: {' '.join(str(text).split())}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

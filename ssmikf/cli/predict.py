@@ -42,7 +42,7 @@ def predict(arguments: argparse.Namespace) -> None:
 
     write_plot(draw, arguments.plot)
     write_table(pd.concat(tables, names=["output"]), arguments.table)
-    if hasattr(outcome, "data_vars"):
+    if hasattr(outcome, "data_vars") and sys.stderr:
         print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..extras import needs
 from ..io.atomic import replacing
+from ..models.markup import as_text
 
 
 def check_targets(arguments: argparse.Namespace) -> None:
@@ -33,8 +34,7 @@ def check_targets(arguments: argparse.Namespace) -> None:
 
 
 def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else value
+    return as_text(value) if isinstance(value, str) else value
 
 
 def write_table(table: pd.DataFrame, path: Path | None) -> None:

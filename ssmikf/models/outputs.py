@@ -27,8 +27,8 @@ from ..posterior.responses import Response, Term
 from .bands import banded
 from .fir_responses import ResponseResults
 from .fir_results import FIRResults
+from .markup import TextSummary
 from .refusals import refusing, refusing_the_rest
-from .summary import TextSummary
 from .views import ResponseViews
 
 _ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
@@ -76,10 +76,18 @@ class MultiFIR(MLEModel):
         """The names of the outputs."""
         return list(self._outputs)
 
+    def _require_rows(self, rows: int) -> None:
+        if rows < 5 * self.k_endog:
+            raise ValueError(
+                f"the noise covariance of {self.k_endog} correlated outputs needs {5 * self.k_endog:,} rows in which "
+                f"all are observed, and there are {rows:,}; use fewer outputs, or correlated=False"
+            )
+
     @cached_property
     def _resolved(self) -> tuple[dict[str, Any], Array]:
         if not self.correlated:
             return self._separate, np.eye(self.k_endog)
+        self._require_rows(self.nobs)
         fits = [model.fit() for model in self._separate.values()]
         if any(res.model._problem.spec.integrated for res in fits):
             raise ValueError("an output integrates its input; use correlated=False")
@@ -87,8 +95,9 @@ class MultiFIR(MLEModel):
             pd.concat([pd.Series(pick(res)) for res in fits], axis=1).dropna().to_numpy()
             for pick in (lambda res: res.predict(signal_only=True), lambda res: res.resid)
         )
-        if len(errors) < 5 * self.k_endog or np.linalg.cond(np.corrcoef(errors.T)) > 1e10:
-            raise ValueError("a correlated prior needs outputs that are distinct and observed on the same rows")
+        self._require_rows(len(errors))
+        if np.linalg.cond(np.corrcoef(errors.T)) > 1e10:
+            raise ValueError("a correlated prior needs distinct outputs, but one is a combination of the others")
         # Whiten the noise, then turn to the principal axes of the fitted responses.
         whitening = np.linalg.inv(np.linalg.cholesky(np.cov(errors.T))).T
         unmixing = whitening @ np.linalg.svd((signals - signals.mean(axis=0)) @ whitening, full_matrices=False)[2].T
@@ -293,15 +302,19 @@ class MultiFIRResults(MLEResults, ResponseViews):
         """As for one output."""
         return self._with_data("extend", endog, *args, **kwargs)
 
+    def _state(self) -> dict[str, Any]:
+        own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
+        return own | {"conventions": self.model._conventions}
+
+    def __reduce__(self) -> tuple:
+        return MultiFIR._restored, (self._state(), self.channels)
+
     def save(self, path: Any) -> None:
         """As for one output."""
         from ..io import storage  # scipy.io is slow to import
 
-        own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
-        own["conventions"] = self.model._conventions
-        storage.write(
-            path, own | {"model": "MultiFIR", "channels": {k: res._state() for k, res in self.channels.items()}}
-        )
+        channels = {name: res._state() for name, res in self.channels.items()}
+        storage.write(path, self._state() | {"model": "MultiFIR", "channels": channels})
 
     @property
     def _timeline(self) -> Any:

@@ -112,24 +112,38 @@ class EngineResults(Diagnostics, MLEResults):
 
     cov_params_oim = normalized_cov_params = cov_params_approx
 
-    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+    def cov_params(
+        self, r_matrix: Any = None, column: Any = None, scale: Any = None, cov_p: Any = None, other: Any = None
+    ) -> Any:
         """Return the covariance of the hyperparameters, or of contrasts as in statsmodels."""
-        return MLEResults.cov_params(self._plain, *args, **kwargs) if args or kwargs else self.cov_params_approx
+        if all(each is None for each in (r_matrix, column, scale, cov_p, other)):
+            return self.cov_params_approx
+        cov_p = self.cov_params_default if cov_p is None else np.asarray(cov_p)
+        if r_matrix is None:
+            return MLEResults.cov_params(self._plain, None, column, scale, cov_p, other)
+        # An unknown variance spoils only the contrasts that take in its parameter.
+        unknown = np.isnan(cov_p.diagonal())
+        spoiled = [np.not_equal(each, 0) @ unknown for each in (r_matrix, r_matrix if other is None else other)]
+        known = MLEResults.cov_params(self._plain, r_matrix, column, scale, np.nan_to_num(cov_p), other)
+        return np.where(np.logical_or.outer(*spoiled), np.nan, known)
 
     @cached_property
     def _plain(self) -> "EngineResults":
-        """A twin that gives arrays, as statsmodels' tests expect, and whose NaNs do not spread."""
+        """A twin that gives arrays, as statsmodels' tests expect."""
         twin = copy.copy(self)
-        twin._labelled, twin.cov_params_default = False, np.nan_to_num(self.cov_params_default)
+        twin._labelled = False
         return twin
 
     def t_test(self, *args: Any, **kwargs: Any) -> Any:
-        """Test linear restrictions on the hyperparameters one by one."""
+        """Test linear restrictions on the hyperparameters one by one. One that involves a NaN `bse` gives NaN."""
         return MLEResults.t_test(self._plain, *args, **kwargs)
 
-    def wald_test(self, *args: Any, **kwargs: Any) -> Any:
-        """Test linear restrictions on the hyperparameters together."""
-        return MLEResults.wald_test(self._plain, *args, **kwargs)
+    def wald_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Test linear restrictions on the hyperparameters together. If any involves a NaN `bse`, it gives NaN."""
+        sd = np.ravel(self.t_test(r_matrix, cov_p).sd)
+        if invcov is None and np.isnan(sd).any():
+            invcov = np.full((len(sd), len(sd)), np.nan)
+        return MLEResults.wald_test(self._plain, r_matrix, cov_p, invcov, *args, **kwargs)
 
     @property
     def bse(self) -> Any:
@@ -181,6 +195,16 @@ class EngineResults(Diagnostics, MLEResults):
         own = {"z": z, "fixed": self.fixed_params, "retvals": self.mle_retvals, "settings": self.mle_settings}
         return own | self._estimate.model._state()
 
+    def __reduce__(self) -> tuple:
+        # The state is about the size of the data. The engines' factors are far larger, and can be computed again.
+        return type(self.model)._restored, (self._state(),)
+
+    def __copy__(self) -> "EngineResults":
+        twin = object.__new__(type(self))
+        twin.model = self.model  # streamed results fill in their attributes when this is first read
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def save(self, path: Any) -> None:
         """Write the model, its data and its estimates to one netCDF file, which `ssmikf.load` opens.
 
@@ -219,19 +243,22 @@ class EngineResults(Diagnostics, MLEResults):
         xarray.Dataset
             Over ``chain`` and ``draw``, as ArviZ reads it: the hyperparameters, ``scale``, the flat
             ``effects``, and each input's taps or each term by name. A Smoother has its ``curve``.
+            A name that is taken, such as "scale", gets ".values" after it.
         """
         chain, values, axes = self._sampled(priors or {})
         estimate, space = self._estimate, self._estimate.problem.space
         unit = self.scale / estimate.posterior.evaluation.scale
+        taken = {"chain", "draw", "scale", *space.names, *(axis.name for axis in axes.values())}
+        names = {name: f"{name}.values" if name in taken else name for name in axes}
 
         def run(stream: np.random.Generator) -> Iterator[dict[str, Any]]:
             for draw in chain(draws, warmup, stream):
                 out = dict(zip(np.take(space.names, estimate.free).tolist(), space.to_params(draw.z)[estimate.free]))
                 if estimate.engine.noise_variance is None:
                     out["scale"] = unit * draw.posterior.evaluation.scale * draw.stretch**2
-                yield out | values(draw, stream)
+                yield out | {names[name]: value for name, value in values(draw, stream).items()}
 
-        return collect(run, axes, draws, chains, warmup, rng)
+        return collect(run, {names[name]: axis for name, axis in axes.items()}, draws, chains, warmup, rng)
 
     def _profile(self, index: int) -> Profile:
         estimate = self._estimate

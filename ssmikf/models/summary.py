@@ -1,6 +1,5 @@
 """The summary tables."""
 
-import html
 import re
 import textwrap
 from typing import Any
@@ -14,13 +13,7 @@ from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 from ..terms.distributed import Lags
 from ..terms.problem import Problem
 from ..terms.timed import Trend
-
-
-class TextSummary(Summary):
-    """A summary in which column names stay text when it is shown as a page."""
-
-    def as_html(self) -> str:
-        return f"<pre>{html.escape(self.as_text())}</pre>"
+from .markup import TextSummary
 
 
 def equation(problem: Problem) -> list[str]:
