@@ -192,3 +192,93 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-X", "importtime", "-m", "ssmikf", "fit", "--help"], capture_output=True, text=True
     )
     assert done.returncode == 0 and "--output" in done.stdout and "numpy" not in done.stderr
+
+
+def test_too_many_steps_are_refused_before_anything_is_read(run):
+    assert "--steps: must be from 1 to 10,000,000" in run("predict gone.nc --steps 1000000000", 2)
+
+
+def test_saving_says_that_the_file_holds_the_data(run):
+    assert "holds the data" in " ".join(run("fit --help").split())
+
+
+def test_a_note_never_goes_into_the_table(run, monkeypatch):
+    run(f"fit data.csv {MODEL} --save model.nc")
+    monkeypatch.setattr(sys, "stderr", None)
+    assert "ssmikf" not in run("predict model.nc data.csv")
+
+
+def gains(path="out.csv"):
+    return pd.read_csv(path).groupby("input").estimate.sum().to_dict()
+
+
+@pytest.mark.parametrize("code", [-9999, -200])
+def test_an_undeclared_code_is_named_and_then_missing(run, code):
+    coded = DATA.assign(pluie=DATA.pluie.mask(DATA.index.isin([20, 50, 90, 110]), code))
+    coded[:100].to_csv("coded.csv", index=False)
+    assert f"--missing {code}" in run(f"fit coded.csv {MODEL}", 1)
+    for setting in code, f"pluie={code}":
+        run(f"fit coded.csv {MODEL} --missing {setting} --table out.csv --save model.nc")
+        assert gains()["pluie"] == pytest.approx(EXPECTED.sum().item(), abs=0.05)
+    coded.to_csv("later.csv", index=False)  # the model remembers the code
+    assert pd.read_csv(io.StringIO(run("predict model.nc later.csv"))).estimate.between(998, 1002).all()
+    run(f"fit coded.csv {MODEL} --missing none")
+    assert "--missing names 'snow'" in run(f"fit coded.csv {MODEL} --missing snow=1", 1)
+
+
+def test_smooth_names_a_code_too(run):
+    DATA[:12].assign(debit=[10, 11, 13, 12, 14, -9999, 15, 16, 15, 17, 18, 17]).to_csv("coded.csv", index=False)
+    assert "--missing -9999" in run("smooth coded.csv --output debit", 1)
+    run("smooth coded.csv --output debit --missing -9999 --table out.csv")
+    assert pd.read_csv("out.csv").estimate[5] == pytest.approx(14, abs=0.5)
+    run("smooth coded.csv --output debit --missing none")
+
+
+@pytest.mark.parametrize("dated", [True, False])
+@pytest.mark.parametrize(("names", "option"), [(["none", "face", "house"], ""), ([0, 1, 2], "--categorical event")])
+def test_a_category_has_a_response_for_each_level(run, dated, names, option):
+    rng = np.random.default_rng(0)
+    event = rng.integers(0, 3, 200)
+    effect = np.array([0.0, 2.0, -1.0])
+    table = pd.DataFrame({"date": pd.date_range("2020", periods=200), "event": np.take(names, event)})
+    table["y"] = np.convolve(effect[event], [0.5, 0.5])[:200] + 0.01 * rng.standard_normal(200)
+    table = table if dated else table.drop(columns="date")
+    table[:190].to_csv("past.csv", index=False)
+    table[190:].to_csv("later.csv", index=False)
+    run(f"fit past.csv --output y --input event {option} --lags event=3 --kernel tc --table out.csv --save model.nc")
+    first, *others = np.argsort(names)
+    assert gains() == pytest.approx({f"event[{names[k]}]": effect[k] - effect[first] for k in others}, abs=0.02)
+    forecast = pd.read_csv(io.StringIO(run("predict model.nc later.csv --steps 10")))
+    assert_allclose(forecast.estimate, table.y[190:], atol=0.05)
+
+
+@pytest.mark.parametrize("files", ["daily.csv monthly.csv", "both.csv"])
+def test_a_coarser_input_needs_a_rule(run, files):
+    y, u = record(731)
+    days = pd.date_range("2020", periods=731, name="date")
+    pump = pd.Series(np.random.default_rng(1).uniform(0, 5, 24), days[days.day == 1], name="pump")
+    daily = pd.DataFrame({"u": u, "y": y - 2 * pump.reindex(days).ffill()})
+    daily.assign(y=daily.y[:"2021-10"], pump=pump).to_csv("both.csv")
+    daily[:"2021-10"].to_csv("daily.csv")
+    pump[:"2021-10"].to_csv("monthly.csv")
+    line = f"fit {files} --output y --input u --input pump --lags 14D --kernel tc --noise white"
+    assert "--between pump=hold" in run(line, 1)
+    run(f"{line} --between pump=hold --table out.csv --save model.nc")
+    assert gains() == pytest.approx({"u": 1, "pump": -2}, abs=0.05) and pd.read_csv("out.csv").lag.max() == 14
+    forecast = pd.read_csv(io.StringIO(run("predict model.nc both.csv")))
+    assert_allclose(forecast.estimate, daily.y["2021-11":], atol=0.25)
+
+
+def test_an_output_of_totals_is_forecast_by_period(run):
+    y, u = record(252, g=np.array([1.0, 0.6, 0.4]))
+    months = pd.date_range("2000", periods=252, freq="MS", name="date")
+    totals = pd.Series(y, months, name="y").resample("QS").sum()
+    totals[:-4].to_csv("y.csv")
+    pd.Series(u, months, name="u")[:-12].to_csv("u.csv")
+    pd.Series(u, months, name="u")[-12:-1].to_csv("later.csv")
+    line = "fit y.csv u.csv --output y --input u --lags 5 --kernel tc --noise white"
+    run(f"{line} --aggregate sum --table out.csv --save model.nc")
+    assert gains()["u"] == pytest.approx(2, abs=0.05)
+    forecast = pd.read_csv(io.StringIO(run("predict model.nc later.csv")), parse_dates=["date"])
+    assert list(forecast.date) == list(totals.index[-4:-1])
+    assert_allclose(forecast.estimate, totals[-4:-1], atol=0.3)

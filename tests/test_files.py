@@ -18,6 +18,7 @@ import ssmikf
 from ssmikf.cli import main
 from ssmikf.cli.files.cells import Spelling, declared_codes
 from ssmikf.cli.files.sources import Sources
+from ssmikf.cli.reading import missing_codes
 
 V = np.round(10 + record(72)[1], 2)
 DAYS = pd.date_range("2019-12-01", periods=72)
@@ -37,7 +38,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def read(file, name="v", time=None, missing=()):
-    return Sources([Path(file)], [name], time, Spelling(missing=missing)).series(name)
+    codes, words = missing_codes(missing)
+    return Sources([Path(file)], [name], time, Spelling(missing=words), codes).series(name)
 
 
 def read_text(text, *args, **options):
@@ -291,6 +293,21 @@ def test_netcdf_months():
         "m.nc"
     )
     assert list(read("m.nc").index) == list(MONTHS)
+
+
+@pytest.mark.parametrize(("calendar", "step"), [("360_day", "D"), ("noleap", "D"), ("noleap", "MS")])
+def test_netcdf_calendars_keep_their_gaps(calendar, step):
+    y, u = record(150)
+    time = xr.date_range("2000-01-01", periods=150, freq=step, calendar=calendar, use_cftime=True)
+    y[70:75] = u[70:75] = np.nan
+    xr.Dataset({"y": ("time", y), "u": ("time", u)}, {"time": time}).dropna("time").to_netcdf("data.nc")
+    line = "fit data.nc --output y --input u --lags 9 --kernel tc --noise 0 --table out.csv --save m.nc --plot p.png"
+    assert main(line.split()) == 0
+    expected = ssmikf.FIR(y, u, 9, kernel="tc", noise=0).fit().impulse_responses(9)
+    assert_allclose(pd.read_csv("out.csv").estimate, expected)
+    xr.Dataset({"u": ("time", u[:3])}, {"time": time[-3:].shift(3, step)}).to_netcdf("new.nc")
+    assert main(["predict", "m.nc", "new.nc", "--table", "out.csv"]) == 0
+    assert list(pd.read_csv("out.csv").time.str[:10]) == list(time[-3:].shift(3, step).strftime("%Y-%m-%d"))
 
 
 def test_both_kinds_of_mat_file_hold_structs_and_matrices():

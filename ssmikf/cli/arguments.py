@@ -17,9 +17,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def lags(text: str) -> Any:
-    """Read "auto", N, or FIRST..LAST."""
+    """Read "auto", N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D."""
     first, dots, last = text.partition("..")
-    return text if text == "auto" else range(int(first), int(last) + 1) if dots else int(text)
+    if dots:
+        return range(int(first), int(last) + 1)
+    if "," in text:
+        return [int(lag) for lag in text.split(",")]
+    return text if text == "auto" or text[:1].isdigit() and text[-1].isalpha() else int(text)
 
 
 def noise(text: str) -> Any:
@@ -48,7 +52,7 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
     )
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file is ambiguous")
     group.add_argument("--dates", choices=["dmy", "mdy"], help="where a file is ambiguous")
-    codes = "a number or word that stands for no value, such as -9999; repeat for several"
+    codes = "a number or word that stands for no value, such as -9999; COLUMN=CODE for one column; none if all are data"
     group.add_argument("--missing", action="append", default=[], metavar="CODE", help=codes)
     group = command.add_argument_group("writing")
     if save:
@@ -70,12 +74,19 @@ def _model(command: argparse.ArgumentParser) -> Any:
     command.add_argument("--output", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     command.add_argument("--input", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     group = command.add_argument_group("the model; what is not given is chosen from the data")
-    group.add_argument("--lags", action="append", default=[], help="N for 0..N, or FIRST..LAST; INPUT=N for one input")
+    windows = "N for 0..N, FIRST..LAST, or a duration such as 30D; INPUT=N for one input"
+    group.add_argument("--lags", action="append", default=[], help=windows)
     group.add_argument("--noise", type=noise, default="auto", help="white, an AR order, or P,D,Q")
     group.add_argument("--trend", default="c", choices=["n", "c", "ct", "level", "smooth"], help="(c, a constant)")
     group.add_argument("--seasonal", type=float, action="append", metavar="PERIOD", help="in steps")
     group.add_argument("--exog", action="append", default=[], metavar="COLUMN", help="a regressor without lags")
     group.add_argument("--initial", default="auto", choices=["auto", "nw", "pw", "est"], help="input before the record")
+    levels = "an input or regressor whose numbers are levels; a column of a few words needs no such mark"
+    group.add_argument("--categorical", action="append", default=[], metavar="COLUMN", help=levels)
+    rules = "what an input does between its stamps: hold, spread, zero, linear or unknown; COLUMN=RULE for one"
+    group.add_argument("--between", action="append", default=[], metavar="RULE", help=rules)
+    periods = "what an output that is coarser than the inputs is of its period"
+    group.add_argument("--aggregate", choices=["sum", "mean", "none"], help=periods)
     return group
 
 

@@ -26,15 +26,12 @@ def run(arguments: Arguments) -> None:
     {"fit": fit, "predict": predict, "smooth": smooth, "compare": compare}[arguments.command](arguments)
 
 
-def _by_input(settings: list[str], inputs: Groups, read: Callable[[str], Any], what: str) -> dict[str, Any]:
-    """Return each input's value, from settings such as "20" and "rain=20"."""
-    pairs = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
-    try:
-        values = {name: read(text) for name, text in pairs.items()}
-    except ValueError:
-        raise ValueError(f"--{what} must be N or FIRST..LAST, perhaps after INPUT=, not {' '.join(settings)}") from None
-    default = dict.fromkeys(itertools.chain(*inputs.values()), values.pop("", "auto"))
-    return default | {column: value for name, value in values.items() for column in inputs.get(name, [name])}
+def _by_column(settings: list[str], groups: Groups, default: str | None) -> dict[str, str]:
+    """Return each column's text, from settings such as "20" for all of the `groups` and "rain=20" for one."""
+    texts = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
+    shared = texts.pop("", default)
+    columns = {} if shared is None else dict.fromkeys(itertools.chain(*groups.values()), shared)
+    return columns | {column: text for name, text in texts.items() for column in groups.get(name, [name])}
 
 
 def _model_arguments(arguments: Arguments) -> dict[str, Any]:
@@ -43,20 +40,31 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     names = [column for name in given for column in sources.expand(name)]
     if len(set(names)) < len(names):
         raise ValueError(f"the column {max(names, key=names.count)!r} is named twice")
-    endog, inputs, exog = (
-        {column: sources.series(column) for name in each for column in sources.expand(name)}
-        for each in (arguments.output, arguments.input, arguments.exog)
-    )
-    groups = {name: sources.expand(name) for name in arguments.input}
+    if stray := {*arguments.categorical} - {*arguments.input, *arguments.exog}:
+        raise ValueError(f"--categorical names {stray.pop()!r}, which is neither an --input nor an --exog")
+
+    def read(asked: list[str], words: bool) -> dict[str, Any]:
+        pairs = ((column, name in arguments.categorical) for name in asked for column in sources.expand(name))
+        return {k: sources.series(k, said or words and sources.is_categorical(k), keep_codes=True) for k, said in pairs}
+
+    endog = read(arguments.output, False)
+    inputs = read(arguments.input, True)
     # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
     if all(isinstance(each, pd.Series) for each in (*endog.values(), *inputs.values())):
         last = max((y.dropna().index.max() for y in endog.values() if y.count()), default=None)
         endog = endog if last is None else {name: y[~(y.index > last)] for name, y in endog.items()}
-    options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial")}
-    options["lags"] = _by_input(arguments.lags, groups, syntax.lags, "lags")
+    groups = {name: sources.expand(name) for name in arguments.input}
+    options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial", "aggregate")}
+    try:
+        options["lags"] = {name: syntax.lags(text) for name, text in _by_column(arguments.lags, groups, "auto").items()}
+    except ValueError:
+        shown = " ".join(arguments.lags)
+        raise ValueError(f"--lags must be N, FIRST..LAST or a duration, perhaps after INPUT=, not {shown}") from None
+    options["between"] = _by_column(arguments.between, groups, None)
+    options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
     if arguments.command == "fit":
-        options["kernel"] = _by_input(arguments.kernel, groups, str, "kernel")
-    return {"endog": endog, "inputs": inputs, "exog": exog or None} | options | sizes
+        options["kernel"] = _by_column(arguments.kernel, groups, "auto")
+    return {"endog": endog, "inputs": inputs, "exog": read(arguments.exog, True) or None} | options | sizes
 
 
 def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> None:
@@ -79,9 +87,9 @@ def smooth(arguments: Arguments) -> None:
     """Fit a Smoother."""
     clock = arguments.time or ("none" if arguments.x and len(arguments.files) == 1 else None)
     sources, sizes = open_files(arguments, [arguments.output, *filter(None, [arguments.x])], clock)
-    x = arguments.x and pd.Series(sources.covariate(arguments.x), name=arguments.x)
+    x = arguments.x and pd.Series(sources.screened(sources.covariate(arguments.x), arguments.x), name=arguments.x)
     options = {name: getattr(arguments, name) for name in ("order", "kernel", "family", "smoothing", "adaptive")}
-    y = pd.Series(sources.series(arguments.output), name=arguments.output)
+    y = pd.Series(sources.screened(sources.series(arguments.output), arguments.output), name=arguments.output)
     results = ssmikf.Smoother(y, x, **options, **sizes).fit()
     _report(results, arguments, results.get_curve)
 

@@ -4,11 +4,14 @@ import argparse
 import sys
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import ssmikf
 
-from ..data.timeline import as_stamps
+from ..data.periods import instants_on
+from ..data.record import Record
+from ..data.stamps import as_stamps
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
 from .reading import open_files
@@ -46,20 +49,45 @@ def predict(arguments: argparse.Namespace) -> None:
         print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
 
 
+def _steps_covered(record: Record, inputs: dict[str, Any]) -> int | None:
+    """Return how many values of the output after the sample the inputs reach, if they carry on from it."""
+    grid = record.timeline
+    conventions = record.conventions
+    if grid is None or not all(isinstance(each, pd.Series) for each in inputs.values()):
+        return None
+    held = min(track.stop for track in record.inputs.values())
+    stops = []
+    open_ends = []  # of inputs that are logged only when something happens, and so need not reach the end
+    for name, series in inputs.items():
+        labels = as_stamps((series.dropna() if conventions.fills(name) else series).index, name).sort_values()
+        if len(labels) == 0:
+            continue
+        if (periods := conventions.periods.get(name)) and (periods.irregular or periods.holds(labels)):
+            starts, ends = periods.spans(labels, grid, name, len(record))
+        else:
+            starts = np.rint(instants_on(grid, labels, name))
+            ends = starts + 1
+        if periods or not conventions.fills(name):
+            if starts[0] > (record.inputs[name].stop if name in record.inputs else held):
+                return None
+            stops.append(int(ends[-1]))
+        else:
+            open_ends.append(int(ends[-1]))
+    stop = min(stops) if stops else max(open_ends, default=0)
+    return len(record.edges(len(record), stop)) - 1 or None if stop > len(record) else None
+
+
 def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    record, steps = model._record, arguments.steps
-    sources, sizes = open_files(arguments, [*record.inputs, *record.exog], arguments.time)
+    record = model._record
+    conventions = record.conventions
+    names = [conventions.sources(record.inputs), conventions.sources(record.exog)]
+    sources, sizes = open_files(arguments, [*names[0], *names[1]], arguments.time)
 
-    def columns(names: Any) -> dict[str, Any] | None:
-        bare = {name: name if sources.has(name) else name.rpartition(":")[2] for name in names}
-        return ({name: sources.series(column) for name, column in bare.items()} or None) if arguments.files else None
+    def column(name: str) -> Any:
+        return sources.series(name if sources.has(name) else name.rpartition(":")[2], name in conventions.levels)
 
-    inputs, exog = columns(record.inputs), columns(record.exog)
-    if steps is None and record.timeline and all(isinstance(each, pd.Series) for each in (inputs or {}).values()):
-        spans = [record.timeline.exact(as_stamps(each.index, name), name) for name, each in (inputs or {}).items()]
-        reach = int(min(span.max() for span in spans) + 0.5) + 1 - len(record)
-        known = all(span.min() < track.stop + 0.5 for span, track in zip(spans, record.inputs.values()))
-        steps = reach if reach > 0 and known else None
+    inputs, exog = ({name: column(name) for name in each} if each and arguments.files else None for each in names)
+    steps = arguments.steps or _steps_covered(record, inputs or {})
     if steps is not None:
         return results.get_forecast(steps, inputs, exog=exog, **sizes)
     if not hasattr(model, "to_statespace"):

@@ -3,13 +3,29 @@
 import argparse
 from typing import Any
 
-from .files.cells import Spelling
+from ..data.conventions import EVERY
+from .files.cells import NUMBER, Spelling
 from .files.sources import Sources
+
+
+def missing_codes(settings: list[str]) -> tuple[dict[str, list[Any]], tuple[str, ...]]:
+    """Split --missing into numbers and "none" by column, as `FIR` takes them, and words, which only files hold."""
+    codes: dict[str, list[Any]] = {}
+    words = []
+    for setting in settings:
+        name, _, code = (part.strip() for part in setting.rpartition("="))
+        if code == "none" or NUMBER.fullmatch(code):
+            value = code if code == "none" else float(code.replace(",", ".").replace("−", "-"))
+            codes.setdefault(name or EVERY, []).append(value)
+        else:
+            words.append(code)
+    return codes, tuple(words)
 
 
 def open_files(arguments: argparse.Namespace, names: list[str], time: str | None) -> tuple[Sources, dict[str, Any]]:
     """Return the files, and whichever of the weights, exposure and trials are named."""
     sizes = {key: name for key in ("weights", "exposure", "trials") if (name := getattr(arguments, key, None))}
-    spelling = Spelling(arguments.decimal, arguments.dates, tuple(code.strip() for code in arguments.missing))
-    sources = Sources(arguments.files, [*names, *sizes.values()], time, spelling)
+    codes, words = missing_codes(arguments.missing)
+    spelling = Spelling(arguments.decimal, arguments.dates, words)
+    sources = Sources(arguments.files, [*names, *sizes.values()], time, spelling, codes)
     return sources, {key: sources.series(name) for key, name in sizes.items()}

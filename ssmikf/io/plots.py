@@ -44,8 +44,8 @@ def label(ax: Any, title: Any = None, x: Any = None, y: Any = None) -> None:
 def _along(ax: Any, labels: pd.Index) -> Array:
     """Return labels as something that matplotlib draws."""
     labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-    if isinstance(labels, xr.CFTimeIndex):  # matplotlib knows one calendar, so draw years
-        return xr.DataArray(labels).dt.decimal_year.values
+    if len(labels) and hasattr(labels[0], "calendar"):  # matplotlib knows no model calendars, so these go by year
+        return xr.DataArray(xr.CFTimeIndex(labels), dims="time").dt.decimal_year.values
     if isinstance(labels, pd.DatetimeIndex):
         dates = needs("matplotlib.dates", "plot")
         ax.xaxis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))

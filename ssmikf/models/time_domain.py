@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tsa.statespace.mlemodel import MLEModel, MLEResults, MLEResultsWrapper
 
-from ..data.record import continued
+from ..data.continuation import continued
 from ..engines.statespace import statespace_form
 from ..kalman.compiled import Array
 from ..terms.problem import Problem, assemble

@@ -9,22 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...data.declared import without_declared
 from ...extras import needs
 from .cells import plain
 from .clock import names_times
 from .layout import Sheet
-
-# What netCDF leaves in cells that were never written. Bytes have such a value too, but may hold it as data.
-_DEFAULT_FILL = {
-    "i2": -32767,
-    "u2": 65535,
-    "i4": -2147483647,
-    "u4": 4294967295,
-    "i8": -9223372036854775806,
-    "u8": 18446744073709551614,
-    "f4": 9.969209968386869e36,
-    "f8": 9.969209968386869e36,
-}
 
 
 def _columns(name: str, values: np.ndarray) -> dict[str, Any]:
@@ -36,23 +25,6 @@ def _columns(name: str, values: np.ndarray) -> dict[str, Any]:
 def _sheet(columns: dict[str, Any], times: pd.Index | None = None) -> Sheet:
     cells = pd.DataFrame(columns)
     return Sheet(cells.set_axis(cells.index + 1), times)
-
-
-def _unpacked(raw: xr.Variable) -> xr.Variable:
-    """Decode a variable, and mask what xarray does not: the default fill, and values outside the valid range."""
-    values = xr.decode_cf(xr.Dataset({"#": raw}), decode_times=False, decode_timedelta=False)["#"].variable
-    if raw.dtype.kind not in "iuf":
-        return values
-    bad = xr.zeros_like(raw, bool)
-    if "_FillValue" not in raw.attrs and raw.dtype.str[1:] in _DEFAULT_FILL:
-        bad |= raw == raw.dtype.type(_DEFAULT_FILL[raw.dtype.str[1:]])
-    limits = raw.attrs.get("valid_range", (raw.attrs.get("valid_min"), raw.attrs.get("valid_max")))
-    for limit, outside in zip(map(np.asarray, limits), (np.less, np.greater)):
-        if limit.dtype.kind in "iu" and raw.attrs.get("_Unsigned") == "true":
-            bad |= outside(raw.astype(f"u{raw.dtype.itemsize}"), limit.astype(f"u{raw.dtype.itemsize}"))
-        elif limit.dtype.kind in "iuf":  # CF gives limits in packed units, but floats beside integers are unpacked
-            bad |= outside(values if limit.dtype.kind == "f" and raw.dtype.kind != "f" else raw, limit)
-    return values.where(~bad) if bad.any() else values
 
 
 def _times(variable: xr.Variable, name: str) -> pd.Index:
@@ -73,8 +45,10 @@ def read_netcdf(path: Path, wanted: Collection[str], *_: Any) -> list[Sheet]:
         classic = stream.read(3) == b"CDF"
     if not classic:
         needs("h5netcdf", "netcdf")
-    with xr.open_dataset(path, engine="scipy" if classic else "h5netcdf", decode_cf=False) as data:
-        variables = {str(name): each for name, each in data.variables.items() if each.ndim and each.dtype != "S1"}
+    with xr.open_dataset(
+        path, engine="scipy" if classic else "h5netcdf", decode_times=False, decode_timedelta=False
+    ) as data:
+        variables = {str(name): each for name, each in data.variables.items() if each.ndim}
         vectors = {name: each for name, each in variables.items() if each.ndim == 1}
         clocks = {each.dims[0]: name for name, each in vectors.items() if " since " in str(each.attrs.get("units"))}
         clocks |= {dim: dim for dim in vectors if dim in data.dims and " since " in str(data[dim].attrs.get("units"))}
@@ -96,11 +70,12 @@ def read_netcdf(path: Path, wanted: Collection[str], *_: Any) -> list[Sheet]:
                 raise ValueError(f"{name!r} of {path} has the dimensions {raw.dims}; select its series first")
             if across and ranks[dim] == ranks[across[0]]:
                 raise ValueError(f"nothing in {path} says which of the dimensions {raw.dims} of {name!r} is the time")
-            columns.setdefault(dim, {}).update(_columns(name, _unpacked(raw).transpose(dim, ...).values))
+            values = without_declared(data[name]).transpose(dim, ...).values
+            columns.setdefault(dim, {}).update(_columns(name, values))
         sheets = []
         for dim, own in columns.items():
             clock = clocks.get(dim, dim)
-            times = _times(_unpacked(vectors[clock]), clock) if clock in vectors else None
+            times = _times(vectors[clock], clock) if clock in vectors else None
             sheets.append(_sheet(own if times is None else own | {clock: times}, times))
     return sheets
 

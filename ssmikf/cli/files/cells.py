@@ -19,7 +19,7 @@ _CODE = re.compile(r"(?<![\w.\-])(-[1-9]\d*(?:\.\d+)?|9{2,}(?:\.\d+)?|-?\d(?:\.\
 
 
 class Spelling(NamedTuple):
-    """What the user says of a file: its decimal mark, "dmy" or "mdy", and what stands for a missing value."""
+    """What the user says of a file: its decimal mark, "dmy" or "mdy", and the words for a missing value."""
 
     decimal: str | None = None
     dates: str | None = None

@@ -12,7 +12,7 @@ from .cells import NUMBER, Spelling, numbers, plain, texts
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|\.\d\d?\.\d|\d{{4}}[T ]\d).*"
-    r"|\d\d?[-/.] ?(\d\d?|[^\W\d]+)[-/.] ?\d{{2}}(\d\d)?(\b|T).*"
+    rf"|\d\d?[-/.] ?(\d\d?|[^\W\d]+)[-/.] ?\d{{2}}(\d\d)?(\b|T).*"
     rf"|(\d\d?|Q[1-4])[-/ ]\d{{4}}|(\w+,? )?(\d+\W?)?{_MONTH}\W?\d[\d\W]*([ap]m)?",
     re.IGNORECASE,
 )

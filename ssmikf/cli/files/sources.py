@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import NUMBER, Spelling, decimal_marks, levels, numbers, plain, texts, unitless
+from ...data.codes import screen
+from ...data.columns import Column
+from ...data.conventions import EVERY
+from ...data.declared import matches
+from .cells import Spelling, decimal_marks, levels, numbers, plain, texts, unitless
 from .clock import Clock
 from .dates import times
 from .formats import read_sheets
@@ -22,15 +26,26 @@ class Sources:
     """Files in which to look for `names`. A name may be FILE:COLUMN, with the file's name or stem.
 
     `time` names the column in which the times begin, or is "none". By default `Clock` finds it.
+    `codes` are the user's missing-value codes by column, with "none" where nothing else is one.
     """
 
-    def __init__(self, paths: Sequence[Path], names: Iterable[str], time: str | None, spelling: Spelling) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        names: Iterable[str],
+        time: str | None,
+        spelling: Spelling,
+        codes: Mapping[str, list[Any]],
+    ) -> None:
         self.paths = paths
         self.names = list(names)
         self.time = time
         self.spelling = spelling
+        self.codes = codes
         wanted = {plain(self._split(name)[1]) for name in (*self.names, *filter(None, [time]))}
         self.sheets = [(path, s) for path in dict.fromkeys(paths) for s in read_sheets(path, wanted, spelling.missing)]
+        if unknown := {*codes} - {EVERY, *self.names, *(each for name in self.names for each in self.expand(name))}:
+            raise ValueError(f"--missing names {unknown.pop()!r}, but the columns in use are {self.names}")
         self._times: dict[int, pd.Index | None] = {}
 
     def _split(self, name: str) -> tuple[list[Path], str]:
@@ -72,24 +87,38 @@ class Sources:
     def is_categorical(self, name: str) -> bool:
         """Return whether a column holds a few words and no numbers."""
         cells = self._find(name)[1]
-        if isinstance(cells.dtype, pd.CategoricalDtype) and len(cells.cat.categories) <= _MOST_LEVELS:
+        if isinstance(cells.dtype, pd.CategoricalDtype):
             # Stata may label only the codes of a column of numbers.
             return cells.cat.categories.inferred_type not in ("mixed", "mixed-integer")
-        words = [] if cells.dtype.kind in "biufmM" else texts(cells, self.spelling.missing).str.lower().unique()
-        few = 0 < len(words) <= min(_MOST_LEVELS, len(cells) / 2)
-        return few and {*words} - {"true", "false"} != set() and all(word[0].isalpha() for word in words)
+        if cells.dtype.kind in "biufmM":
+            return False
+        words = {*texts(cells, self.spelling.missing).str.lower().unique()} - {"true", "false"}
+        return 0 < len(words) <= min(_MOST_LEVELS, len(cells) / 2) and all(word[0].isalpha() for word in words)
 
-    def series(self, name: str, categorical: bool = False) -> Any:
-        """Return a column of numbers or of categories: a Series if its file has times, and else an array."""
+    def codes_of(self, name: str) -> list[Any]:
+        """Return the user's codes for a column."""
+        keys = [key for key in self.codes if key in (EVERY, name) or name in self.expand(key)]
+        return [code for key in keys for code in self.codes[key]]
+
+    def series(self, name: str, categorical: bool = False, keep_codes: bool = False) -> Any:
+        """Return a column of numbers or of categories: a Series if its file has times, and else an array.
+
+        Codes that the file declares become NaN. So do the user's, unless a model is to `keep_codes` for later data.
+        """
         n, cells, what = self._find(name)
         if categorical:
             values = levels(cells, self.spelling.missing)
-            values = values.cat.remove_categories(
-                [code for code in set(self._codes(n)) if code in values.cat.categories]
-            )
         else:
-            values = self._without_codes(numbers(cells, what, self.spelling, self._marks(n)), n)
-        return self._labelled(values, n, name)
+            values = numbers(cells, what, self.spelling, self._marks(n))
+        codes = [*self.sheets[n][1].codes, *([] if keep_codes else self.codes_of(name))]
+        return self._labelled(_without(values, codes), n, name)
+
+    def screened(self, values: Any, name: str) -> Any:
+        """Return a series for a model that does not look for undeclared codes itself, or refuse it."""
+        if values.dtype.kind in "iuf" and "none" not in self.codes_of(name):
+            column = Column(name, np.asarray(values, float), getattr(values, "index", None), True)
+            screen(column, None, lambda value: value > 0)  # a spike upwards may well be real
+        return values
 
     def covariate(self, name: str) -> Any:
         """Return a column of numbers or times, in which cells may be empty."""
@@ -98,24 +127,13 @@ class Sources:
         if given.empty:
             raise ValueError(f"{what} is empty")
         values = times(given, what, self.spelling, self._marks(n)).reindex(cells.index)
-        return self._labelled(self._without_codes(values, n), n, name)
+        return self._labelled(_without(values, [*self.sheets[n][1].codes, *self.codes_of(name)]), n, name)
 
     def times(self) -> pd.Index:
         """Return the times of the first file."""
         if (found := self._clock(0)) is None:
             raise ValueError(f"{self.paths[0]} has no column of times; give --time")
         return found
-
-    def _codes(self, n: int) -> list[float]:
-        given = [code.replace(",", ".").replace("−", "-") for code in self.spelling.missing if NUMBER.fullmatch(code)]
-        return [*self.sheets[n][1].codes, *pd.to_numeric(pd.Series(given), errors="coerce").dropna()]
-
-    def _without_codes(self, values: pd.Series, n: int) -> pd.Series:
-        if values.dtype.kind not in "iuf" or not (codes := self._codes(n)):
-            return values
-        # A code such as -99.9 may have been through single precision.
-        rounded = np.array(codes).clip(-3e38, 3e38).astype(np.float32)
-        return values.mask(values.astype(float).isin([*codes, *rounded.astype(float)]))
 
     def _labelled(self, values: pd.Series, n: int, name: str) -> Any:
         path, sheet = self.sheets[n]
@@ -169,3 +187,11 @@ class Sources:
             columns = ", ".join(map(str, sheet.cells))
             raise ValueError(f"{path} has no column {self.time!r}; its columns are {columns[:400]}")
         return found
+
+
+def _without(values: pd.Series, codes: list[Any]) -> pd.Series:
+    found = [code for code in codes if code != "none"]
+    if not found or values.dtype.kind in "bcmM":
+        return values
+    numeric = pd.to_numeric(values.astype(object) if values.dtype.kind == "O" else values, errors="coerce")
+    return values.mask(np.any([matches(numeric.to_numpy(float, na_value=np.nan), code) for code in found], axis=0))
