@@ -138,8 +138,19 @@ def test_other_columns_do_not_move_distinct_dates(columns):
     assert list(read_text(pd.DataFrame({"date": DAYS, **columns, "v": V}).to_csv(index=False)).index) == list(DAYS)
 
 
-def test_a_temperature_is_not_the_time():
-    assert isinstance(read_text(UNTIMED.replace("u,v", "T,v"), "T"), np.ndarray)
+@pytest.mark.parametrize("name", ["T", "time"])
+def test_a_temperature_or_a_reaction_time_is_not_the_clock(name):
+    assert isinstance(read_text(UNTIMED.replace("u,v", f"{name},v"), name), np.ndarray)
+
+
+@pytest.mark.parametrize("columns", [{"Q": V}, {"mm": V}, {"month": np.arange(72) % 12 + 1}])
+def test_other_columns_do_not_move_distinct_years(columns):
+    table = pd.DataFrame({"year": range(1900, 1972), **columns, "v": V})
+    assert list(read_text(table.to_csv(index=False)).index) == list(table.year)
+
+
+def test_a_time_with_a_unit_keeps_its_gaps():
+    assert list(read_text("v,Time(s)\n1,0\n2,0.5\n3,2\n").index) == [0, 0.5, 2]
 
 
 def test_a_date_that_does_not_exist_is_named():
@@ -308,6 +319,27 @@ def test_netcdf_calendars_keep_their_gaps(calendar, step):
     xr.Dataset({"u": ("time", u[:3])}, {"time": time[-3:].shift(3, step)}).to_netcdf("new.nc")
     assert main(["predict", "m.nc", "new.nc", "--table", "out.csv"]) == 0
     assert list(pd.read_csv("out.csv").time.str[:10]) == list(time[-3:].shift(3, step).strftime("%Y-%m-%d"))
+
+
+def test_netcdf_dates_written_as_digits():
+    digits = HOURS.strftime("%Y%m%d").astype(float) + HOURS.hour / 24
+    xr.Dataset({"v": ("time", V)}, {"time": ("time", digits, {"units": "day as %Y%m%d.%f"})}).to_netcdf("data.nc")
+    assert list(read("data.nc").index) == list(HOURS)
+
+
+def test_stata_labels_make_a_category_only_if_every_value_has_one():
+    table = pd.DataFrame(
+        {"month": MONTHS, "v": np.arange(72.0) % 5, "kind": pd.Categorical(["b", "a"] * 36, ["b", "a"])}
+    )
+    table.to_stata("data.dta", write_index=False, convert_dates={"month": "tm"}, value_labels={"v": {4: "refused"}})
+    sources = Sources([Path("data.dta")], ["v", "kind"], None, Spelling(), {})
+    assert sources.is_categorical("kind") and not sources.is_categorical("v")
+    assert list(sources.series("kind", True).cat.categories) == ["b", "a"]
+    with pytest.raises(ValueError, match="holds text .'refused'.*--missing"):
+        sources.series("v")
+    found = read("data.dta", missing=["refused"])
+    assert list(found.index) == list(MONTHS)
+    assert_array_equal(found, table.v.where(table.v < 4))
 
 
 def test_both_kinds_of_mat_file_hold_structs_and_matrices():

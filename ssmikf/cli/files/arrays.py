@@ -13,6 +13,7 @@ from ...data.declared import without_declared
 from ...extras import needs
 from .cells import plain
 from .clock import names_times
+from .dates import numeric_dates
 from .layout import Sheet
 
 
@@ -34,6 +35,11 @@ def _times(variable: xr.Variable, name: str) -> pd.Index:
         months = np.floor(variable.values * (12 if unit.startswith("y") else 1) + 1e-3).astype(int)
         year, month = map(int, re.findall(r"\d+", f"{origin} 1")[:2])
         return pd.DatetimeIndex((months + 12 * (year - 1970) + month - 1).astype("M8[M]").astype("M8[s]"), name=name)
+    if not origin and variable.dtype.kind in "iuf":  # such as 20240131, to which CDO adds the fraction of a day
+        whole, fraction = divmod(variable.values, 1) if unit.startswith("day as") else (variable.values, 0)
+        found = pd.Index(numeric_dates(pd.Series(whole.astype(f"{whole.dtype.kind}8"), name=name)))
+        if found.dtype.kind == "M":
+            return (found + pd.to_timedelta(np.round(86_400 * fraction), "s")).rename(name)
     if origin and variable.attrs.get("calendar", "standard") not in ("standard", "gregorian", "proleptic_gregorian"):
         needs("cftime", "netcdf")
     return xr.decode_cf(xr.Dataset(coords={name: (name, variable.values, variable.attrs)})).indexes[name]

@@ -39,7 +39,7 @@ def unitless(name: object) -> str:
 
 def declared_codes(notes: Iterable[str]) -> list[float]:
     """Return the codes in notes such as "Missing value: -999" or "99.9 = no data"."""
-    clauses = (clause for note in notes for clause in re.split(r";\s|\.\s", note.replace("−", "-").lower()))
+    clauses = (clause for note in notes for clause in re.split(r"[;.,]\s", note.replace("−", "-").lower()))
     declaring = (re.sub(r"(-\d+|99),(\d)", r"\1.\2", clause) for clause in clauses if _DECLARES.search(clause))
     return [float(code) for clause in declaring for code in _CODE.findall(clause)]
 

@@ -24,12 +24,14 @@ _PARTS = {
     "second": r"seconds?|sec|ss",
 }
 _CLOCKS = re.compile(r"(date ?time|time ?stamp|time|date|datum|zeit|fecha)( .*)?")
+_LAST = {"month": 12, "day of year": 366, "week": 53, "quarter": 4}
+_DIGITS = re.compile(r"\d{4}\.\d\d?|\d{5,14}(\.\d+)?")
 _MONTHS = {name[:3].lower(): number for number, name in enumerate(calendar.month_name) if name}
 
 
 def names_times(name: object, first: bool) -> bool:
     """Return whether a column's name says that it holds times. Some say so only in the `first` column."""
-    return bool(_CLOCKS.fullmatch(plain(name))) or first and plain(name) in ("t", "year", "month", "day")
+    return bool(_CLOCKS.fullmatch(unitless(name))) or first and unitless(name) in ("t", "year", "month", "day")
 
 
 @dataclass
@@ -57,7 +59,8 @@ class Clock:
         years = [k for k in columns if self._is(k, "year") and self._holds_years(k)]
         for k in sorted({*likely, *years}, key=lambda k: (self._holds(k, TIME_OF_DAY), k)):
             found = self.starting_at(k)
-            if found.nunique() > len(found) / 2:
+            sure = k in likely or found.dtype.kind == "M"  # a year alone, further along, may be a mere attribute
+            if found.is_unique or sure and found.nunique() > len(found) / 2:
                 return found
         return self.starting_at(likely[0]) if likely else None  # the model will name the stamps that repeat
 
@@ -87,12 +90,15 @@ class Clock:
         column = self.cells.iloc[:, k]
         if column.dtype.kind in "mM" or self._holds(k, DATE):
             return True
-        if names_times(column.name, k == 0 and k not in self.series):
+        named = names_times(column.name, k == 0)
+        if named and k not in self.series:
             return True
-        if k in self.series or not self._holds(k, re.compile(r"\d{4}\.\d\d?|\d{5,14}(\.\d+)?")):
+        if not (named or k not in self.series and self._holds(k, _DIGITS)):
             return False
         values = pd.to_numeric(column, errors="coerce")
         ordered = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        if named:  # it was asked for as data too, and may be a temperature "T" or a reaction time
+            return ordered and values.is_unique and unitless(column.name) != "t"
         return ordered and values.nunique() > 1 and numeric_dates(values).dtype.kind == "M"
 
     def _part(self, part: str, used: list[int]) -> int | None:
@@ -114,11 +120,19 @@ class Clock:
             column = text.str[:3].map(_MONTHS).astype(object).fillna(text.str.lstrip("mq")).reindex(column.index)
         return numbers(column, self._what(k), self.spelling, self.marks).astype(float)
 
+    def _counts_to(self, k: int, last: int) -> bool:
+        """Return whether a column holds 1 to `last` alone, and so is not a discharge "Q" or a rainfall "mm"."""
+        try:
+            return bool(self._numbers(k).isin(range(1, last + 1)).all())
+        except ValueError:
+            return False
+
     def _from_year(self, used: list[int]) -> pd.Series:
         year = self._numbers(used[0])
-        for unit in "month", "day of year", "week", "quarter":
+        # Distinct years need no help, unless a whole date is spelled out.
+        for unit in _LAST if not year.is_unique else ["month"] * (self._part("day", used) is not None):
             k = self._part(unit, used)
-            if k is not None and not (year.is_unique and (k in self.series or self.cells.iloc[:, k].nunique() == 1)):
+            if k is not None and self._counts_to(k, _LAST[unit]):
                 break
         else:
             return self._read(used[0])

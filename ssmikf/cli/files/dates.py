@@ -61,6 +61,8 @@ def start_of(year: pd.Series, unit: str, number: pd.Series) -> pd.Series:
 def numeric_dates(values: pd.Series) -> pd.Series:
     """Return dates for numbers such as 20240131 if they all can be, and otherwise the numbers."""
     name = plain(values.name)
+    if values.dtype.kind == "f" and re.search("year|date", name) and not (values % 1).any():
+        values = values.astype(np.int64)  # a blank cell under the column has made floats of them
     if _NAMES_DATES.search(name) and _SERIALS[0] < values.min() and _SERIALS[1] < values.max() < _SERIALS[2]:
         step = np.diff(np.unique(values), append=np.inf).min() * 86_400
         serial = pd.to_datetime(values, unit="D", origin="1899-12-30")

@@ -104,7 +104,7 @@ def _margins(body: pd.DataFrame, names: list[str], path: Path, missing: Collecti
 
 def _ends_in_sums(body: pd.DataFrame) -> bool:
     """Return whether the last row is a total that has no label."""
-    if len(body) < 6:
+    if len(body) < 6 or not all(map(NUMBER.fullmatch, _filled(body.iloc[-1]))):
         return False
     totals = 0
     for _, cells in body.loc[:, body.iloc[-1].notna()].items():
@@ -127,7 +127,8 @@ def table(above: list[list[Any]], header: list[Any], body: pd.DataFrame, path: P
     if len(body):
         column = int(np.argmax(body.notna().any()))
         first = body.iloc[:, column]
-        labels = pd.Series(dtype=str) if first.dtype.kind in "biufmM" else texts(first)
+        first = first[:0] if first.dtype.kind in "biufmM" else first.dropna()
+        labels = texts(first[~first.astype(str).str.match(r"-?\d")])
         comments = labels.index[labels.str.match(r"#(?!\d+$)")]
         notes += body.loc[comments].values.tolist()
         body = body.drop(comments)
