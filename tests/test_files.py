@@ -89,6 +89,11 @@ TIMES = {
     "compact, with hours": (HOURS, {"STN": 260, "YYYYMMDD": BEFORE.strftime("%Y%m%d"), "HH": BEFORE.hour + 1}),
     "24:00": (HOURS, {"date": BEFORE.date, "time": [f"{h + 1}:00" for h in BEFORE.hour]}),
     "24:00 in a stamp": (HOURS, {"when": [f"{t:%Y-%m-%d} {t.hour + 1:02}:00" for t in BEFORE]}),
+    "dotted times": (HOURS, {"Date": HOURS.strftime("%d/%m/%Y"), "Time": HOURS.strftime("%H.%M.%S")}),
+    "intervals": (HOURS, {"date": HOURS.date, "hour": [f"{h:02}:00-{(h + 1) % 24:02}:00" for h in HOURS.hour]}),
+    "dated intervals": (BEFORE, {"MTU": BEFORE.strftime("%d.%m.%Y %H:%M") + HOURS.strftime(" - %d.%m.%Y %H:%M")}),
+    "days of an experiment": (HOURS - HOURS[0].normalize(), {"day": np.arange(1, 73) // 24, "hour": HOURS.hour}),
+    "a year and a month's name": (MONTHS, {"Title": MONTHS.strftime("%Y %b").str.upper()}),
     "compact hours": (HOURS, {"id": 44, "MESS_DATUM": HOURS.strftime("%Y%m%d%H")}),
     "compact minutes": (MINUTES, {"TIMESTAMP_START": MINUTES.strftime("%Y%m%d%H%M")}),
     "compact months": (MONTHS, {"": MONTHS.strftime("%Y%m")}),
@@ -158,8 +163,9 @@ def test_a_date_that_does_not_exist_is_named():
         read_text("year,month,day,v\n2021,2,28,1\n2021,2,30,2\n")
 
 
-def test_offsets_across_a_clock_change():
-    stamps = pd.date_range("2021-10-30", periods=72, freq="h", tz="Europe/Paris")
+@pytest.mark.parametrize(("start", "zone"), [("2021-10-30", "Europe/Paris"), ("2021-11-06", "America/Chicago")])
+def test_offsets_across_a_clock_change(start, zone):
+    stamps = pd.date_range(start, periods=72, freq="h", tz=zone)
     assert list(read_text(pd.DataFrame({"time": stamps, "v": V}).to_csv(index=False)).index) == list(stamps)
 
 

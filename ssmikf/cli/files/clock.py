@@ -26,6 +26,7 @@ _PARTS = {
 _CLOCKS = re.compile(r"(date ?time|time ?stamp|time|date|datum|zeit|fecha)( .*)?")
 _LAST = {"month": 12, "day of year": 366, "week": 53, "quarter": 4}
 _DIGITS = re.compile(r"\d{4}\.\d\d?|\d{5,14}(\.\d+)?")
+_DOTTED = re.compile(r"^(\d\d?)\.(\d\d)\.(\d\d)$")
 _MONTHS = {name[:3].lower(): number for number, name in enumerate(calendar.month_name) if name}
 
 
@@ -70,6 +71,9 @@ class Clock:
         stamps = self._from_year(used) if self._is(k, "year") and self._holds_years(k) else self._read(k)
         if stamps.dtype.kind == "M":
             stamps = self._within_day(stamps, used)
+        elif self._is(k, "day") and stamps.dtype.kind in "iuf" and not stamps.is_unique:  # the days of an experiment
+            origin = pd.Timestamp("2000-01-01")
+            stamps = self._within_day(origin + pd.to_timedelta(stamps, "D"), used) - origin
         name = plain(self.cells.columns[k]).replace(" ", "_")
         return pd.Index(stamps, name="time" if not name or len(used) > 1 and self._is(k, "year") else name)
 
@@ -162,13 +166,14 @@ class Clock:
 
     def _with_hours(self, days: pd.Series, used: list[int]) -> pd.Series:
         clocks = [k for k in range(self.cells.shape[1]) if self._holds(k, TIME_OF_DAY)]
-        named = [k for k in clocks if self._is(k, "time") or self._is(k, "hour")]
+        named = [k for k in range(self.cells.shape[1]) if self._is(k, "time") or self._is(k, "hour")]
+        named = [k for k in named if k not in used and (k in clocks or self._holds(k, _DOTTED))]
         # Distinct days need no help, and a column such as "sunrise" must not give any.
-        if k_text := named or ([] if days.is_unique else clocks):
-            used.append(k_text[0])
-            clock = texts(self.cells.iloc[:, k_text[0]]).reindex(days.index).fillna("?")
-            start = clock.str.replace(r" ?[-–] ?\d+:\d\d$", "", regex=True) if " " in clock.iloc[0] else clock
-            return dates(days.dt.strftime("%Y-%m-%d ") + start.str.replace(",", "."), self._what(k_text[0]), None)
+        if written := named or ([] if days.is_unique else clocks):
+            used.append(written[0])
+            clock = texts(self.cells.iloc[:, written[0]]).reindex(days.index).fillna("?")
+            clock = clock.str.replace(_DOTTED.pattern, r"\1:\2:\3", regex=True).str.replace(",", ".")
+            return dates(days.dt.strftime("%Y-%m-%d ") + clock, self._what(written[0]), None)
         k = self._part("hour", used)
         k = self._part("time", used) if k is None else k
         if days.is_unique or k is None:

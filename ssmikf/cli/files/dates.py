@@ -13,7 +13,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|\.\d\d?\.\d|\d{{4}}[T ]\d).*"
     rf"|\d\d?[-/.] ?(\d\d?|[^\W\d]+)[-/.] ?\d{{2}}(\d\d)?(\b|T).*"
-    rf"|(\d\d?|Q[1-4])[-/ ]\d{{4}}|(\w+,? )?(\d+\W?)?{_MONTH}\W?\d[\d\W]*([ap]m)?",
+    rf"|\d{{4}}\W{_MONTH}|(\d\d?|Q[1-4])[-/ ]\d{{4}}|(\w+,? )?(\d+\W?)?{_MONTH}\W?\d[\d\W]*([ap]m)?",
     re.IGNORECASE,
 )
 TIME_OF_DAY = re.compile(r"\d+:\d\d.*")
@@ -111,6 +111,10 @@ def _durations(text: pd.Series) -> pd.Series:
 
 def dates(text: pd.Series, what: str, order: str | None) -> pd.Series:
     """Read dates, perhaps with times. `order` is "dmy" or "mdy" if the user has said which."""
+    if interval := re.search(r"(?<=:\d\d) ?[-–] ?(\S+ )?\d+:\d\d(:\d\d)?$", text.iloc[0]):
+        ends = text.str.extract(f"({interval.re.pattern})")[0]
+        if ends.nunique() > 2:  # "09:00-10:00" goes by its start, whereas an offset from UTC has two values at most
+            text = text.str.replace(interval.re, "", regex=True)
     late = text.str.contains(r"[ T]24:00")
     if late.any():
         early = text.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True)
