@@ -282,3 +282,11 @@ def test_an_output_of_totals_is_forecast_by_period(run):
     forecast = pd.read_csv(io.StringIO(run("predict model.nc later.csv")), parse_dates=["date"])
     assert list(forecast.date) == list(totals.index[-4:-1])
     assert_allclose(forecast.estimate, totals[-4:-1], atol=0.3)
+
+
+def test_lags_as_a_list(run):
+    y, u = record(200, g=np.array([1.0, 0.5, *[0] * 10, -0.7]))
+    pd.DataFrame({"u": u, "y": y}).to_csv("listed.csv", index=False)
+    run("fit listed.csv --output y --input u --lags 0,1,12 --table out.csv")
+    taps = pd.read_csv("out.csv").set_index("lag").estimate
+    assert taps[taps != 0].to_dict() == pytest.approx({0: 1, 1: 0.5, 12: -0.7}, abs=0.02)

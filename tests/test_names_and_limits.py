@@ -50,6 +50,7 @@ def test_a_parameter_of_unknown_variance_has_no_p_value():
     assert np.isnan(res.cov_params(column=2))
 
 
+@pytest.mark.filterwarnings("ignore:The output integrates")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_pickle_is_about_the_size_of_the_saved_file(name, tmp_path):
     res = MODELS[name](table())

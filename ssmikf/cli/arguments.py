@@ -74,7 +74,7 @@ def _model(command: argparse.ArgumentParser) -> Any:
     command.add_argument("--output", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     command.add_argument("--input", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     group = command.add_argument_group("the model; what is not given is chosen from the data")
-    windows = "N for 0..N, FIRST..LAST, or a duration such as 30D; INPUT=N for one input"
+    windows = "N for 0..N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D; INPUT=N for one input"
     group.add_argument("--lags", action="append", default=[], help=windows)
     group.add_argument("--noise", type=noise, default="auto", help="white, an AR order, or P,D,Q")
     group.add_argument("--trend", default="c", choices=["n", "c", "ct", "level", "smooth"], help="(c, a constant)")

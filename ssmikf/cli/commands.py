@@ -59,7 +59,9 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
         options["lags"] = {name: syntax.lags(text) for name, text in _by_column(arguments.lags, groups, "auto").items()}
     except ValueError:
         shown = " ".join(arguments.lags)
-        raise ValueError(f"--lags must be N, FIRST..LAST or a duration, perhaps after INPUT=, not {shown}") from None
+        raise ValueError(
+            f"--lags must be N, FIRST..LAST, a list or a duration, perhaps after INPUT=, not {shown}"
+        ) from None
     options["between"] = _by_column(arguments.between, groups, None)
     options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
     if arguments.command == "fit":
