@@ -290,3 +290,11 @@ def test_lags_as_a_list(run):
     run("fit listed.csv --output y --input u --lags 0,1,12 --table out.csv")
     taps = pd.read_csv("out.csv").set_index("lag").estimate
     assert taps[taps != 0].to_dict() == pytest.approx({0: 1, 1: 0.5, 12: -0.7}, abs=0.02)
+
+
+@pytest.mark.parametrize(("option", "shortest", "longest"), [("", 12, 40), ("--lags 0,1,2,5", 5, 5)])
+def test_compare_keeps_to_the_lags_that_matter(run, option, shortest, longest):
+    printed = run(f"compare data.csv --output debit --input pluie {option} --noise 0 --kernels tc --table out.csv")
+    assert shortest <= int(printed.rpartition("..")[2]) <= longest
+    gain = pd.read_csv("out.csv")["gain of pluie"][0]
+    assert gain == pytest.approx(0.71 if option else 1, abs=0.1)

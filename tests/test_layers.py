@@ -8,7 +8,8 @@ import pytest
 import ssmikf
 
 ROOT = Path(ssmikf.__file__).parent
-LAYERS = "progress extras kalman kernels data terms engines optimize selection posterior io models databank batch sklearn cli"
+LAYERS = """progress extras kalman kernels data terms engines optimize selection posterior io models
+databank batch sklearn cli"""
 
 
 @pytest.mark.parametrize("layer", LAYERS.split())

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import ssmikf
@@ -96,14 +97,28 @@ def smooth(arguments: Arguments) -> None:
     _report(results, arguments, results.get_curve)
 
 
+def _settled(results: Any, name: str) -> range:
+    """Return a window that holds all but a thousandth of a response.
+
+    An automatic one may be several records long, which is too much for a kernel with a tap at every lag.
+    """
+    window = results.model.lags[name]
+    sizes = results.impulse_responses(min(window[-1], results.nobs), name)
+    last = np.searchsorted(np.cumsum(np.abs(sizes)), 0.999 * np.abs(sizes).sum())
+    return range(window.start, min(max(int(last), 8), window[-1]) + 1)
+
+
 def compare(arguments: Arguments) -> None:
     """Fit each kernel with each engine. The windows and the noise are chosen once, so that likelihoods compare."""
     given = _model_arguments(arguments)
     if len(given["endog"]) > 1:
         raise ValueError("compare takes one output")
     kernels = {name: ssmikf.kernels.get(name) for name in arguments.kernels}
-    chosen = ssmikf.FIR(**given)._problem.spec
-    given |= {"lags": chosen.lags, "noise": (chosen.noise.order, chosen.noise.differences, chosen.noise.ma)}
+    pilot = ssmikf.FIR(**given).fit()
+    noise = pilot.model._problem.spec.noise
+    asked = pilot.model._record.conventions.by_level(given["lags"])
+    lags = {name: _settled(pilot, name) if each == "auto" else each for name, each in asked.items()}
+    given |= {"lags": lags, "noise": (noise.order, noise.differences, noise.ma)}
     rows, fits = {}, {}
     for name, engine in itertools.product(kernels, arguments.engines):
         start = time.perf_counter()
@@ -115,7 +130,7 @@ def compare(arguments: Arguments) -> None:
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["kernel", "engine"]).sort_values("aic")
 
     def draw() -> Any:
-        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(chosen.lags), 2.2), fits.items()):
+        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(lags), 2.2), fits.items()):
             figure = results.plot_impulse_response(row, alpha=arguments.alpha)
             plots.label(row[0], y=label)
         return figure
@@ -124,4 +139,5 @@ def compare(arguments: Arguments) -> None:
         write_table(table, arguments.table)
     write_plot(draw, arguments.plot)
     print(table.to_string(float_format="{:.6g}".format))
-    print(f"{chosen.noise} noise; " + "; ".join(f"{name} at lags {w[0]}..{w[-1]}" for name, w in chosen.lags.items()))
+    windows = (f"{name} at lags {window[0]}..{window[-1]}" for name, window in results.model.lags.items())
+    print("; ".join([f"{noise} noise", *windows]))
