@@ -4,9 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+MAX_STEPS = 10_000_000
 _COUNTS = "poisson", "binomial", "negbin"
 _ENGINES = "information", "kalman", "iterative", "dense", "statsmodels"
-_FILES = "delimited text, Excel, Parquet, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
+_FILES = "delimited text, Excel, Parquet, Stata, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
+_SEVERAL = "repeat for several. NAME also stands for NAME.1, NAME.2 and so on, and * for any text"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -15,9 +17,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def lags(text: str) -> Any:
-    """Read "auto", N, or FIRST..LAST."""
+    """Read "auto", N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D."""
     first, dots, last = text.partition("..")
-    return text if text == "auto" else range(int(first), int(last) + 1) if dots else int(text)
+    if dots:
+        return range(int(first), int(last) + 1)
+    if "," in text:
+        return [int(lag) for lag in text.split(",")]
+    return text if text == "auto" or text[:1].isdigit() and text[-1].isalpha() else int(text)
 
 
 def noise(text: str) -> Any:
@@ -32,6 +38,13 @@ def alpha(text: str) -> float:
     return float(text)
 
 
+def steps(text: str) -> int:
+    """Read how many rows to forecast."""
+    if not 1 <= int(text) <= MAX_STEPS:
+        raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_STEPS:,}, not {int(text):,}")
+    return int(text)
+
+
 def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool = True) -> None:
     group = command.add_argument_group("reading")
     group.add_argument(
@@ -39,9 +52,13 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
     )
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', where a file is ambiguous")
     group.add_argument("--dates", choices=["dmy", "mdy"], help="where a file is ambiguous")
+    codes = "a number or word that stands for no value, such as -9999; COLUMN=CODE for one column; none if all are data"
+    group.add_argument("--missing", action="append", default=[], metavar="CODE", help=codes)
     group = command.add_argument_group("writing")
     if save:
-        group.add_argument("--save", type=Path, metavar="MODEL.nc", help="the fitted model")
+        group.add_argument(
+            "--save", type=Path, metavar="MODEL.nc", help="the fitted model; the file holds the data too"
+        )
     group.add_argument("--plot", type=Path, metavar="OUT.png", help=plot)
     group.add_argument("--table", type=Path, metavar="OUT.csv", help=table)
     group.add_argument("--alpha", type=alpha, default=0.05, help="bands cover 1 - ALPHA (0.05)")
@@ -54,15 +71,22 @@ def _sizes(command: Any) -> None:
 
 def _model(command: argparse.ArgumentParser) -> Any:
     command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
-    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help="repeat for several")
-    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help="repeat for several")
+    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
+    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
     group = command.add_argument_group("the model; what is not given is chosen from the data")
-    group.add_argument("--lags", action="append", default=[], help="N for 0..N, or FIRST..LAST; INPUT=N for one input")
+    windows = "N for 0..N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D; INPUT=N for one input"
+    group.add_argument("--lags", action="append", default=[], help=windows)
     group.add_argument("--noise", type=noise, default="auto", help="white, an AR order, or P,D,Q")
     group.add_argument("--trend", default="c", choices=["n", "c", "ct", "level", "smooth"], help="(c, a constant)")
     group.add_argument("--seasonal", type=float, action="append", metavar="PERIOD", help="in steps")
     group.add_argument("--exog", action="append", default=[], metavar="COLUMN", help="a regressor without lags")
     group.add_argument("--initial", default="auto", choices=["auto", "nw", "pw", "est"], help="input before the record")
+    levels = "an input or regressor whose numbers are levels; a column of a few words needs no such mark"
+    group.add_argument("--categorical", action="append", default=[], metavar="COLUMN", help=levels)
+    rules = "what an input does between its stamps: hold, spread, zero, linear or unknown; COLUMN=RULE for one"
+    group.add_argument("--between", action="append", default=[], metavar="RULE", help=rules)
+    periods = "what an output that is coarser than the inputs is of its period"
+    group.add_argument("--aggregate", choices=["sum", "mean", "none"], help=periods)
     return group
 
 
@@ -88,7 +112,7 @@ def parser() -> argparse.ArgumentParser:
     files = "new inputs. If their times carry on from the sample, its later rows are forecast; else they stand alone"
     command.add_argument("files", nargs="*", type=Path, metavar="FILE", help=files)
     command.add_argument(
-        "--steps", type=int, help="forecast so many rows; a file without times then follows the sample"
+        "--steps", type=steps, help="forecast so many rows; a file without times then follows the sample"
     )
     _sizes(command)
     _common(command, "the prediction, which is otherwise printed", "the prediction", save=False)

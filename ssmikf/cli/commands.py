@@ -6,18 +6,19 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import ssmikf
 
-from ..files.cells import Spelling
-from ..files.sources import Sources
 from ..io import plots
 from . import arguments as syntax
 from .predict import predict
+from .reading import open_files
 from .writing import check_targets, write_plot, write_table
 
 Arguments = argparse.Namespace
+Groups = dict[str, list[str]]  # the columns that each name on the command line stands for
 
 
 def run(arguments: Arguments) -> None:
@@ -26,40 +27,47 @@ def run(arguments: Arguments) -> None:
     {"fit": fit, "predict": predict, "smooth": smooth, "compare": compare}[arguments.command](arguments)
 
 
-def _open(arguments: Arguments, names: list[str]) -> tuple[Sources, dict[str, Any]]:
-    """Return the files, and whichever of the weights, exposure and trials are named."""
-    sizes = {key: name for key in ("weights", "exposure", "trials") if (name := getattr(arguments, key, None))}
-    clock = (
-        "none" if getattr(arguments, "x", None) and not arguments.time and len(arguments.files) == 1 else arguments.time
-    )
-    sources = Sources(arguments.files, [*names, *sizes.values()], clock, Spelling(arguments.decimal, arguments.dates))
-    return sources, {key: sources.series(name) for key, name in sizes.items()}
-
-
-def _by_input(settings: list[str], inputs: list[str], read: Callable[[str], Any], what: str) -> dict[str, Any]:
-    pairs = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
-    try:
-        values = {name: read(text) for name, text in pairs.items()}
-    except ValueError:
-        raise ValueError(f"--{what} must be N or FIRST..LAST, perhaps after INPUT=, not {' '.join(settings)}") from None
-    return dict.fromkeys(inputs, values.pop("", "auto")) | values
+def _by_column(settings: list[str], groups: Groups, default: str | None) -> dict[str, str]:
+    """Return each column's text, from settings such as "20" for all of the `groups` and "rain=20" for one."""
+    texts = {name: text for name, _, text in (setting.rpartition("=") for setting in settings)}
+    shared = texts.pop("", default)
+    columns = {} if shared is None else dict.fromkeys(itertools.chain(*groups.values()), shared)
+    return columns | {column: text for name, text in texts.items() for column in groups.get(name, [name])}
 
 
 def _model_arguments(arguments: Arguments) -> dict[str, Any]:
-    names = [*arguments.output, *arguments.input, *arguments.exog]
+    given = [*arguments.output, *arguments.input, *arguments.exog]
+    sources, sizes = open_files(arguments, given, arguments.time)
+    names = [column for name in given for column in sources.expand(name)]
     if len(set(names)) < len(names):
         raise ValueError(f"the column {max(names, key=names.count)!r} is named twice")
-    sources, sizes = _open(arguments, names)
-    endog, inputs, exog = (
-        {name: sources.series(name) for name in each} for each in (arguments.output, arguments.input, arguments.exog)
-    )
+    if stray := {*arguments.categorical} - {*arguments.input, *arguments.exog}:
+        raise ValueError(f"--categorical names {stray.pop()!r}, which is neither an --input nor an --exog")
+
+    def read(asked: list[str], words: bool) -> dict[str, Any]:
+        pairs = ((column, name in arguments.categorical) for name in asked for column in sources.expand(name))
+        return {k: sources.series(k, said or words and sources.is_categorical(k), keep_codes=True) for k, said in pairs}
+
+    endog = read(arguments.output, False)
+    inputs = read(arguments.input, True)
     # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
     if all(isinstance(each, pd.Series) for each in (*endog.values(), *inputs.values())):
         last = max((y.dropna().index.max() for y in endog.values() if y.count()), default=None)
         endog = endog if last is None else {name: y[~(y.index > last)] for name, y in endog.items()}
-    lags = _by_input(arguments.lags, arguments.input, syntax.lags, "lags")
-    options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial")}
-    return {"endog": endog, "inputs": inputs, "exog": exog or None, "lags": lags} | options | sizes
+    groups = {name: sources.expand(name) for name in arguments.input}
+    options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial", "aggregate")}
+    try:
+        options["lags"] = {name: syntax.lags(text) for name, text in _by_column(arguments.lags, groups, "auto").items()}
+    except ValueError:
+        shown = " ".join(arguments.lags)
+        raise ValueError(
+            f"--lags must be N, FIRST..LAST, a list or a duration, perhaps after INPUT=, not {shown}"
+        ) from None
+    options["between"] = _by_column(arguments.between, groups, None)
+    options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
+    if arguments.command == "fit":
+        options["kernel"] = _by_column(arguments.kernel, groups, "auto")
+    return {"endog": endog, "inputs": inputs, "exog": read(arguments.exog, True) or None} | options | sizes
 
 
 def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> None:
@@ -74,28 +82,43 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
-    kernel = _by_input(arguments.kernel, arguments.input, str, "kernel")
-    results = ssmikf.FIR(**_model_arguments(arguments), kernel=kernel, **options).fit()
+    results = ssmikf.FIR(**_model_arguments(arguments), **options).fit()
     _report(results, arguments, results.get_impulse_response)
 
 
 def smooth(arguments: Arguments) -> None:
     """Fit a Smoother."""
-    sources, sizes = _open(arguments, [arguments.output, *filter(None, [arguments.x])])
-    x = arguments.x and pd.Series(sources.covariate(arguments.x), name=arguments.x)
+    clock = arguments.time or ("none" if arguments.x and len(arguments.files) == 1 else None)
+    sources, sizes = open_files(arguments, [arguments.output, *filter(None, [arguments.x])], clock)
+    x = arguments.x and pd.Series(sources.screened(sources.covariate(arguments.x), arguments.x), name=arguments.x)
     options = {name: getattr(arguments, name) for name in ("order", "kernel", "family", "smoothing", "adaptive")}
-    y = pd.Series(sources.series(arguments.output), name=arguments.output)
+    y = pd.Series(sources.screened(sources.series(arguments.output), arguments.output), name=arguments.output)
     results = ssmikf.Smoother(y, x, **options, **sizes).fit()
     _report(results, arguments, results.get_curve)
 
 
+def _settled(results: Any, name: str) -> range:
+    """Return a window that holds all but a thousandth of a response.
+
+    An automatic one may be several records long, which is too much for a kernel with a tap at every lag.
+    """
+    window = results.model.lags[name]
+    sizes = results.impulse_responses(min(window[-1], results.nobs), name)
+    last = np.searchsorted(np.cumsum(np.abs(sizes)), 0.999 * np.abs(sizes).sum())
+    return range(window.start, min(max(int(last), 8), window[-1]) + 1)
+
+
 def compare(arguments: Arguments) -> None:
     """Fit each kernel with each engine. The windows and the noise are chosen once, so that likelihoods compare."""
-    if len(arguments.output) > 1:
+    given = _model_arguments(arguments)
+    if len(given["endog"]) > 1:
         raise ValueError("compare takes one output")
-    given, kernels = _model_arguments(arguments), {name: ssmikf.kernels.get(name) for name in arguments.kernels}
-    chosen = ssmikf.FIR(**given)._problem.spec
-    given |= {"lags": chosen.lags, "noise": (chosen.noise.order, chosen.noise.differences, chosen.noise.ma)}
+    kernels = {name: ssmikf.kernels.get(name) for name in arguments.kernels}
+    pilot = ssmikf.FIR(**given).fit()
+    noise = pilot.model._problem.spec.noise
+    asked = pilot.model._record.conventions.by_level(given["lags"])
+    lags = {name: _settled(pilot, name) if each == "auto" else each for name, each in asked.items()}
+    given |= {"lags": lags, "noise": (noise.order, noise.differences, noise.ma)}
     rows, fits = {}, {}
     for name, engine in itertools.product(kernels, arguments.engines):
         start = time.perf_counter()
@@ -107,7 +130,7 @@ def compare(arguments: Arguments) -> None:
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["kernel", "engine"]).sort_values("aic")
 
     def draw() -> Any:
-        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(arguments.input), 2.2), fits.items()):
+        for row, (label, results) in zip(plots.axes_for(None, len(fits), len(lags), 2.2), fits.items()):
             figure = results.plot_impulse_response(row, alpha=arguments.alpha)
             plots.label(row[0], y=label)
         return figure
@@ -116,4 +139,5 @@ def compare(arguments: Arguments) -> None:
         write_table(table, arguments.table)
     write_plot(draw, arguments.plot)
     print(table.to_string(float_format="{:.6g}".format))
-    print(f"{chosen.noise} noise; " + "; ".join(f"{name} at lags {w[0]}..{w[-1]}" for name, w in chosen.lags.items()))
+    windows = (f"{name} at lags {window[0]}..{window[-1]}" for name, window in results.model.lags.items())
+    print("; ".join([f"{noise} noise", *windows]))

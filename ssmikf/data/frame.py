@@ -1,7 +1,7 @@
 """The rows of a regression: columns by name, matched by label, and where each row lies in time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,13 +10,23 @@ import pandas as pd
 import xarray as xr
 
 from ..kalman.compiled import Array
-from .columns import as_columns
-from .timeline import ON_GRID, Timeline, as_stamps
+from .codes import customary
+from .columns import as_columns, split_columns
+from .conventions import Conventions
+from .declared import without_declared
+from .stamps import as_stamps, plain
+from .tables import dated, foreign_columns
+from .timeline import ON_GRID, Timeline, check_horizon
 
 
 def series_of(data: Any, name: str) -> Any:
     """Return one column as a Series if it has labels, and otherwise as an array."""
+    if (columns := foreign_columns(data)) is not None:
+        if len(columns := dated(columns)) != 1:
+            raise ValueError(f"{name!r} must be one series, but has {len(columns)} columns")
+        data = columns[0][1]
     if isinstance(data, xr.DataArray):
+        data = without_declared(data)
         data = data.to_pandas() if data.ndim == 1 and data.dims[0] in data.indexes else data.values
     if not isinstance(data, pd.Series | pd.DataFrame | pd.Index | pd.Categorical):
         data = np.asanyarray(data)
@@ -34,8 +44,8 @@ def same_series(one: Any, other: Any) -> bool:
 
 def as_covariate(values: Any, name: str) -> pd.Index:
     """Return values as numbers, dates, periods or durations. They may repeat or be missing."""
-    index = pd.Index(values)
-    if isinstance(index, pd.PeriodIndex) or index.dtype.kind in "mM" or index.dtype == np.int64:
+    index = plain(pd.Index(values))
+    if isinstance(index, pd.PeriodIndex | xr.CFTimeIndex) or index.dtype.kind in "mM" or index.dtype == np.int64:
         return index
     if index.dtype.kind in "biuf" or pd.to_numeric(index.dropna()[:1], errors="coerce").notna().all():
         return pd.Index(as_columns(pd.Series(values, name=name), name)[0].values)
@@ -77,6 +87,7 @@ class Axis(NamedTuple):
 
     def ahead(self, steps: int) -> pd.Index:
         """Return the labels that follow the last."""
+        check_horizon(steps, len(self.labels))
         return self.timeline.labels(self.read(self.labels[-1:]) + np.arange(1, steps + 1))
 
 
@@ -90,6 +101,7 @@ class Frame:
     clock: str | None = None
     first: int = 0  # the time of the first row, if there are no labels
     unlabelled: bool = False  # the user gave none, and `index` only holds positions
+    conventions: Conventions = field(default_factory=Conventions)  # by the user's names for the columns
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], clock: str | None = None, first: int = 0) -> "Frame":
@@ -145,6 +157,22 @@ class Frame:
     def times(self) -> pd.Index:
         """When each row was observed."""
         return self.covariate(self.clock) if self.clock else as_covariate(self.labels, "the index")
+
+    def without_codes(self, conventions: Conventions, names: Mapping[str, str]) -> "Frame":
+        """Put NaN for the codes in some columns, which `names` maps to the user's names, and refuse undeclared ones."""
+        columns = dict(self.columns)
+        extents = {}
+        for key, name in names.items():
+            data = columns.get(key)
+            if data is None or data.ndim == 0 or data.dtype.kind not in "iuf":
+                continue
+            column = conventions.read(split_columns({name: data}, name)[0])
+            # Nothing lagged shows whether a value is real, so only the usual kinds of code are refused.
+            extents[name] = conventions.screened(column, lambda value: value > 0 and not customary(value))
+            if column.coded:
+                labelled = isinstance(data, pd.Series)
+                columns[key] = pd.Series(column.values, data.index, name=data.name) if labelled else column.values
+        return replace(self, columns=columns, conventions=replace(conventions, extents=extents | conventions.extents))
 
     def updated(self, name: str, data: Any) -> "Frame":
         """Return the frame with one more column, unless that is None."""

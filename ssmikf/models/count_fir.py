@@ -11,8 +11,12 @@ import pandas as pd
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from .. import kernels
+from ..data.alignment import align
+from ..data.continuation import continued
+from ..data.conventions import Conventions
 from ..data.frame import Frame
-from ..data.record import Record, Track, align, continued
+from ..data.reach import in_steps
+from ..data.record import Record, Track
 from ..engines.base import Posterior
 from ..engines.laplace import solver
 from ..kalman import covariance
@@ -25,7 +29,7 @@ from ..terms.distributed import Lags
 from ..terms.families import COUNTS
 from ..terms.latent import OUTCOME, SIZE, outcome, priors
 from ..terms.noise import Noise
-from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons
+from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from ..terms.term import Term
 from ..terms.timed import AR, Line, Seasonal, Trend
 from .additive import Additive
@@ -50,8 +54,9 @@ class CountFIRResults(AdditiveResults):
         high = max(len(record), low + 1) if end is None else record.position(end, last=True) + 1
         if not 0 <= low < high:
             raise ValueError("the rows to predict must not start before the data do, nor end before they start")
-        ahead, rows = max(high - len(record), 0), np.arange(low, high)
-        longer = continued(record, inputs, exog, ahead)
+        ahead = max(high - len(record), 0)
+        longer = continued(record, inputs, exog, ahead)  # first, as it refuses a horizon that would fill the memory
+        rows = np.arange(low, high)
         columns: dict[str, Any] = {k: _series(longer, track, k) for k, track in (longer.inputs | longer.exog).items()}
         for name, track in longer.exog.items():
             columns[name] = track.window(low, high, np.nan)
@@ -136,8 +141,18 @@ class CountFIR(Additive):
         engine: str = "auto",
         exposure: Any = None,
         trials: Any = None,
+        missing: Any = None,
+        between: Any = None,
+        aggregate: str | None = None,
     ) -> None:
-        self._record = record = align(endog, inputs, exog)
+        if aggregate not in (None, "none"):
+            raise ValueError("aggregate needs a Gaussian or Student's output, since the log of a rate does not add up")
+        self._record = record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate))
+        lags = in_steps(record.conventions.by_level(lags), record.timeline)
+        kernel = record.conventions.by_level(kernel)
+        lags, listed = split_listed(lags, list(record.inputs))
+        if listed:
+            raise ValueError("for counts, lags must be consecutive")
         choice(engine, ("auto", "information"), "for counts, engine")
         choice(initial, ("auto", "nw", "pw"), "for counts, initial")
         auto_noise = isinstance(noise, str) and noise == "auto"
@@ -166,6 +181,9 @@ class CountFIR(Additive):
             options = {
                 "kernel": kernel,
                 "noise": 1,
+                "missing": "none",  # the record has been read already
+                "between": "unknown",
+                "aggregate": "none",
                 "trend": "c" if trend == "n" else trend,
                 "exog": regressors or None,
             }
@@ -179,7 +197,7 @@ class CountFIR(Additive):
         trends: dict[str, list[Term]] = {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}
         terms += trends.get(choice(trend, TRENDS, "trend"), [])
         terms += [Seasonal(period) for period in read_seasons(seasonal)]
-        settings = {COUNTS[family].size_name: size, "constant": trend != "n"}
+        settings = {COUNTS[family].size_name: size, "constant": trend != "n", "missing": "none"}
         self._tried, self._pilot_rivals, self._piloted = (
             (pilot.tried, pilot.rivals, pilot.start) if pilot else ([], [], {})
         )

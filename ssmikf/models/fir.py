@@ -11,29 +11,33 @@ from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from .. import kernels
+from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
-from ..data.record import Record, align
+from ..data.conventions import Conventions
+from ..data.reach import in_steps
+from ..data.record import Record
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
-from ..engines.statespace import statespace_form
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.two_step import noise_variance, read_noise_variance
+from ..optimize.unseen import sized_by_output
 from ..optimize.weights import pilot_fit, with_student_weights
 from ..selection.candidate import Request
 from ..selection.resolve import Selection, opening, resolve
 from ..terms.families import COUNTS
 from ..terms.noise import Noise
 from ..terms.problem import Problem, assemble
-from ..terms.scaling import warn_of_twins
-from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons
+from ..terms.scaling import constant_inputs, warn_of_twins
+from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
 from .count_fir import CountFIR
 from .estimate import FIREstimate
 from .fir_results import FIRResults
 from .outputs import MultiFIR
 from .streamed import Streamed
+from .time_domain import StateSpaceFIR
 
 _WIDEST_MATRIX = 20_000
 
@@ -53,9 +57,10 @@ class FIR(EngineModel):
         The output. Rows with NaN are skipped. Several columns give a `MultiFIR`.
     inputs : array_like, Series, DataFrame, DataArray, Dataset, or a dict or list of series
         Labelled inputs are aligned with `endog` by label, and may start earlier and end later.
-    lags : int, range, dict or "auto"
-        ``n`` means 0 to n. ``range(a, b)`` means exactly those lags, negative ones too. A dict
-        gives them by input name.
+        A categorical one has a response for each level but the first.
+    lags : int, range, list, duration, dict or "auto"
+        ``n`` means 0 to n. ``range(a, b)`` or a list means exactly those lags, negative ones too.
+        A duration, such as "30D", is how far back they reach. A dict gives them by input name.
     kernel : str, Kernel, dict or "auto"
         The prior: a name or an object from `ssmikf.kernels`, or a dict of them by input name.
     noise : "white", int, (p, d, q) or "auto"
@@ -81,6 +86,15 @@ class FIR(EngineModel):
         With several outputs, let their responses share shapes, and their noises be correlated.
     exposure, trials : array_like, Series or number, optional
         What multiplies the mean of "poisson" or "negbin" counts; the trials of "binomial" ones.
+    missing : float, list of float, "none" or dict, optional
+        Codes that stand for a missing value, such as -9999; a dict gives them by column. An undeclared
+        code is refused. "none", alone or in a list, says that there are no others.
+    between : {"hold", "spread", "zero", "linear", "unknown"} or dict, optional
+        What a coarser or irregular input does between its stamps: it keeps its level, is a total over
+        its period, is zero, moves in a straight line, or has true gaps. A dict may name `exog` too.
+    aggregate : {"sum", "mean", "none"}, optional
+        Each value of the output covers a period of several steps, or ("none") is a sample at its stamp.
+        Taps stay per step, and predictions are by period.
 
     Examples
     --------
@@ -120,11 +134,19 @@ class FIR(EngineModel):
         correlated: bool = False,
         exposure: Any = None,
         trials: Any = None,
+        missing: Any = None,
+        between: Any = None,
+        aggregate: str | None = None,
     ) -> None:
         if exposure is not None or trials is not None:
             raise ValueError(f"exposure and trials go with a family of counts, not {family!r}")
-        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog)]
+        conventions = Conventions.parse(missing, between, aggregate)
+        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog, conventions=conventions)]
+        refuse_crowd(records)
+        lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
+        kernel = records[0].conventions.by_level(kernel)
         names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
+        lags, listed = split_listed(lags, names)
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
         walk = {"level": 1, "smooth": 2}.get(choice(trend, TRENDS, "trend"), 0)
@@ -137,10 +159,12 @@ class FIR(EngineModel):
             trend,
             choice(initial, INITIALS, "initial"),
             choice(family, ("gaussian", "t", *COUNTS), "family"),
+            listed,
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
         self._single_lags = engine in ("iterative", "kalman")  # they take no knots
         self._hold(list(records))
+        self._request = self._request.without_choices(constant_inputs(records, self._request.lags, initial))
         self._opening = assemble(list(records), opening(records, self._request))
         if engine != "auto":
             check_size(engine, self._opening)  # before any choosing, which may take long
@@ -168,9 +192,8 @@ class FIR(EngineModel):
             raise ValueError("records must be a list of (endog, inputs) or (endog, inputs, exog)")
         if "exog" in options:
             raise ValueError("give exog as the third item of each record")
-        first = align(*records[0])
-        later = [align(y, u, x[0] if x else None, like=first).after(first) for y, u, *x in records[1:]]
-        return cls(_Aligned([first, *later]), None, lags, **options)
+        conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
+        return cls(_Aligned(align_records(records, conventions)), None, lags, **options)
 
     def _hold(self, records: list[Record], origin: int = 0) -> None:
         """Take the records as this model's data. Its sample begins at row `origin` of the last."""
@@ -249,6 +272,8 @@ class FIR(EngineModel):
         return rows[rows >= 0]
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
+        if summit is not None:
+            z = sized_by_output(self._engine, z, self._fixed_params or {})
         results = FIRResults(self, FIREstimate(self, z), summit)
         if summit is not None and self._request.automatic:
             for finding in results._findings:
@@ -316,13 +341,12 @@ class FIR(EngineModel):
         """Return the same model as an ordinary statsmodels one.
 
         For inputs that suit the "kalman" engine it is small and runs along the lags. Otherwise
-        every tap is in its state, and it is slow. It takes this model's parameters. Its data are
-        standardized, so its log-likelihood differs by a constant; ``get_taps(its_results)``
-        gives the response in the user's units.
+        every tap is in its state, and it is slow. It takes this model's parameters. Its log-likelihood
+        differs by a constant; ``get_taps(its_results)`` gives the response in the user's units.
 
         Returns
         -------
         MLEModel
         """
         check_size("statsmodels", self._problem)
-        return statespace_form(self._problem, self.start_params)
+        return StateSpaceFIR(self._problem, self.start_params)

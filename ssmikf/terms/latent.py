@@ -134,6 +134,18 @@ class Latent:
         spread = covariance.variances(path.process.at(positions, **middle).real).max()
         return -math.log(self.information * max(spread, 1e-30))
 
+    def headroom(self, part: Path | Component) -> float:
+        """Return how much higher a log size may have to be because of long gaps between the rows or knots.
+
+        Sizes are measured against the whole span, while it is neighbouring values that show the roughness.
+        """
+        holder: Any = part if isinstance(part, Path) else part.kernel
+        if not hasattr(holder, "process"):
+            return 0.0
+        gaps = np.diff(self.rows.positions[self.distinct] if isinstance(part, Path) else holder.knots)
+        order = getattr(holder.process, "order", 1)
+        return (2 * order - 1) * max(math.log(gaps.mean() / np.median(gaps) / 2), 0.0)
+
     @cached_property
     def space(self) -> Space:
         """The parameters."""
@@ -141,10 +153,11 @@ class Latent:
         parameters = []
         for part in self.prior.components:
             size, *shapes = part.parameters(max(round(self.information), 1))
-            parameters += [size._replace(upper=min(size.upper, largest + 5)), *shapes]
+            parameters += [size._replace(upper=min(size.upper, largest + 5) + self.headroom(part)), *shapes]
         for path in self.paths:
             faint = self.faintest(path)
-            parameters.append(Parameter(f"{path.label}.ratio", faint - 12, max(largest, faint + 24), True, 1e-2))
+            upper = max(largest + self.headroom(path), faint + 24)
+            parameters.append(Parameter(f"{path.label}.ratio", faint - 12, upper, True, 1e-2))
             for name, low, high, grid in path.process.hypers():
                 step = 1e-2 if grid else 0.01 / max(self.rows.positions[-1], 1)
                 parameters.append(Parameter.between(f"{path.label}.{name}", low, high)._replace(step=step))

@@ -103,7 +103,7 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         # A transient cannot stand for a window that is unknown from end to end.
         low = lags[-1] if spec.initial == "nw" else max(spec.onset(name) - 1, 0) * tied
         low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
-        usable[: max(track.start + low, 0)] = usable[max(track.stop + high, 0) :] = False
+        usable[: record.period_start(max(track.start + low, 0))] = usable[max(track.stop + high, 0) :] = False
         if driver.doubt is not None and name in spec.gap_costs:
             usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1
         note(f"unknown {name}")
