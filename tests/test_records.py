@@ -63,3 +63,12 @@ def test_responses_that_outlast_their_record_simulate_as_well_as_arx(read, name,
     with warnings.catch_warnings(action="ignore"):  # the arm's high frequencies were never excited
         res = ssmikf.FIR(y[:cut], u).fit()
     assert np.mean((res.forecast(len(y) - cut) - y[cut:]) ** 2) < most**2 * y[cut:].var()
+
+
+def test_the_heaters_have_their_gains_and_are_coupled(read):
+    data = read("tclab_two_heaters", index_col="time_s")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The response to .* has not died away")
+        first, second = (ssmikf.FIR(data[name], data[["Q1", "Q2"]]).fit() for name in ("T1", "T2"))
+    assert first.get_gain().estimate.sel(input="Q1") > 0.34
+    assert second.get_step_response().lower.sel(input="Q1", lag=200) > 0

@@ -89,7 +89,7 @@ def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: in
 
 def summed_squares(image: Callable[[range], Array], count: int, height: int) -> Array:
     """Return the row sums of squares of a matrix of `count` columns, each made from `height` numbers, in batches."""
-    total, done, width = 0.0, 0, 8
+    total, done, width = 0.0, 0, min(max(2**17 // height, 8), 128)
     while done < count:
         columns = image(range(done, min(done + width, count)))
         total = total + np.einsum("ij,ij->i", columns, columns)

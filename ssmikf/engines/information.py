@@ -23,6 +23,7 @@ from .reduced import moments_of
 from .score import Linearized
 
 _EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
+_LINEAR = 120  # coefficients
 
 
 def _needed(chain: Chain, gram: Array, start: int, negligible: float | None) -> int:
@@ -130,7 +131,7 @@ class Information(AnalyticEngine):
         return _Factored(self.problem, z, evaluation, system)
 
     def apart(self, z: Array) -> Engine:
-        if not self.problem.crowded:
+        if self.linear or not self.problem.crowded:
             return self
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
         (alpha, solved), gram, blocks = system.scores(), system.gram, system.blocks
@@ -161,6 +162,27 @@ class Information(AnalyticEngine):
             slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, evaluation.scale))
             out.gradient[noise], out.curvature[noise, noise] = -slopes / 2, curvature + 0.1 * np.eye(len(slopes))
         return out
+
+    def bend(self, z: Array, free: Array) -> Array:
+        if self.linear:  # the average information, since differences would take a solve for every parameter
+            return self.differentiate(z, free).curvature[np.ix_(free, free)]
+        return super().bend(z, free)
+
+    @property
+    def linear(self) -> bool:
+        """Whether the problem has so many knots that the hyperparameters' uncertainty is best linearized."""
+        return self.problem.design.on_knots and self.problem.design.size > _LINEAR
+
+    def sensitivity(self, z: Array) -> tuple[Array, Array]:
+        """Return the derivatives of the posterior mean, (I - C G) dK α, and the curvature, in the prior's parameters."""
+        linearized = Linearized(self.problem.prior, z)
+        system, evaluation = self._solve(z, linearized.chains(), None)
+        alpha, solved = system.scores()
+        traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
+        half = blas.dgemm(1.0, solved.T, moved)
+        products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
+        undone = system.color(blas.dtrsm(1.0, system.root, half, lower=True, trans_a=True)[:-1])
+        return moved[:-1] - undone, self.scored(evaluation, traces, alpha.dot(moved), products).curvature
 
     def _second_moment(self, system: _System, scale: float) -> Array:
         """Return E[v v'] / σ² for v = (θ, -1)."""

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.linalg import blas
 
 from ..kalman.chain import RESTART
@@ -55,20 +56,45 @@ class _Pattern(NamedTuple):
         return _shifted_traces(self.lagged, self.base, len(self.lagged) - self.base.max() - 1, weights)
 
 
-class _Written(NamedTuple):
-    """The same as a `_Pattern`, from rows that are written out. The polynomial whitens those at `places`."""
+class _Written:
+    """The same as a `_Pattern`, from rows that are written out. The polynomial whitens those at `places`.
 
-    rows: Array
-    places: Array
-    order: int
-    sign: float = 1.0
-    taps: Callable[[Array], Array] = np.asarray
+    One polynomial costs a pass over the rows. Once it is being tuned on many rows, their products at each lag are
+    kept: every shift of the filter along the rows is then had at no cost, and the few that do not count are taken away.
+    """
+
+    sign, taps = 1.0, staticmethod(np.asarray)
+
+    def __init__(self, rows: Array, places: Array, order: int) -> None:
+        self.rows = rows
+        self.places = places
+        self.order = order
+        self._lagged: tuple[Array, _Written] | None = None
 
     def gram(self, polynomial: Array) -> Array:
-        return square(_whitened_rows(self.rows, self.places, polynomial) if self.order else self.rows)
+        if self._lagged is None:
+            return square(_whitened_rows(self.rows, self.places, polynomial) if self.order else self.rows)
+        products, others = self._lagged
+        weights = np.correlate(polynomial, polynomial, "full")[self.order :]
+        return np.einsum("k,kij->ij", weights, products) - others.gram(polynomial)
 
     def traces(self, weights: Array) -> Array:
-        return _row_traces(self.rows, blas.dgemm(1.0, weights.T, self.rows.T).T, self.places, self.order)
+        rows, order = self.rows, self.order
+        if self._lagged is None and rows.size > _MANY_CELLS and (len(rows) - len(self.places)) * order < len(rows) / 20:
+            products = np.array(
+                [blas.dgemm(1.0, rows[k:].T, rows[: len(rows) - k].T, trans_b=True) for k in range(order + 1)]
+            )
+            products[1:] += products[1:].transpose(0, 2, 1).copy()
+            shifts = np.setdiff1d(np.arange(len(rows) + order), self.places)[:, None] - np.arange(order, -1, -1)
+            others = rows.take(shifts.ravel(), axis=0, mode="clip") * ((shifts >= 0) & (shifts < len(rows))).reshape(
+                -1, 1
+            )
+            self._lagged = products, _Written(others, np.arange(order, len(others), order + 1), order)
+        if self._lagged is None:
+            return _row_traces(rows, blas.dgemm(1.0, weights.T, rows.T).T, self.places, order)
+        sums = np.einsum("kij,ij->k", self._lagged[0], weights)
+        sums[1:] /= 2
+        return linalg.toeplitz(sums) - self._lagged[1].traces(weights)
 
 
 def square(rows: Array) -> Array:

@@ -17,7 +17,7 @@ def recent(engine: Engine) -> Record | None:
     """Return the end of the record that later rows depend on, or None if this engine cannot stream."""
     problem = engine.problem
     spec, record = problem.spec, problem.records[-1]
-    reach = max(lags[-1] for lags in spec.lags.values()) + 1
+    reach = max(lags[-1] for lags in map(spec.reach, spec.lags)) + 1
     plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
     plain &= record.periods is None
     if not (plain and type(engine) is Information and not engine.moments.written and len(problem.records) == 1):

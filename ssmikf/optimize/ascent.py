@@ -45,6 +45,7 @@ def ascend(
     here = differentiate(z)
     radius = 2.0
     trusted = False
+    gained = np.inf
     loose = tolerance >= _LOOSE
     tolerance = max(tolerance, 1e-9 * abs(here.llf))  # over millions of rows, rounding hides smaller gains
     secants: list[tuple[Array, Array]] = []
@@ -66,7 +67,7 @@ def ascend(
         if close and (loose or step(np.abs(here.gradient), radius, corrected=False)[1] < enough):
             trial, promised, _ = step(_UNSEEN_LOOSE if loose else _UNSEEN, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
-        if promised < tolerance / 30 or here.llf + 6 * promised < least:
+        if promised < tolerance / 30 or here.llf + 6 * max(promised, gained) < least:
             return Summit(z, here.llf, steps, True)
         try:
             there = differentiate(trial)

@@ -49,7 +49,8 @@ def examine(posterior: Posterior, errors: Array, automatic: Collection[str]) -> 
             findings += (
                 _window(posterior, response, correlation, name) if name not in automatic and lags.stop > 0 else []
             )
-    return findings
+    hopeless = {finding.input for finding in findings if finding.unbounded == "all"}
+    return [finding for finding in findings if finding.input not in hopeless or finding.unbounded == "all"]
 
 
 def _unsettled(response: Response, name: str) -> list[Finding]:
@@ -57,9 +58,9 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
     seen = response.seen
     if not response.integrates and response.terms[0].taps.indices is not None and _lingers(response):
         seen = min(seen, len(response.lags) * 3 // 4)
-    if response.lags.stop <= seen // 2 and not response.integrates:
+    if response.support <= seen // 2 and not response.integrates:
         return []
-    whole = response.over(range(max(response.lags.stop, seen + 1)))
+    whole = response.over(range(max(response.support, seen + 1)))
     steps = whole.estimate(len(whole.lags)).cumsum()
     rise = steps[seen - 1] - steps[seen // 2]
     # Only a response that heads steadily away from zero has a gain of at least its sum so far.
@@ -68,8 +69,11 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
     if response.integrates:
         text = f"The output integrates {name}, or settles only long after the record, so the gain has no finite limit."
         return [Finding(name, "integrator", True, text, "" if steady else "sign")]
+    size = 0.1 * np.abs(steps[:seen]).max()
+    if abs(rise) < size / 10:
+        return []
     late, sd = whole.linear(lambda taps: np.vstack([taps[seen // 2 : seen].sum(axis=0), taps[seen:].sum(axis=0)]))
-    if abs(late[0]) < 2.5 * sd[0] or np.hypot(late[1], sd[1]) < 0.1 * np.abs(steps[:seen]).max():
+    if np.hypot(late[1], sd[1]) < size * (1 if abs(late[0]) > 2.5 * sd[0] else 10):
         return []
     text = (
         f"The response to {name} has not died away by lag {seen - 1}, where the record ends. "
@@ -80,10 +84,10 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
 
 def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
     chance, sign = correlation.feedback()
-    if chance >= 1e-3:
+    pole, share = _loop(posterior, name) if chance < 0.05 else (0.0, 1.0)
+    if chance >= 1e-3 and pole <= 1:
         return []
     text = f"There is feedback: {name} follows earlier disturbances of the output (p = {chance:.1g})."
-    pole, share = _loop(posterior, name)
     if pole > 1:
         text += f" The plant is unstable, with a pole at about {pole:.3g}, and no impulse response describes it."
         return [Finding(name, "unstable", True, text, "all")]

@@ -46,7 +46,7 @@ class CrossCorrelation:
         spread = np.maximum(plain, np.minimum(correlate(series**2, self.errors**2), 4 * plain))
         return (correlate(series, self.errors) / np.sqrt(np.maximum(spread, 1e-9 * spread.max() + 1e-300)))[::-1]
 
-    def reach(self, limit: int, faintest: float = _FALSE_ALARM) -> int:
+    def reach(self, limit: int) -> int:
         """Return the furthest lag, from the window's end to `limit`, that still shows a response; else 0."""
         if limit < self.lags.stop:
             return 0
@@ -59,7 +59,9 @@ class CrossCorrelation:
             stretches = (scores[: len(scores) // width * width] ** 2).reshape(-1, width).sum(axis=1)
             chance = special.chdtrc(width / repeats[width - 1], stretches / repeats[width - 1])
             # Nearer stretches get more of the allowance.
-            found = np.flatnonzero(chance < faintest / 10 / (1 + np.arange(len(chance))) ** 1.5)
+            # Under a sweep the scores are far from independent, so their mean square must also be large.
+            allowed = _FALSE_ALARM / 10 / (1 + np.arange(len(chance))) ** 1.5
+            found = np.flatnonzero((chance < allowed) & (stretches > 2 * width))
             if len(found):
                 furthest = max(furthest, self.lags.stop + int((found[-1] + (1 if width == 1 else 0.5)) * width) - 1)
             width *= 4

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engines.base import Engine, Linear, Posterior, Shifted
+from ..engines.information import Information
 from ..kalman.compiled import Array
 from ..progress import tick, watching
 
@@ -62,6 +63,10 @@ def around(engine: Engine, centre: Posterior, free: Array) -> Mixture:
     problem = engine.problem
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
+    if isinstance(engine, Information) and engine.linear:
+        prior = free[free < problem.noise_index.start]
+        others = _tangents(engine, centre, prior), _unseen(engine, centre, prior)
+        return widened(engine, centre, itertools.chain(*others))
     near = engine.apart(centre.z)
 
     def members() -> Weighted:
@@ -72,6 +77,14 @@ def around(engine: Engine, centre: Posterior, free: Array) -> Mixture:
                 yield member if kept else _mean_only(member, centre), weight
 
     return widened(engine, centre, members())
+
+
+def _tangents(engine: Information, centre: Posterior, free: Array) -> Weighted:
+    """Kass and Steffey's approximation: the mean moves in a straight line, by one sd along each principal axis."""
+    slopes, curvature = engine.sensitivity(centre.z)
+    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
+    for move in (slopes[:, free] @ (vectors / np.sqrt(np.maximum(values, _WIDEST**-2)))).T:
+        yield Shifted(centre, centre.problem, centre.z, centre.evaluation, centre.mean + move), 1.0
 
 
 def _mean_only(member: Posterior, centre: Posterior) -> Posterior:
@@ -99,7 +112,16 @@ def nearby(engine: Engine, centre: Posterior, free: Array, sharp: float = math.i
 def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float) -> Weighted:
     """A three-point Gauss-Hermite rule on each axis, with its weights corrected by the true likelihood."""
     space, top = engine.problem.space, centre.evaluation.llf
-    values, vectors = np.linalg.eigh(engine.differentiate(centre.z, free).curvature[np.ix_(free, free)])
+    here = engine.differentiate(centre.z, free)
+    curvature, noise = here.curvature.copy(), free[free >= engine.problem.noise_index.start]
+    if isinstance(engine, Information) and len(noise):
+        # Its curvature in the noise takes the response as known, which under feedback is far too sharp.
+        for k in noise:
+            curvature[k] = (
+                here.gradient - engine.differentiate(centre.z + 1e-4 * np.eye(len(curvature))[k], free).gradient
+            ) / 1e-4
+        curvature[:, noise] = curvature[noise].T
+    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
     for value, vector in zip(values, vectors.T):
         if value > sharp:
             continue
@@ -134,7 +156,14 @@ def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
     faint = -math.log(problem.design.dof)
     for block in problem.prior.blocks:
         part = block.sources[0].component
-        if block.input and part.index in free and all(centre.z[s.component.index] < faint for s in block.sources):
+        own = [each for each in problem.prior.components if each.owner == block.input]
+        alone = len(block.sources) == len(own) or part.knots is None
+        if (
+            block.input
+            and alone
+            and part.index in free
+            and all(centre.z[s.component.index] < faint for s in block.sources)
+        ):
             z = centre.z.copy()
             for k, hyper in zip(part.shape, part.hypers):
                 if k in free and hyper.grid:  # the shape of nothing means nothing, so take a middling one

@@ -54,6 +54,7 @@ class Predictor:
             self.first = min(low, int(design.rows[0]))
             self.wait = min(int(design.rows[0]), high - 1) - self.first
         self.adrift &= cutoff > 0
+        self.last = len(fitted.records[-1]) - 1 if continues else high
         self.heaviness = (
             (special.stdtrit(problem.spec.df, 0.975) / special.ndtri(0.975)) ** 2 if problem.spec.df < np.inf else 1.0
         )
@@ -86,8 +87,15 @@ class Predictor:
             variance = variance + posterior.evaluation.scale * self._transient_variance(posterior, effect)
         if noise:
             own = self._forecast(posterior, self._target())[1][self.low - self.first :]
-            variance = variance + posterior.evaluation.scale * self.heaviness * own
+            variance = variance + posterior.evaluation.scale * self.heaviness * own + self._shifts(posterior)
         return variance * self.problem.scaling.output**2 + 0 * self.offset
+
+    def _shifts(self, posterior: Posterior) -> Array:
+        """Return what later level shifts add, if they come as often and as large as those that were fitted."""
+        fitted = posterior.problem
+        sizes = zip(fitted.scaling.effects.items(), (posterior.mean + fitted.offset[:, 0])[fitted.effects])
+        squares = sum((size / unit.scale) ** 2 for (name, unit), size in sizes if name.startswith("trend.shift"))
+        return np.maximum(np.arange(self.low, self.high) - self.last, 0) * squares / fitted.design.dof
 
     def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
         """Draw θ, then noise that carries on from the residuals before the cutoff."""

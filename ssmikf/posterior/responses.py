@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
+from scipy.linalg import lapack
 
 from ..data.record import Track
-from ..engines.base import Linear, Posterior
+from ..engines.base import Linear, Posterior, RootPosterior, summed_squares
+from ..engines.moments import square
 from ..kalman.compiled import Array
 from ..terms.aggregation import EXTRA_STEPS, level_gain
 from ..terms.problem import Problem
@@ -62,12 +64,19 @@ class Response:
         response.seen = self.seen
         return response
 
+    @property
+    def _whole(self) -> "Response":
+        return self.over(range(self.lags.start, self.support))
+
     def _taps(self) -> Array:
         return np.asarray(sum(term.unit * term.taps(term.mixture.members[0].mean) for term in self.terms))
 
     def estimate(self, count: int) -> Array:
         """Return the response at lags 0 to `count` - 1."""
-        taps = Track(self._taps(), self.lags.start).window(0, count)
+        taps = Track(
+            self.over(range(self.lags.start, max(min(count, self.support), self.lags.start + 1)))._taps(),
+            self.lags.start,
+        ).window(0, count)
         return taps.cumsum() if self.integrates else taps
 
     def impulse(self) -> Marginal:
@@ -111,9 +120,11 @@ class Response:
         grid = fft.rfftfreq(frequencies) if isinstance(frequencies, int) else frequencies
         difference = 1 - np.exp(-2j * np.pi * grid)
         summing = np.divide(1, difference, out=np.full(len(grid), np.nan + 0j), where=difference != 0)
-        estimate = self._transform(frequencies)(self._taps()[:, None])[:, 0] * (summing if self.integrates else 1)
+        whole = self._whole
+        estimate = whole._transform(frequencies)(whole._taps()[:, None])[:, 0] * (summing if self.integrates else 1)
 
         def parts(response: Response) -> Pair:
+            response = response._whole
             transform = response._transform(frequencies)
             turn = np.exp(-1j * np.angle(estimate)) * (summing if response.integrates else 1)
 
@@ -174,12 +185,12 @@ class Response:
     def _sum_so_far(self) -> Pair:
         if not self.integrates:
             return self._total()
-        count = min(self.seen, self._support)
+        count = min(self.seen, self.support)
         ramp = self.seen - np.arange(count, dtype=float)[None]
         return self.over(range(count)).linear(lambda taps: ramp @ taps)
 
     @property
-    def _support(self) -> int:
+    def support(self) -> int:
         """The lag from which every tap is zero."""
         return max(span.last for term in self.terms for span, _ in term.taps.spans) + 1
 
@@ -191,9 +202,9 @@ class Response:
 
     def _summed(self, times: int) -> Pair:
         """Return the taps after so many running sums."""
-        if times < 2 and self.lags.stop > self._support:
-            short = self.over(range(self.lags.start, self._support))._summed(times)
-            return tuple(np.pad(short, [(0, 0), (0, self.lags.stop - self._support)], "edge" if times else "constant"))
+        if times < 2 and self.lags.stop > self.support:
+            short = self.over(range(self.lags.start, self.support))._summed(times)
+            return tuple(np.pad(short, [(0, 0), (0, self.lags.stop - self.support)], "edge" if times else "constant"))
 
         def summed(taps: Array) -> Array:
             for _ in range(times):
@@ -202,7 +213,7 @@ class Response:
 
         def variance(member: Posterior, taps: Taps) -> Array:
             if taps.indices is None or times > 1:
-                return member.variance_of(lambda theta: summed(taps(theta)))
+                return _variance(member, taps, summed)
             return (member.cumulative_variance if times else member.variance)(taps.indices)
 
         return self._spread(lambda taps, theta: summed(taps(theta)), variance)
@@ -211,7 +222,7 @@ class Response:
         """Return this model's estimate of a linear function of the taps, and its sd."""
         return self._spread(
             lambda taps, theta: function(taps(theta[:, None]))[:, 0],
-            lambda member, taps: member.variance_of(lambda theta: function(taps(theta))),
+            lambda member, taps: _variance(member, taps, function),
         )
 
     def _spread(self, mean: Callable[[Taps, Array], Array], variance: Callable[[Posterior, Taps], Array]) -> Pair:
@@ -221,6 +232,18 @@ class Response:
 
         pairs = np.array([one(term) for term in self.terms])
         return pairs[:, 0].sum(axis=0), np.hypot.reduce(np.abs(pairs[:, 1]), axis=0)
+
+
+def _variance(member: Posterior, taps: Taps, function: Linear) -> Array:
+    """Return the variances of a linear function of the taps. On knots, a root with as few columns as they have serves."""
+    if not (isinstance(member, RootPosterior) and any(span.knots for span, _ in taps.spans)):
+        return member.variance_of(lambda theta: function(taps(theta)))
+    own = np.concatenate([np.arange(where.start, where.stop) for _, where in taps.spans])
+    sizes = np.sqrt(member.variance(own)) + 1e-150
+    lower, order, rank, _ = lapack.dpstrf(square((member.root[own] / sizes[:, None]).T), tol=1e-12, lower=True)
+    root = np.zeros((len(member.mean), max(rank, 1)))
+    root[own[order - 1]] = sizes[order - 1, None] * np.tril(lower)[:, : max(rank, 1)]
+    return summed_squares(lambda k: function(taps(root[:, k.start : k.stop])), root.shape[1], len(taps.lags))
 
 
 def lags_seen(problem: Problem, name: str) -> int:

@@ -5,24 +5,21 @@ PARAMETER = 1.5  # each hyperparameter of a response
 KERNEL = {"ssmis2": -1.5, "exp": 1.0}  # SSMiS2 does best where the data are too few to choose, as in the paper
 FREQUENCY = 3.0  # more for a resonance, which had many places to be
 DELAY = 2.0  # a delay d above 1 costs this plus log d
-INTEGRATOR = 4.0
+INTEGRATOR = 5.0  # to be chosen; the bands charge half of it, since they must stay open unless the data exclude one
 EFFECT = 3.0  # a slope; a level shift or a cycle costs this plus the log of the rows that it could have been at
 OUTLIER = 18.0  # an outlier has the density of a row six sd out
 TRANSIENT = 1.0  # times the square of the powers of ten by which a transient departs from its usual size
 REST = 2.0  # rest at zero; rest at the first value is free if the input moves slowly, and else costs twice this
-SLOW, USUAL_TIME = (
-    1.0,
-    1 / 16,
-)  # each factor of e, up to three, by which a time constant passes this share of the record
-TEMPER = 0.8  # candidates are weighed by this power of their evidence, since no kernel is exactly right
+SLOW, USUAL_TIME = (1.0, 1 / 16)  # each factor of e by which a time constant passes this share of the record
+TEMPER = 0.7  # candidates are weighed by this power of their evidence, since no kernel is exactly right
 
 # What the data often cannot exclude, as prior odds beside the best candidate
-TAIL, TAIL_GAIN = 0.3, 1.5  # a tail four times as slow as the response, and its gain's sd over the response's size
-TAIL_FALL = 0.5  # what each further factor of four multiplies those odds by
+TAIL, TAIL_GAIN = 0.3, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
+TAIL_FALL = 0.5  # what each further factor of four multiplies those odds and that sd by
 RIPPLE, RIPPLE_NORM = 0.25, 0.5  # a rough ripple that lasts twice as long as the response, and its norm over that one's
 DRIFT, DRIFT_VARIANCE = 0.1, 2.0  # a drift, and its variance over the record over the noise's
 SIMPLE = 0.15  # what multiplies those odds beside a response of one tap, exponential or mode
-UNNOTICED = 1.5  # each of them shrinks until it costs no more llf than this
+UNNOTICED = 2.0  # each of them shrinks until it costs no more llf than this
 SHRUNK = 0.1  # and its odds fall by this power of its variance
 LEAST_WEIGHT = 0.004  # a candidate with less stays out of the bands
 MOST_MEMBERS = 12  # for each input
@@ -40,6 +37,7 @@ CLEAR = 3.5  # a score statistic this many sd from zero is worth a candidate
 PROMINENT = 3.0  # so is a spectral peak this many times the power nearby
 GAIN = 0.3  # a candidate must gain this to replace the best
 STALE = 4.0  # a proposer runs again once the best has gained this much
+LEAP = 25.0  # and after this much, before any that comes later
 HOPELESS = 8.0  # a climb is given up if it cannot come this close to the best
 TOLERANCE, MOST_STEPS = 0.1, 25  # of one climb
 MOST_REPEATS = 8  # of one proposer in a row

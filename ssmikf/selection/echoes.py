@@ -33,9 +33,11 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     """A term that sets in near the lag which the innovations follow most, beside the others or in their place."""
     seen, terms = look(best), best.terms(name)
     products, sd = seen.lags(name)
+    # An echo stands out from the other lags, whatever a poor noise model has added to all of them.
     scores = products / sd
+    scores /= max(np.median(np.abs(scores[sd < np.inf])) / 0.6745, 1) if (sd < np.inf).any() else 1
     peak = onset = int(np.abs(scores).argmax())
-    if abs(scores[peak]) < constants.CLEAR or not all(branch.spacing for branch, _ in terms):
+    if abs(scores[peak]) < constants.CLEAR - 0.5 or not all(branch.spacing for branch, _ in terms):
         return
     # What is left may be one of many taps, or the first swing of a resonance.
     if (scores**2).sum() - len(scores) > 3 * scores[peak] ** 2:

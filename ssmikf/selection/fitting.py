@@ -66,13 +66,15 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
         found = Candidate(engine, z, posterior.evaluation.llf, near.request)
         found.posterior, found.work = posterior, _work(problem, 1 + 2 * bool(proposal.size), 1)
         return found
-    if proposal.tune != "all":
+    if proposal.tune not in ("all", "closely"):
         lower[noise] = upper[noise] = z[noise]
     for part in problem.prior.components if name and proposal.tune == "prior" else ():
         if part.owner != name:
             own = slice(part.index, part.shape.stop)
             lower[own] = upper[own] = z[own]
-    search = Search(engine, lower, upper, constants.MOST_STEPS).on(engine, constants.TOLERANCE)
+    search = Search(engine, lower, upper, constants.MOST_STEPS).on(
+        engine, constants.TOLERANCE / (12 if proposal.tune == "closely" else 1)
+    )
     search.thorough, search.least = False, least - problem.log_jacobian
     if new := [part for part in problem.prior.components if np.isnan(z[part.index : part.shape.stop]).any()]:
         if not (engine.direct and all(part.knots for part in new)):
@@ -87,9 +89,12 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
         search.lower, search.upper, search.least = problem.space.lower, problem.space.upper, least
     summit = tune(search, z)
     found = Candidate(engine, summit.z, summit.llf, near.request)
-    found.converged = proposal.tune != "prior" or (noise.start == noise.stop and len(problem.spec.lags) == 1)
+    found.converged = proposal.tune == "closely" or (noise.start == noise.stop and len(problem.spec.lags) == 1)
     steps = (summit.steps + 2) * (1 + (proposal.tune == "both")) + 8 * bool(new)
-    found.work = _work(problem, steps, 1 + steps * (proposal.tune != "prior" and noise.start < noise.stop))
+    passes = 1 + (proposal.tune != "prior") * (
+        min(steps, 1 + problem.noise.order / 2) if problem.noise.autoregressive else steps
+    )
+    found.work = _work(problem, steps, passes)
     return found
 
 

@@ -7,9 +7,10 @@ So for any whitened regressor x, x'e / sqrt(x'x - |Q'x|²) is standard normal. A
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
 from ..data.record import Track
+from ..engines.information import Information
 from ..engines.residuals import innovations, residuals
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
@@ -17,7 +18,7 @@ from ..terms.convolution import convolve
 from .candidate import Candidate
 from .score import unexplained
 
-_MOST_COLUMNS, _MOST_CELLS = 300, 2**22  # a larger Q is left out, which only makes the statistics smaller
+_MOST_COLUMNS, _MOST_CELLS = 400, 2**18  # what more Q has is left out, which only makes the statistics smaller
 
 
 class Look:
@@ -58,25 +59,33 @@ class Look:
     @cached_property
     def spectra(self) -> Array:
         """The transforms of e and of each column of Q."""
-        posterior, design = self.candidate.posterior, self.candidate.problem.design
-        small = design.size <= _MOST_COLUMNS and design.size * self.length <= _MOST_CELLS
-        root = getattr(posterior, "root", None) if small else None
-        columns = np.zeros((1 + design.size * (root is not None), self.length))
-        columns[0] = self.errors
-        if root is not None:
-            columns[1:, design.rows] = innovations(posterior, root, data=False).T / self.sd
+        posterior, design, engine = self.candidate.posterior, self.candidate.problem.design, self.candidate.engine
+        columns = self.errors[None]
+        if isinstance(engine, Information) and design.size <= _MOST_COLUMNS:
+            # Only the directions that the data determine matter, and there are few.
+            root, gram = (
+                posterior.root / self.sd,
+                engine.moments.whitened(posterior.z[posterior.problem.noise_index]).gram,
+            )  # type: ignore[attr-defined]
+            leverages, directions = linalg.eigh(root.T @ gram[:-1, :-1] @ root, driver="evd", check_finite=False)
+            root = root @ directions[:, leverages > 0.05][:, -max(_MOST_CELLS // self.length, 1) :]
+            columns = np.vstack([columns, np.zeros((root.shape[1], self.length))])
+            columns[1:, design.rows] = innovations(posterior, root, data=False).T if root.size else 0.0
         return fft.rfft(columns, self.size)
 
     def whitened(self, track: Track) -> Array:
         """Return a series through the whitening filter, from as far before the first row as the last is after it."""
         return convolve(track.window(2 - self.length - len(self.filter), self.length), self.filter[:, None])[:, 0]
 
-    def scan(self, track: Track) -> tuple[Array, Array]:
-        """Return x'e and its sd for x(t) = track(t - k), at k = 0, 1, ..."""
+    def scan(self, track: Track, robust: bool = False) -> tuple[Array, Array]:
+        """Return x'e and its sd for x(t) = track(t - k), at k = 0, 1, ... A `robust` sd allows for uneven noise."""
         series = np.roll(np.pad(self.whitened(track), (0, self.size + 1 - 2 * self.length)), 1 - self.length)
         products = fft.irfft(self.spectra * fft.rfft(series).conj(), self.size)[:, : self.length]
-        energy = fft.irfft(fft.rfft(self.seen, self.size) * fft.rfft(series**2).conj(), self.size)[: self.length]
+        weights = fft.rfft([self.seen, self.errors**2][: 1 + robust], self.size)
+        energies = fft.irfft(weights * fft.rfft(series**2).conj(), self.size)[:, : self.length]
+        energy = energies[0]
         left = energy - np.einsum("ij,ij->j", products[1:], products[1:])
+        left *= np.clip(energies[-1] / np.maximum(energy, 1e-300), 1, 4)
         return products[0], np.sqrt(np.where(left > 1e-9 * energy.max(), left, np.inf))
 
     def input(self, name: str) -> Track:
@@ -96,7 +105,7 @@ class Look:
     @lru_cache(maxsize=1)  # noqa: B019
     def lags(self, name: str) -> tuple[Array, Array]:
         """Return `scan` of an input over the lags that a term may set in at; the others have an infinite sd."""
-        products, sd = self.scan(self.input(name))
+        products, sd = self.scan(self.input(name), robust=True)
         window = self.candidate.request.lags[name] or range(int(0.9 * self.candidate.length))
         sd[: max(window.start, 0)] = sd[window.stop :] = np.inf
         return products[: max(window.stop, 1)], sd[: max(window.stop, 1)]

@@ -22,20 +22,21 @@ class Proposer(NamedTuple):
 
 # The plainest explanations come first. The last two offer what the bands allow for, and run only at the end.
 PROPOSERS = {
-    "echo": Proposer(echoes.echoes, "input"),
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
+    "delay": Proposer(responses.delays, "input"),
+    "noise": Proposer(disturbances.noises, "noise", large=True),
+    "echo": Proposer(echoes.echoes, "input"),
     "resonance": Proposer(resonances.resonances, "input"),
     "prune": Proposer(responses.pruning, "input"),
-    "delay": Proposer(responses.delays, "input"),
     "past": Proposer(origins.pasts, "model", 1),
-    "effect": Proposer(disturbances.effects, "noise", large=True),
-    "kernel": Proposer(responses.shapes, "input", 4),
     "split": Proposer(responses.splits, "input"),
+    "kernel": Proposer(responses.shapes, "input", 4),
     "knots": Proposer(responses.resolutions, "input", 1),
-    "noise": Proposer(disturbances.noises, "noise", large=True),
+    "effect": Proposer(disturbances.effects, "noise", large=True),
     "integrator": Proposer(origins.integrators, "input", 2),
     "swap": Proposer(disturbances.swaps, "noise"),
+    "handover": Proposer(responses.handovers, "noise"),
     "cap": Proposer(responses.caps, "input"),
     "rough": Proposer(echoes.roughness, "input", large=True),
     "tail": Proposer(origins.tails, "input", 8),
@@ -72,17 +73,19 @@ class Loop:
         best = self.best
         budget = constants.WORK * max(len(best.spec.lags) / 3, 1) * max(best.problem.design.dof / 3000, 1)
         ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": best.score}
+        self._step("echo")  # look at all lags before any row is called an outlier
         while self.work < 2 * budget:
             # What has changed much since a plain explanation was tried sends the search back to it.
             gains = {step: self.best.score - ran[step] for step in ran}
             due = [step for step in ran if step not in _LAST and gains[step] > constants.STALE and self.work < budget]
-            due.sort(key=lambda step: gains[step] < 5 * constants.STALE)
+            due.sort(key=lambda step: gains[step] < constants.LEAP)
             if not (due := due or [step for step in _LAST if gains[step] > 0]):
                 break
+            score = self.best.score
             for _ in range(constants.MOST_REPEATS):
-                if not self._step(due[0]) or self.work > budget:
+                if not self._step(due[0]) or self.work > budget or self.best.score > score + constants.LEAP:
                     break
-            ran[due[0]] = self.best.score
+            ran[due[0]] = score if self.best.score > score + constants.LEAP else self.best.score
 
     def _step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
@@ -110,7 +113,7 @@ class Loop:
         if found is None:
             return False
         for _ in range(3):  # tune all of it, in windows that suit its decays
-            proposal = with_windows(found.changed("all"), found)
+            proposal = with_windows(found.changed("closely"), found)
             if found.converged and proposal.spec.branches == found.spec.branches:
                 break
             again = fitted(proposal, found)
@@ -145,7 +148,10 @@ class Loop:
         """Fit neighbours of `base`, keep those that the bands may need, and return the highest if it beats `base`."""
         top, chosen, promising = base, {}, (constants.PARAMETER, None)
         for proposal in (with_windows(each, base) for each in proposals):
-            key, new = _key(proposal.spec), proposal.odds or proposal.records or step in ("restart", "swap", "split")
+            key, new = (
+                _key(proposal.spec),
+                proposal.odds or proposal.records or step in ("restart", "swap", "split", "handover"),
+            )
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
             ):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import kernels
 from ..kernels import Kernel
+from ..terms.rows import moves, resting_value, steadied
 from ..terms.specification import Branch, Past
 from . import constants
 from .candidate import Candidate, Proposal, Term, Values, decay, time_constant
@@ -24,13 +25,16 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
     for group in [names] * bool(names) if problem.crowded else [[name] for name in names]:
         level, transient = present[group[0]]
         values = problem.records[0].inputs[group[0]].values
+        if moves(values)[0] and resting_value(values) is not None:
+            continue  # no rows come before the test, so the data cannot tell
         options = [Past(level, 10 * transient), Past(level, transient / 10)] if transient else [Past(level, 0.1)]
         if group[0] in best.spec.integrated:
             options = [*options, Past(level, 0.0)] if transient else [Past(level, 10 / len(values))]
         else:
             options += [Past("first", 0.0), Past("first", transient or 1.0), Past("mean", transient or 1.0)]
             options += [Past("zero", 0.0)] * bool(
-                values[0] and np.nanmin(values) - np.nanstd(values) <= 0 <= np.nanmax(values) + np.nanstd(values)
+                steadied(values[0], values)
+                and np.nanmin(values) - np.nanstd(values) <= 0 <= np.nanmax(values) + np.nanstd(values)
             )
         for past in options:
             yield best.changed("none", pasts=present | dict.fromkeys(group, past))
@@ -50,7 +54,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     elif max(map(time_constant, terms)) < best.length / 30 and best.persistence < 4:
         return
     # The input at which the output holds still is its first value, or zero, or is left to a linear trend.
-    for level, slope in sorted({(float(values[0]), False), (0.0, False), (float(np.nanmean(values)), True)}):
+    for level, slope in sorted({(steadied(values[0], values), False), (0.0, False), (float(np.nanmean(values)), True)}):
         if level or abs(np.nanmean(values)) < 3 * np.nanstd(values):
             changes = {
                 "integrated": others | {name: level},
@@ -97,6 +101,7 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     while (time := 4 * time) < longest and odds > constants.LEAST_WEIGHT:
         yield beside(_TC, constants.SPACINGS[0], (constants.TAIL_GAIN * gain) ** 2 / (2 * time), decay(_TC, time), odds)
         odds *= constants.TAIL_FALL
+        gain *= constants.TAIL_FALL
 
 
 def drifts(best: Candidate) -> Iterator[Proposal]:

@@ -96,17 +96,19 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
             loop, searched = _restarted(loop, asked), selection
             selection = replace(_selected(loop), rivals=_rivals(searched))
         if request.family == "t":
-            heavy = with_student_weights(loop.best.posterior)
+            z = np.array([(selection.start or {})[name] for name in selection.problem.space.names])
+            heavy = with_student_weights(engine_of(selection.problem).posterior(z))
             start = dict(zip(heavy.problem.space.names, heavy.z.tolist()))
-            weighed = replace(heavy.problem, spec=replace(heavy.problem.spec, lags=selection.problem.spec.lags))
-            return Selection(weighed, start, selection.alternatives, selection.tried)
+            return Selection(heavy.problem, start, selection.alternatives, selection.tried)
     return selection
 
 
 def _opened(problem: Problem, request: Request) -> Candidate:
     """Return the better of two first fits, in which any response may have any decay: under white noise and slow noise."""
-    records, spec = problem.records, problem.spec
-    free = [k for k, lags in request.lags.items() if not (lags and request.kernels[k]) and (lags or range(1)).stop > 0]
+    records = problem.records
+    # The search sees the inputs in an order that the data fix, so that the order of the call changes nothing.
+    spec = replace(problem.spec, lags={name: problem.spec.lags[name] for name in _ranked(records[0])})
+    free = [k for k in spec.lags if not (request.lags[k] and request.kernels[k]) and spec.lags[k].stop > 0]
     if free and None in request.lags.values() and request.initial in ("nw", "est"):
         spec = replace(spec, initial="auto")  # until the windows are known
     if free or request.auto_noise:
@@ -138,11 +140,21 @@ class _Start(Candidate):
         return engine_of(assemble(self.problem.records, spec))
 
 
+def _ranked(record: Record) -> list[str]:
+    def likeness(name: str) -> float:
+        pair = np.array([record.inputs[name].window(0, len(record), np.nan), record.output])
+        pair = pair[:, ~np.isnan(pair).any(axis=0)]
+        pair -= pair.sum(axis=1, keepdims=True) / max(pair.shape[1], 1)
+        return -abs(pair[0] @ pair[1]) / (np.linalg.norm(pair[0]) + 1e-300)
+
+    return sorted(record.inputs, key=likeness) if len(record.inputs) > 1 else list(record.inputs)
+
+
 def _past(values: Array) -> Past:
     """Return the first guess: an input that moves slowly was near its first value, and any other near its mean."""
     known = values[~np.isnan(values)]
     if (rest := resting_value(known)) is not None:
-        return Past("first", 0.0) if rest == known[0] else Past("zero" if rest == 0 else "mean", float(rest != 0))
+        return Past("first" if rest == known[0] else "last", 0.0)
     return Past("first" if np.var(np.diff(known)) < 0.1 * np.var(known) else "mean", 1.0)
 
 
@@ -202,7 +214,10 @@ def _selected(loop: Loop) -> Selection:
         entries = [
             e for k, e in enumerate(entries) if [f.step for f in entries[:k]].count(e.step) < PROPOSERS[e.step].members
         ]
-        odds = np.exp(constants.TEMPER * np.minimum([entry.gap for entry in entries], 0.0))
+        gaps = [
+            e.gap + constants.INTEGRATOR / 2 * len(set(e.spec.integrated) - set(best.spec.integrated)) for e in entries
+        ]
+        odds = np.exp(constants.TEMPER * np.minimum(gaps, 0.0))
         hedges = np.array([entry.beside for entry in entries])
         # What is allowed for beside the best would be beside its rivals too.
         odds[hedges] *= 1 + odds[~hedges].sum()
@@ -211,6 +226,9 @@ def _selected(loop: Loop) -> Selection:
         weighed += [(entries[k], odds[k]) for k in np.argsort(-odds, kind="stable")[:most] if odds[k] > least]
     weighed.sort(key=lambda pair: -pair[1])
     alternatives, solved, lags = [], {}, dict(best.spec.lags)
+    for name in (name for name in best.spec.branches if not best.request.lags[name]):
+        left = np.abs(best.problem.taps(name)(best.posterior.mean)[::-1]).cumsum()
+        lags[name] = lags[name][: max(best.length, np.count_nonzero(left > 1e-3 * left[-1]))]
     for entry, chance in weighed:
         spec, values = entry.spec, entry.values
         if entry.posterior is None:
@@ -218,17 +236,22 @@ def _selected(loop: Loop) -> Selection:
         else:
             solved[len(alternatives)] = entry.posterior
         alternatives.append(Alternative(spec, values, float(chance), entry.input))
-        for name in spec.branches if chance > 0.05 else ():
+        for name in (name for name in spec.branches if chance > 0.05 and not best.request.lags[name]):
             lags[name] = range(
                 lags[name].start,
                 max(lags[name].stop, min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)),
             )
     for name in best.spec.integrated:
         lags[name] = range(max(lags[name].stop, best.length))
-    problem = replace(best.problem, spec=replace(best.spec, lags=lags))
-    engine = best.engine.variant(problem)
+    spec = replace(best.spec, lags={name: lags[name] for name in best.request.lags})
+    if list(spec.lags) == list(lags):
+        engine = best.engine.variant(replace(best.problem, spec=spec))
+    else:
+        engine = engine_of(assemble(best.problem.records, spec, best.problem.scaling))
     engine.coarse = False
-    return Selection(problem, dict(zip(problem.space.names, best.z.tolist())), alternatives, loop.tried, engine, solved)
+    return Selection(
+        engine.problem, dict(zip(best.problem.space.names, best.z.tolist())), alternatives, loop.tried, engine, solved
+    )
 
 
 def _rivals(selection: Selection) -> list[Rival]:

@@ -7,16 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from .. import kernels
+from ..terms.noise import Noise
 from ..terms.specification import Branch, Past
 from . import constants
 from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise, with_terms
 
-_KERNELS = [kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")]
+_KERNELS = {name: kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")}
 
 
 def first_term(delay: int = 0) -> Term:
     """Return a term that could have any decay."""
-    return Branch(_KERNELS[3], delay, 2**40, constants.SPACINGS[0]), {}
+    return Branch(_KERNELS["tc"], delay, 2**40, constants.SPACINGS[0]), {}
 
 
 def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
@@ -50,35 +51,55 @@ def restarts(best: Candidate) -> Iterator[Proposal]:
             yield fresh._replace(spec=replace(fresh.spec, pasts=pasts))
 
 
+def handovers(best: Candidate) -> Iterator[Proposal]:
+    """The reverse: quick responses, and slow noise for the rest. A slow term and its transient can pass for a drift."""
+    proposal, quick = best.changed(), max(constants.USUAL_TIME * best.length / 4, 1)
+    for name in best.spec.branches:
+        terms = best.terms(name)
+        if any(time_constant(term) > 4 * quick and not term[0].carrier for term in terms):
+            size = min(terms[0][1]["snr"] - math.log(1 + time_constant(terms[0]) / quick), 8.0)
+            kept = [term for term in terms[1:] if time_constant(term) <= 4 * quick or term[0].carrier]
+            term = first_term(terms[0][0].delay)[0], {"snr": size} | decay(_KERNELS["tc"], quick)
+            proposal = with_terms(proposal, name, [term, *kept])
+    if proposal.start != best.values and best.spec.polynomial and not best.request.noise.wanders:
+        ratio = math.log(1 / best.posterior.evaluation.scale / best.length)
+        yield with_noise(proposal, Noise(walk=1), {"trend.ratio": min(ratio, 2.0)}, 1.0)
+        yield with_noise(proposal, Noise(1), {"ar.L1": 2.0}, 1.0)
+
+
 def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
     """Another kernel with the same decay."""
     for term, others in _each(best, name):
-        for kernel in () if term[0].carrier else _KERNELS:
+        for kernel in () if term[0].carrier else list(_KERNELS.values())[not (others or term[0].kernel.values) :]:
             if kernel.name != term[0].kernel.name or term[0].kernel.values:
                 values = {"snr": term[1]["snr"]} | decay(kernel, time_constant(term))
+                if kernel.name == "exp" and not others:  # its likelihood is sharp, so start from the taps themselves
+                    time, size = _outline(best, name)
+                    values = {"snr": size} | decay(kernel, time / 2 + 0.05)
                 yield best.with_terms(name, [(term[0]._replace(kernel=kernel), values), *others])
 
 
 def splits(best: Candidate, name: str) -> Iterator[Proposal]:
     """A quick start and a slow tail: as SSMiS2, whose roughness fades by itself, or as two terms."""
     for (branch, values), others in _each(best, name):
-        if not (branch.carrier or others):
-            time = time_constant((branch, values))
-            slow = branch._replace(kernel=_KERNELS[0], length=2**40)
+        if branch.carrier or others:
+            return
+        slow = branch._replace(kernel=_KERNELS["ssmis2"], length=2**40)
+        if branch.kernel.name != "ssmis2" or time_constant((branch, values)) < best.length / 20:
             yield best.with_terms(name, [(slow, {})], tune="all")
-            if branch.kernel.name != "exp" and time > 0.5:
-                quick = (
-                    branch._replace(kernel=_KERNELS[3]),
-                    {"snr": values["snr"] - 1} | decay(_KERNELS[3], min(time / 3, 5)),
-                )
-                late = slow._replace(kernel=_KERNELS[2], spacing=constants.SPACINGS[0])
-                yield best.with_terms(
-                    name,
-                    [
-                        quick,
-                        (late, {"snr": values["snr"] - 1} | decay(late.kernel, min(2 * time + 5, best.length / 8))),
-                    ],
-                )
+        time, size = _outline(best, name)
+        time /= 2.5
+        if (
+            branch.kernel.name != "exp"
+            and time > 0.5
+            and best.snr(name, (branch, values)) * best.problem.design.dof > 100
+        ):
+            size = math.log(
+                taps @ taps / best.posterior.evaluation.scale / best.problem.scaling.inputs[name].scale ** 2
+            )
+            for quick, late in ("exp", "exp"), ("tc", "exp"), ("tc", "ss"):
+                pairs = (_KERNELS[quick], time / 5, size - 1), (_KERNELS[late], min(time, best.length / 4), size)
+                yield best.with_terms(name, [(slow._replace(kernel=k), {"snr": s} | decay(k, t)) for k, t, s in pairs])
 
 
 def caps(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -102,8 +123,8 @@ def resolutions(best: Candidate, name: str) -> Iterator[Proposal]:
             if time_constant(term) * branch.spacing > 0.1 and finer.knots.size <= constants.MOST_KNOTS:  # type: ignore[union-attr]
                 yield best.with_terms(name, [(finer, values), *others])
                 if not branch.carrier and branch.kernel.name != "dc":
-                    rough = {"snr": values["snr"]} | decay(_KERNELS[1], time_constant(term))
-                    yield best.with_terms(name, [(finer._replace(kernel=_KERNELS[1]), rough), *others])
+                    rough = {"snr": values["snr"]} | decay(_KERNELS["dc"], time_constant(term))
+                    yield best.with_terms(name, [(finer._replace(kernel=_KERNELS["dc"]), rough), *others])
 
 
 def delays(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -119,7 +140,7 @@ def delays(best: Candidate, name: str) -> Iterator[Proposal]:
         lags = branch.knots.lags.repeat(1 + bool(branch.carrier))  # type: ignore[union-attr]
         onset = int(lags[clear.argmax()])
         moves = {0: [-1, -3 * (branch.delay > 3)], 1: [1, -1]}.get(onset, [1, onset // 2, onset - 1, onset])
-        if time_constant(term) > 8:
+        if time_constant(term) > 8 and not others:
             stride = max(int(min(time_constant(term), branch.delay) / 8), 2)
             moves += [1, -1, stride, -stride] + [-4 * stride] * (branch.delay > 8 * stride)
         for delay in sorted({branch.delay + move for move in moves} | ({0, branch.delay // 2} if k == 0 else set())):
@@ -139,7 +160,7 @@ def pruning(best: Candidate, name: str) -> Iterator[Proposal]:
             [
                 (
                     terms[0][0]._replace(
-                        kernel=_KERNELS[1], spacing=constants.SPACINGS[2], offset=1.0, carrier=0.0, length=2**40
+                        kernel=_KERNELS["dc"], spacing=constants.SPACINGS[2], offset=1.0, carrier=0.0, length=2**40
                     ),
                     {},
                 )

@@ -11,7 +11,7 @@ from ..kalman.compiled import Array
 from ..kalman.filter import whiten
 from ..terms.noise import Noise
 from ..terms.problem import Problem
-from ..terms.rows import Driver, usable_rows
+from ..terms.rows import Driver, moves, resting_value, usable_rows
 from ..terms.specification import Specification
 from . import constants
 from .candidate import Candidate, time_constant
@@ -33,8 +33,8 @@ def cost(spec: Specification, problem: Problem) -> float:
         elif name not in spec.integrated:
             values = problem.records[0].inputs[name].values[:2000]
             # An input that moves much in a step did not rest at its first value, unless it opens with a plateau.
-            moving = np.nanvar(np.diff(values)) > 0.1 * np.nanvar(values) and values[0] != values[1]
-            total += constants.REST * (2 * moving if level == "first" else 1)
+            moving = np.nanvar(np.diff(values)) > 0.1 * np.nanvar(values) and moves(values)[0]
+            total += constants.REST * (level == "zero" or 2 * (moving and resting_value(values) is None))
     return total
 
 
@@ -53,9 +53,7 @@ def score(candidate: Candidate) -> float:
             size = max(abs(sizes[name]) / candidate.posterior.evaluation.scale**0.5, 0.5)
             total -= unit + math.log(size / problem.scaling.effects[name].scale) + 0.5
     for term in (term for name in spec.branches for term in candidate.terms(name) if not term[0].carrier):
-        total -= constants.SLOW * min(
-            max(math.log(time_constant(term) / candidate.length / constants.USUAL_TIME), 0), 3
-        )
+        total -= constants.SLOW * max(math.log(time_constant(term) / candidate.length / constants.USUAL_TIME), 0)
     if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
         total += _before_onset(candidate)
     return total
@@ -88,7 +86,11 @@ def _before_onset(candidate: Candidate) -> float:
         theta[where] *= not (block.input in spec.pasts and spec.pasts[block.input].transient and span.first > 1)
     left = unexplained(problem, theta)
     left -= left[design.rows].mean()
-    order = 3 if len(design.rows) > 0.8 * (design.rows[-1] - design.rows[0]) else 0
+    order = (
+        min(max(3, problem.noise.order), len(design.rows) // 4)
+        if len(design.rows) > 0.8 * (design.rows[-1] - design.rows[0])
+        else 0
+    )
     reflections = fit_track(Track(left[design.rows]), order, order, len(design.rows))
     variance = max(np.mean(left[design.rows] ** 2) * np.prod(1 - reflections**2), candidate.posterior.evaluation.scale)
     errors, logs = whiten(Noise(order).along(np.arctanh(reflections), design.gaps(rows)), left[rows, None])

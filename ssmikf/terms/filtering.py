@@ -46,7 +46,7 @@ def filtered(track: Track, knots: Knots, delay: int, low: int, high: int, coeffi
     if len(track.values) == 1:  # a pulse
         origin = track.start + delay
         return track.values[0] * knots.expand(coefficients, high - origin)[low - origin :]
-    if _memory.get() is not None and 4 * coefficients.shape[1] > knots.size:
+    if _memory.get() is not None and coefficients.shape[1] > 4 and (high - low) * knots.size < _MOST_KEPT / 4:
         return filtered_basis(track, knots, delay, low, high) @ coefficients
     level, moving = _moving(track, low - delay - knots.length + 1, high - delay)
     taps = knots.expand(coefficients, len(moving.values))

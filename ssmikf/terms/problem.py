@@ -144,7 +144,7 @@ def assemble(
         scaling = Scaling.measure(records, spec, rows, drivers)
 
     # Records lie end to end, far enough apart that no window reaches from one into the next.
-    margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in spec.lags.values()) + 2
+    margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in map(spec.reach, spec.lags)) + 2
     starts = [0, *accumulate(len(record) + margin for record in records[:-1])]
     tracks = {
         name: _end_to_end(
@@ -187,7 +187,7 @@ def _lagged(
 
 def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
     """Return a standardized input over all that the window reaches. The unknown is its mean."""
-    (track, _, pad), lags, unit = driver, spec.lags[name], scaling.inputs[name]
+    (track, _, pad), lags, unit = driver, spec.reach(name), scaling.inputs[name]
     low, high = min(-lags[-1], 0), length - min(lags[0], 0)
     fill = scaling.means[name] if pad is None else pad
     if fill == unit.centre:

@@ -15,12 +15,22 @@ _FEW_CHANGES = 12
 _JITTER = 1e-6  # of an input's range; smaller moves are no changes
 
 
+def moves(values: Array) -> Array:
+    """Return whether each value differs from the next by more than jitter."""
+    return np.abs(np.diff(values)) > _JITTER * (np.nanmax(values) - np.nanmin(values))
+
+
+def steadied(value: float, values: Array) -> float:
+    """Return one of an input's values, or zero if it is that but for jitter."""
+    return float(value) if abs(value) > _JITTER * (np.nanmax(values) - np.nanmin(values)) else 0.0
+
+
 def resting_value(values: Array) -> float | None:
     """Return the level an input held before a record that plainly starts at rest, else None.
 
     That is a test signal with few changes, or an opening plateau too long to be chance.
     """
-    changes = np.abs(np.diff(values)) > _JITTER * np.ptp(values)
+    changes = moves(values)
     count = np.count_nonzero(changes)
     if count == 0:
         return None
@@ -28,6 +38,9 @@ def resting_value(values: Array) -> float | None:
     if count <= _FEW_CHANGES and 4 * count < len(values):
         # A pulse or burst in the very first rows came from the level it returns to.
         burst = held == 0 and not changes[len(changes) // 4 :].any()
+        if burst and count == 1 and steadied(values[-1], values):
+            # One row and then another level may as well be a step: from zero, or else upwards.
+            burst = bool(steadied(values[0], values)) and values[0] > values[-1]
         return float(values[-1] if burst else values[0])
     rate = count / (len(changes) - held)
     if held < 2 or (1 - rate) ** held >= 1e-4:
@@ -60,7 +73,8 @@ class Driver(NamedTuple):
         if name in spec.integrated:
             return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
         if name in spec.pasts:
-            return cls(track, doubt, {"first": float(track.values[0]), "zero": 0.0}.get(spec.pasts[name].level))
+            levels = {"first": float(track.values[0]), "last": float(track.values[-1]), "zero": 0.0}
+            return cls(track, doubt, levels.get(spec.pasts[name].level))
         if spec.initial == "auto":
             return cls(
                 track, doubt, resting_value(record.inputs[name].values if doubt is None else track.values[doubt == 0])

@@ -38,7 +38,7 @@ class Branch(NamedTuple):
 
 
 class Past(NamedTuple):
-    """What an input was before it was recorded: at its "first" value, its "mean" or "zero".
+    """What an input was before it was recorded: at its "first" or "last" value, its "mean" or "zero".
 
     `transient` multiplies the prior variance of the response to its departures from that. It is 0 for a plant at rest.
     """
@@ -108,6 +108,11 @@ class Specification:
         if name in self.branches:
             return max(branch.delay for branch in self.branches[name])
         return self.lags[name][0] + self.delays.get(name, 0)
+
+    def reach(self, name: str) -> range:
+        """Return all the lags at which an input acts. Its branches may run on past the window that is reported."""
+        ends = [branch.delay + branch.length for branch in self.branches.get(name, ())]
+        return range(self.lags[name].start, max([self.lags[name].stop, *ends]))
 
     def describe(self, name: str = "") -> str:
         """Return an input's prior in words, or with no name the disturbance."""
