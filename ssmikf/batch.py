@@ -8,19 +8,28 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .data.categories import is_categorical
+from .data.codes import screen
+from .data.columns import Column, split_columns
+from .data.conventions import Conventions, trusting
+from .data.declared import without_declared
 from .engines.gram import remembering
 from .engines.spectral import Spectra
 from .kalman.compiled import Array, seeded
 from .models.fir import FIR
 from .optimize.search import Search
+from .optimize.unseen import sized_by_output
 from .posterior.marginal import quantile
 from .posterior.mixture import Mixture, around
 from .posterior.responses import Response, Term
 from .progress import tick, watching
 from .terms.families import COUNTS
 
-_WORTH_SHARING, _STRETCH = 60, 256  # channels
-_LAZY_STATUS = 256  # characters
+_WORTH_SHARING = 60  # channels
+_STRETCH = 256  # channels
+_STATUS = 512  # characters that an error or one warning may take, besides the names in it
+_BAND = "estimate", "sd", "lower", "upper"
+_GAIN = "gain", "gain_sd", "gain_lower", "gain_upper"
 _UNFINISHED = "warning: the likelihood was still rising"
 
 
@@ -40,7 +49,7 @@ def fit_many(
     ----------
     endog : DataArray
         Every dimension but `dim` runs over channels. If Dask backs it, the result is lazy.
-    inputs : DataArray, Dataset, dict, Series, DataFrame or array
+    inputs : DataArray, Dataset, dict, or anything else that `FIR` takes
         A series that has some of the channels' dimensions differs between them. The others are shared.
     lags : int, range or dict
         As for `FIR`, but not automatic, since the channels share one axis of lags.
@@ -54,26 +63,30 @@ def fit_many(
     Returns
     -------
     xarray.Dataset
-        ``estimate``, ``sd``, ``lower`` and ``upper`` over the channels, ``input`` and ``lag``; ``gain``
-        and ``gain_sd`` over the channels and ``input``; and ``llf``, ``scale`` and ``status`` over the
-        channels. The status is "ok", or starts with "warning:" or, where the rest is NaN, "error:".
+        ``estimate``, ``sd``, ``lower`` and ``upper`` over the channels, ``input`` and ``lag``; ``gain``,
+        ``gain_sd``, ``gain_lower`` and ``gain_upper`` over the channels and ``input``; and ``llf``, ``scale``
+        and ``status`` over the channels. The status is "ok", or starts with "warning:" or, where the rest
+        is NaN, "error:".
     """
     if not isinstance(endog, xr.DataArray) or dim not in endog.dims:
         raise ValueError(f"endog must be a DataArray with the dimension {dim!r}; name another with dim=")
-    reach, series = quantile(alpha), _by_name(inputs, endog, dim)
+    quantile(alpha)  # refuses a bad one
+    series = _by_name(inputs, endog, dim)
     if clash := {"input", "lag"} & set(endog.dims):
         raise ValueError(f"endog has a dimension {clash.pop()!r}, which the result needs; rename it")
-    own = {name: each for name, each in series.items() if each.ndim > 1}
+    own = {name: each for name, each in series.items() if isinstance(each, xr.DataArray)}
     job = _Job(
-        endog.indexes.get(dim),
-        {name: each.indexes.get(dim) for name, each in series.items()},
-        {name: each.values for name, each in series.items() if name not in own},
+        _Source.of(endog, "y" if endog.name is None else str(endog.name), dim),
+        {name: _Source.of(each, name, dim) if name in own else each for name, each in series.items()},
         options | {"lags": lags},
+        alpha,
         conditional,
     )
     # A trial on noise refuses bad arguments once, and not in every channel.
     rng = seeded(7)
-    request = job.template(endog.sizes[dim], [rng.standard_normal(each.sizes[dim]) for each in own.values()])[1]
+    trial = job.trusting().template(endog.sizes[dim], [rng.standard_normal(each.sizes[dim]) for each in own.values()])
+    job.refuse_shared_codes()
+    request = trial._request.lags if isinstance(trial, FIR) else trial._asked
     if None in request.values():
         raise ValueError("lags must be given for every input, since the channels share one axis of lags")
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))
@@ -89,45 +102,71 @@ def fit_many(
     arrays = [each.drop_vars([k for k, c in each.coords.items() if dim in c.dims]) for each in arrays]
     arrays = [each.rename({dim: f"{dim}#{k}"}) for k, each in enumerate(arrays)]
     arrays = [each if each.chunks is None else each.chunk({f"{dim}#{k}": -1}) for k, each in enumerate(arrays)]
-    dims = {"estimate": ["input", "lag"], "sd": ["input", "lag"], "gain": ["input"], "gain_sd": ["input"]}
+    dims = dict.fromkeys(_BAND, ["input", "lag"]) | dict.fromkeys(_GAIN, ["input"])
     dims |= {"llf": [], "scale": [], "status": []}
     values = xr.apply_ufunc(
         job.block,
         *arrays,
-        kwargs={"axis": axis},
+        kwargs={"names": list(request), "axis": axis},
         input_core_dims=[[f"{dim}#{k}"] for k in range(len(arrays))],
         output_core_dims=list(dims.values()),
         dask="parallelized",
-        output_dtypes=[float] * 6 + [object],
-        dask_gufunc_kwargs={"output_sizes": {"input": len(series), "lag": len(axis)}, "allow_rechunk": True},
+        output_dtypes=[float] * (len(dims) - 1) + [object],
+        dask_gufunc_kwargs={"output_sizes": {"input": len(request), "lag": len(axis)}, "allow_rechunk": True},
         keep_attrs=False,
     )
-    out = xr.Dataset(dict(zip(dims, values)), {"input": list(series), "lag": np.array(axis)}, {"alpha": alpha})
+    out = xr.Dataset(dict(zip(dims, values)), {"input": list(request), "lag": np.array(axis)}, {"alpha": alpha})
     if out.status.chunks:  # to write objects, xarray would fit every channel twice more to learn their type
-        out["status"] = out.status.astype(f"U{_LAZY_STATUS}")
-    return out.assign(lower=out.estimate - reach * out.sd, upper=out.estimate + reach * out.sd).transpose(
-        *channels, ...
-    )
+        checked = isinstance(trial, FIR) and trial._request.automatic
+        width = (_STATUS + len(job.output.name) + sum(map(len, request))) * (1 + 2 * len(request) * checked)
+        out["status"] = out.status.astype(f"U{width}")
+    return out.transpose(*channels, ...)
 
 
-def _by_name(inputs: Any, endog: xr.DataArray, dim: str) -> dict[str, xr.DataArray]:
+def _by_name(inputs: Any, endog: xr.DataArray, dim: str) -> dict[str, Any]:
+    """Return a DataArray for each input that differs between channels, and the others as `FIR` takes them."""
     if isinstance(inputs, xr.DataArray):
         across = [name for name in inputs.dims if name not in endog.dims]
         if len(across) == 1 and dim in inputs.dims:
             inputs = {label: inputs.sel({across[0]: label}, drop=True) for label in inputs[across[0]].values}
-    elif not isinstance(inputs, Mapping | pd.DataFrame | pd.Series) and np.ndim(inputs) == 2:
-        inputs = {f"u{k}": column for k, column in enumerate(np.transpose(inputs), 1)}
-    if not isinstance(inputs, Mapping | pd.DataFrame):
-        inputs = {getattr(inputs, "name", None) or "u": inputs}
+        else:
+            inputs = {inputs.name or "u": inputs}
+    if not isinstance(inputs, Mapping):
+        return {column.name: column.values for column in split_columns(inputs, "u")}
     series = {}
     for name, each in inputs.items():
-        each = each.rename_axis(dim).to_xarray() if isinstance(each, pd.Series) else each
-        series[str(name)] = each = each if isinstance(each, xr.DataArray) else xr.DataArray(each, dims=dim)
-        if dim not in each.dims or not set(each.dims) <= set(endog.dims):
+        if isinstance(each, xr.DataArray) and (dim not in each.dims or not set(each.dims) <= set(endog.dims)):
             raise ValueError(
                 f"input {name!r} has the dimensions {each.dims}; it needs {dim!r}, and may have {endog.dims}"
             )
+        differs = isinstance(each, xr.DataArray) and each.ndim > 1
+        if differs and each.dtype.kind not in "biuf":
+            raise ValueError(
+                f"input {name!r} differs between channels, so it must hold numbers; give a 0/1 input a level"
+            )
+        series[str(name)] = each if differs else split_columns({name: each}, "u")[0].values
     return series
+
+
+class _Source(NamedTuple):
+    """What the bare values of a DataArray lack: their name and times, and the missing values that it declares."""
+
+    name: str
+    times: pd.Index | None
+    attrs: dict[Any, Any]
+    encoding: dict[Any, Any]
+
+    @classmethod
+    def of(cls, data: xr.DataArray, name: str, dim: str) -> "_Source":
+        return cls(name, data.indexes.get(dim), dict(data.attrs), dict(data.encoding))
+
+    def masked(self, values: Array) -> Array:
+        data = xr.DataArray(values, attrs=self.attrs)
+        data.encoding = self.encoding
+        return without_declared(data).values
+
+    def labelled(self, values: Array) -> Any:
+        return values if self.times is None else pd.Series(values, self.times)
 
 
 class _Fit(NamedTuple):
@@ -140,54 +179,77 @@ class _Fit(NamedTuple):
 class _Job(NamedTuple):
     """What is the same for every channel. It pickles, and so travels to Dask's workers."""
 
-    times: pd.Index | None
-    input_times: dict[str, pd.Index | None]
-    shared: dict[str, Array]
+    output: _Source
+    inputs: dict[str, Any]  # a shared one's values, or else its _Source
     options: dict[str, Any]
+    alpha: float
     conditional: bool
+
+    @property
+    def own(self) -> list[_Source]:
+        """The inputs that differ between channels."""
+        return [each for each in self.inputs.values() if isinstance(each, _Source)]
 
     def model(self, y: Array, own: list[Array]) -> Any:
         """Return one channel's model, given its own inputs."""
-        values = self.shared | dict(zip((name for name in self.input_times if name not in self.shared), own))
-        inputs = {k: values[k] if t is None else pd.Series(values[k], t) for k, t in self.input_times.items()}
-        return FIR(y if self.times is None else pd.Series(y, self.times), inputs, **self.options)
+        inputs = self.inputs | {source.name: source.labelled(values) for source, values in zip(self.own, own)}
+        return FIR({self.output.name: self.output.labelled(y)}, inputs, **self.options)
 
-    def template(self, rows: int, own: list[Array]) -> tuple[Any, dict[str, Any]]:
-        """Return the model of a channel of noise, and the lags that were asked for."""
+    def template(self, rows: int, own: list[Array]) -> Any:
+        """Return the model of a channel of noise."""
         counted = self.options.get("family") in COUNTS  # zeros suit any exposure or trials
-        model = self.model(np.zeros(rows) if counted else seeded(8).standard_normal(rows), own)
-        return model, model._request.lags if isinstance(model, FIR) else model._asked
+        return self.model(np.zeros(rows) if counted else seeded(8).standard_normal(rows), own)
 
-    def block(self, outputs: Array, *own: Array, axis: range) -> tuple[Array, ...]:
-        """Fit arrays whose last axis is time."""
-        shape = np.broadcast_shapes(*(each.shape[:-1] for each in (outputs, *own)))
-        count, inputs = math.prod(shape), len(self.input_times)
-        outputs, *rest = (
-            np.broadcast_to(each, (*shape, each.shape[-1])).reshape(count, each.shape[-1]) for each in (outputs, *own)
+    def trusting(self) -> "_Job":
+        """Return the job that looks for no undeclared codes. Only a real output can tell a pulse from one."""
+        return self._replace(options=self.options | {"missing": trusting(self.options.get("missing"))})
+
+    def refuse_shared_codes(self) -> None:
+        """Refuse the codes in shared series that no output could excuse."""
+        conventions = Conventions.parse(self.options.get("missing"))
+        shared = {name: each for name, each in self.inputs.items() if not isinstance(each, _Source)}
+        for data, stem in (shared or None, "u"), (self.options.get("exog"), "x"):
+            for column in () if data is None else split_columns(data, stem):
+                if not is_categorical(column):
+                    conventions.screened(conventions.read(column), lambda value: True)
+
+    def block(self, *arrays: Array, names: list[str], axis: range) -> tuple[Array, ...]:
+        """Fit the outputs and the channels' own inputs, whose last axis is time."""
+        shape = np.broadcast_shapes(*(each.shape[:-1] for each in arrays))
+        count = math.prod(shape)
+        outputs, *own = (
+            np.broadcast_to(source.masked(each), (*shape, each.shape[-1])).reshape(count, each.shape[-1])
+            for source, each in zip([self.output, *self.own], arrays)
         )
-        taps, gains = np.full((2, count, inputs, len(axis)), np.nan), np.full((2, count, inputs), np.nan)
-        totals, status = np.full((2, count), np.nan), np.full(count, "", object)
+        taps = np.full((len(_BAND), count, len(names), len(axis)), np.nan)
+        gains = np.full((len(_GAIN), count, len(names)), np.nan)
+        totals = np.full((2, count), np.nan)
+        status = np.full(count, "", object)
 
         def keep(k: int, fit: _Fit) -> None:
-            for j, response in enumerate(fit.responses.values()):
+            for name, response in fit.responses.items():
+                j = names.index(name)
                 where = slice(response.lags.start - axis.start, response.lags.stop - axis.start)
-                taps[:, k, j, where], gains[:, k, j] = response.impulse()[:2], np.ravel(response.gain()[:2])
-            totals[:, k], status[k] = (fit.llf, fit.scale), fit.status
+                taps[:, k, j, where] = response.impulse().band(self.alpha)
+                gains[:, k, j] = response.gain().band(self.alpha)[:, 0]
+            totals[:, k] = fit.llf, fit.scale
+            status[k] = fit.status
 
         with watching("channels"), remembering():
             for k, fit in self._together(outputs) if not own and count >= _WORTH_SHARING else ():
                 keep(k, fit)
             for k in np.flatnonzero(status == "").tolist():
                 try:
-                    keep(k, self._alone(outputs[k], [each[k] for each in rest]))
+                    keep(k, self._alone(outputs[k], [each[k] for each in own]))
                 except (ValueError, ArithmeticError) as error:
-                    taps[:, k], gains[:, k], status[k] = np.nan, np.nan, f"error: {error}"
+                    taps[:, k] = gains[:, k] = np.nan
+                    status[k] = f"error: {error}"
         return tuple(each.reshape((*shape, *each.shape[1:])) for each in (*taps, *gains, *totals, status))
 
     def _alone(self, y: Array, own: list[Array]) -> _Fit:
         model = self.model(y, own)
         summit = model._summit(model._start)
-        results = model._results(summit.z)
+        results = model._results(sized_by_output(model._engine, summit.z, {}) if isinstance(model, FIR) else summit.z)
         checked = isinstance(model, FIR) and model._request.automatic
         notes = [f"warning: {finding.text}" for finding in results._findings if finding.grave] if checked else []
         status = " ".join(notes + [_UNFINISHED] * (not summit.converged)) or "ok"
@@ -195,20 +257,28 @@ class _Job(NamedTuple):
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
-        model = self.template(outputs.shape[1], [])[0]
+        try:
+            model = self.template(outputs.shape[1], [])
+        except ValueError:  # an input has a pulse or a code, and each channel must tell which
+            return
         if not isinstance(model, FIR) or model._request.automatic or model._request.family != "gaussian":
             return
         problem = model._problem
         plain = model._engine_name == "auto" and model._noise_variance == "profile" and not problem.spec.gap_costs
         if not (plain and Spectra.suits(problem) and outputs.dtype.kind in "biuf"):
             return
-        spectra, space, (name, lags) = Spectra(problem), problem.space, next(iter(problem.spec.lags.items()))
-        # Where each row of the design is in the user's order.
-        rows = self.model(np.arange(outputs.shape[1]) ** 2.0, [])._record.output[problem.design.rows] ** 0.5
-        rows, free, taps = np.rint(rows).astype(int), np.arange(len(space.names)), problem.taps(name)
+        spectra = Spectra(problem)
+        space = problem.space
+        name, lags = next(iter(problem.spec.lags.items()))
+        free = np.arange(len(space.names))
+        taps = problem.taps(name)
+        # Where each row of the design is in the user's order. The offset keeps the marks clear of any code.
+        marks = self.trusting().model((np.arange(outputs.shape[1]) + 1 / math.pi) ** 2, [])._record.output
+        rows = np.sqrt(marks[problem.design.rows]).astype(int)
+        conventions = model._record.conventions
         for first in range(0, len(outputs), _STRETCH):
             stretch = outputs[first : first + _STRETCH].astype(float)
-            complete = np.flatnonzero(np.isfinite(stretch).all(axis=1))
+            complete = np.flatnonzero([_is_complete(y, self.output.name, conventions) for y in stretch])
             for k, (engine, unit) in zip(complete.tolist(), spectra.engines(stretch[np.ix_(complete, rows)])):
                 tick()
                 summit = Search(engine, space.lower, space.upper).run() if unit else None
@@ -221,3 +291,14 @@ class _Job(NamedTuple):
                     posterior.evaluation.llf + problem.log_jacobian + problem.design.dof * math.log(problem.unit / unit)
                 )
                 yield first + k, _Fit({name: response}, llf, posterior.evaluation.scale * unit**2, "ok")
+
+
+def _is_complete(y: Array, name: str, conventions: Conventions) -> bool:
+    """Return whether an output has no missing value, no declared code, and nothing that could be an undeclared one."""
+    try:
+        column = conventions.read_output(Column(name, y, None, True))
+        if conventions.screens(name):
+            screen(column, None, lambda value: False)
+    except ValueError:
+        return False
+    return not np.isnan(column.values).any()

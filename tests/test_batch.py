@@ -27,7 +27,9 @@ def assert_same(many, res, tolerance):
     band, gain = res.get_impulse_response(), res.get_gain()
     for name in "estimate", "sd", "lower", "upper":
         assert (abs(many[name] - band[name]) / band.sd.max()).max() <= tolerance
-    assert_allclose([many.gain, many.gain_sd], [gain.estimate, gain.sd], atol=tolerance * gain.sd.max().item())
+    found = [many.gain, many.gain_sd, many.gain_lower, many.gain_upper]
+    assert_allclose(found, gain.to_array(), atol=tolerance * gain.sd.max().item())
+    assert list(many.input) == list(gain.input)
     assert_allclose([many.llf, many.scale], [res.llf, res.scale], rtol=tolerance / 20)
 
 
@@ -53,6 +55,54 @@ def test_a_bad_channel_is_reported_and_spoils_no_other(channels):
     assert many.estimate[0, :3].isnull().all() and (many.status[0, 3:] == "ok").all()
     assert_same(many.isel(row=0, column=3), ssmikf.FIR(bad[0, 3], u, 20, **OPTIONS).fit(), 1e-9)
     assert_allclose(many.sd[1:], clean.sd[1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("declared", ["nowhere", "for all", "by name", "in attrs"])
+def test_codes_are_missing_or_named_however_many_channels_there_are(channels, declared):
+    y, u = channels
+    coded = y.copy().rename("head").assign_attrs({"missing_value": -9999} if declared == "in attrs" else {})
+    coded[1, 2, [40, 90, 200]] = -9999
+    missing = {"for all": -9999, "by name": {"head": -9999}}.get(declared)
+    many = ssmikf.fit_many(coded, u, 20, missing=missing, **OPTIONS)
+    assert (many.status == "ok").sum() == 70 - (declared == "nowhere")
+    if declared == "nowhere":
+        assert "missing=-9999" in many.status[1, 2].item()
+    else:
+        assert_same(many.isel(row=1, column=2), ssmikf.FIR(y.where(coded > 0)[1, 2], u, 20, **OPTIONS).fit(), 1e-9)
+
+
+def test_a_shared_code_is_refused_once_and_a_shared_pulse_is_data(channels):
+    y, u = channels
+    with pytest.raises(ValueError, match="missing=-9999"):
+        ssmikf.fit_many(y, u.mask(u > 2, -9999), 20, **OPTIONS)
+    pulses = 50.0 * (np.arange(330) % 70 == 30)
+    many = ssmikf.fit_many(y[0] + pulses[10:], u + pulses, 20, **OPTIONS)
+    assert (many.status == "ok").all()
+
+
+@pytest.mark.parametrize("case", ["two levels", "three levels", "between", "sum", "mean"])
+def test_categories_and_rates_are_read_as_in_a_loop(channels, case):
+    y, u = channels
+    options = dict(OPTIONS)
+    if case.endswith("levels"):
+        u = (5 * (u > 0) + 2 * (u > 1) * (case == "three levels")).astype("category")
+    elif case == "between":
+        u = u[::2]
+        options["between"] = "hold"
+    else:
+        y = getattr(y[..., 2:317].resample(time="W"), case)()
+        u = u[12:327]
+        options["aggregate"] = case
+    many = ssmikf.fit_many(y, u, 10, **options)
+    assert_same(many.isel(row=2, column=7), ssmikf.FIR(y[2, 7], u, 10, **options).fit(), 0.05)
+
+
+def test_a_lazy_status_is_whole(channels):
+    y, u = channels
+    y = y[0, :2].copy().rename("head " * 60)
+    y[0, 5] = -9999
+    lazy, eager = (ssmikf.fit_many(each, u, 20, **OPTIONS).status.values for each in (y.chunk(), y))
+    assert list(lazy) == list(eager) and len(eager[0]) > 400
 
 
 def test_a_shared_input_is_correlated_with_itself_once(channels, monkeypatch):

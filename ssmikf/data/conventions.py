@@ -16,6 +16,7 @@ from .periods import Periods
 EVERY = ""  # the key of a setting for every column
 RULES = "hold", "spread", "zero", "linear", "unknown"
 AGGREGATES = "sum", "mean", "none"
+_UNBOUNDED = Extent(-np.inf, np.inf, True)  # no value lies apart from it
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,12 @@ class Conventions:
     def screened(self, column: Column, answered: Callable[[float], bool]) -> Extent:
         """Refuse a column's undeclared codes, unless it is trusted, and return its extent."""
         if not self.screens(column.name):
-            return Extent(-np.inf, np.inf, True)
+            return _UNBOUNDED
         return screen(column, self.extents.get(column.name), answered)
+
+    def trust(self, name: str) -> None:
+        """Take whatever a fitted column holds from now on for data, but for its declared codes."""
+        self.extents[name] = _UNBOUNDED
 
     def fills(self, name: str) -> bool:
         """Return whether a rule gives a column's values between its stamps."""
@@ -164,6 +169,12 @@ def for_output(missing: Any, name: str, outputs: list[str]) -> dict[str, Any]:
     settings = _by_column(missing)
     own = {key: codes for key, codes in settings.items() if key == name or key not in outputs}
     return own if name in outputs else own | {name: "none"}
+
+
+def trusting(missing: Any) -> dict[str, Any]:
+    """Return the `missing` argument that has the same codes, and says that there are no others."""
+    settings = _by_column(missing)
+    return settings | {EVERY: [*np.ravel(np.array(settings.get(EVERY, []), object)), "none"]}
 
 
 def _by_column(setting: Any) -> dict[str, Any]:
