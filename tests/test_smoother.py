@@ -212,7 +212,7 @@ def test_bad_input_is_named(y, options, message):
         Smoother(y, **options).fit()
 
 
-@pytest.mark.parametrize(("gap", "knots"), [(1e5, False), (1e9, False), (1e5, True)])
+@pytest.mark.parametrize(("gap", "knots"), [(1e5, False), (1e9, False), (1e5, True), (1e7, True), (1e10, True)])
 def test_a_long_gap_costs_no_accuracy(gap, knots):
     rng = np.random.default_rng(1)
     x = rng.uniform(0, 6, 300)
@@ -220,3 +220,10 @@ def test_a_long_gap_costs_no_accuracy(gap, knots):
     moved = x + gap * (x > 3)
     res = (Additive(y, [Smooth(moved)]) if knots else Smoother(y, moved)).fit()
     assert np.std(res.fittedvalues - np.sin(x)) < 0.025
+
+
+def test_a_straight_line_stays_free_across_a_long_gap():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 6, 300) + 1e7 * rng.integers(0, 3, 300)
+    res = Additive(2 * x + 0.1 * rng.standard_normal(300), [Smooth(x)]).fit()
+    assert np.std(res.fittedvalues - 2 * x) < 0.02

@@ -13,6 +13,8 @@ from ..kalman.compiled import Array
 from ..kernels.processes import AtKnots, Independent
 from .term import Columns, Term, processes_along, read_order
 
+_LONGEST_GAP = 1e5  # usual gaps between knots; the cube of a longer one drowns the others' variances in rounding
+
 
 class Linear(Term):
     """A coefficient times a covariate.
@@ -185,7 +187,14 @@ class Smooth(Term):
             raise ValueError(f"{self.name!r} has only {self.size} values, too few for a curve; make it Linear")
         picked = apart[np.rint(np.linspace(0, len(apart) - 1, self.size)).astype(int)]
         self.labels, self.knots = self.axis.labels[picked], positions[picked]
-        self.kernels = [AtKnots(each, self.knots) for each in processes_along(self.order, self.kernel, self.axis)]
+        # A walk forgets its level across a very long gap. So the gap is shortened, and what is cut out of it
+        # gets a flat effect, which keeps a straight line free of any penalty.
+        gaps = np.diff(self.knots)
+        excess = np.maximum(gaps - _LONGEST_GAP * np.median(gaps), 0) * (self.order == 2)
+        self._cut = np.append(0, excess.cumsum())
+        self.effects = [f"{self.name}.slope", f"{self.name}.gap"][: (self.order == 2) + int(excess.any())]
+        processes = processes_along(self.order, self.kernel, self.axis)
+        self.kernels = [AtKnots(each, self.knots - self._cut) for each in processes]
 
     def columns(self, values: pd.Index, positions: Array) -> Columns:
         x, rows = self.axis.read(values), np.arange(len(values))
@@ -199,7 +208,8 @@ class Smooth(Term):
         if self.order and beyond.any():
             typical = covariance.variances(self.kernels[0].build(self.size, False)).mean()
             fresh = (beyond if self.order == 1 else beyond**3 / 3) / typical
-        return Columns(x[:, None][:, : len(self.effects)], basis, fresh=fresh)
+        cut = np.interp(x, self.knots, self._cut)
+        return Columns(np.column_stack([x - cut, cut])[:, : len(self.effects)], basis, fresh=fresh)
 
     def shown(self, at: Any) -> tuple[pd.Index, Any]:
         labels = self.labels if at is None else as_covariate(np.atleast_1d(at), self.name)
