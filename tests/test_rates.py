@@ -155,9 +155,16 @@ def test_totals_read_as_samples_draw_a_warning():
     with pytest.raises(ValueError, match="aggregate='sum'"):
         ssmikf.FIR(totals(u, "QE"), u)
     ssmikf.FIR(totals(u, "QS"), u, aggregate="none")
+    ssmikf.FIR(output(RAIN)[::5], RAIN)
+
+
+@pytest.mark.parametrize(("fine", "coarse"), [("D", "W"), ("h", "D"), ("10min", "h")])
+@pytest.mark.parametrize("restamp", [lambda index: index, lambda index: pd.DatetimeIndex(index.values)])
+def test_the_warning_of_totals_goes_by_the_stamps_alone(fine, coarse, restamp):
+    u = white(pd.date_range("2020-01-05", periods=1000, freq=fine))
+    y = totals(u, coarse)
     with pytest.warns(UserWarning, match="aggregate='sum'"):
-        ssmikf.FIR(totals(RAIN, "W"), RAIN)
-    ssmikf.FIR(output(RAIN)[::7], RAIN)
+        ssmikf.FIR(y.set_axis(restamp(y.index)), u)
 
 
 @pytest.mark.parametrize(("freq", "wide"), [("W", False), ("W", True), ("MS", False)])

@@ -21,6 +21,7 @@ from .stamps import as_stamps
 from .timeline import MONTHLY, ROWS, Timeline
 
 _MANY_INPUTS = 50
+_CALENDAR_UNITS = 1, 60, 3600, 86_400, 604_800  # a second to a week
 _STEMS = {"inputs": "u", "exog": "x"}
 
 
@@ -272,8 +273,9 @@ def _warn_of_periods(output: Column, grid: Timeline) -> None:
     if own is None or grid.seconds() > 0.75 * own.seconds():
         return
     months = own.clock in MONTHLY and (own.clock != "month" or own.anchor.day[0] == 1)
-    # Taking every n-th row gives a frequency such as "7D", and resampling one such as "W".
-    if months or getattr(getattr(output.labels, "freq", None), "n", 0) == 1:
+    # Only the stamps can tell, since a file keeps no `freq`.
+    whole = output.labels.dtype.kind not in "iuf" and round(own.seconds(), 6) in _CALENDAR_UNITS  # type: ignore[union-attr]
+    if months or whole or own.clock == "period":
         warnings.warn(
             f"{output.name!r} has a value for each calendar period, and is read as sampled at its stamps; pass "
             "aggregate='sum' or 'mean' (--aggregate) if its values cover the periods, or 'none' if they do not",
