@@ -29,12 +29,13 @@ def test_names_stay_text_in_latex_and_csv():
     assert sum(name in cell for cell in cells) == summary.as_text().count(name) - 1  # the equation has two
 
 
-@pytest.mark.parametrize("name", ["scale", "draw", "chain", "effect"])
+@pytest.mark.parametrize("name", ["scale", "draw", "chain", "effect", "effects"])
 def test_an_input_takes_no_other_name_in_a_sample(name):
     res = ssmikf.FIR(Y, {name: U}, 15, kernel="tc", noise=0).fit()
     draws = res.sample(20, 1, warmup=10)
     assert draws.scale.mean() == pytest.approx(res.scale, rel=0.3)
     assert draws[f"{name}.values"].mean(["chain", "draw"]).sum() == pytest.approx(1, abs=0.1)
+    assert list(draws.effects.effect) == ["const"]
 
 
 def test_a_parameter_of_unknown_variance_has_no_p_value():
@@ -52,6 +53,7 @@ def test_a_parameter_of_unknown_variance_has_no_p_value():
 
 @pytest.mark.filterwarnings("ignore:The output integrates")
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.filterwarnings("ignore:The response to u has not died away")
 def test_a_pickle_is_about_the_size_of_the_saved_file(name, tmp_path):
     res = MODELS[name](table())
     res.summary()  # which fills the caches

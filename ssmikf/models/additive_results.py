@@ -17,6 +17,7 @@ from ..terms.distributed import Lags
 from ..terms.regressors import times
 from ..terms.term import Term
 from .additive_prediction import TermPredictions
+from .draws import FLAT
 from .refusals import refusing
 from .summary import summarize_additive
 
@@ -57,7 +58,7 @@ class AdditiveResults(TermPredictions):
                 draw.stretch * rng.standard_normal(joint.freedom) if draw.white is None else draw.white
             )
             theta = latent.unit * theta + latent.offset
-            out = {"effects": effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
+            out = {FLAT: effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
             chains = joint.processes
             for path, chain, where in zip(latent.paths, chains, slices([chain.states for chain in chains])):
                 loading = shown[path.term][1].loadings[path.term]
@@ -65,7 +66,7 @@ class AdditiveResults(TermPredictions):
                 out[path.term] += own * (latent.unit if loading is None else latent.unit * loading)
             return out
 
-        return self._chain(priors), values, axes | {"effects": pd.Index(latent.regressors.effects, name="effect")}
+        return self._chain(priors), values, axes | {FLAT: pd.Index(latent.regressors.effects, name="effect")}
 
     @property
     def _timeline(self) -> Any:

@@ -11,6 +11,7 @@ from ..kalman.compiled import Array
 from ..progress import watching
 
 MAX_NUMBERS = 500_000_000
+FLAT: Any = object()  # the key of the flat effects, which no name of an input or term can equal
 
 
 def collect(

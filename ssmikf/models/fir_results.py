@@ -24,6 +24,7 @@ from ..posterior.sampling import Draw, Sampler, log_prior
 from ..selection.resolve import TRIED
 from ..terms.problem import assemble
 from .bands import banded
+from .draws import FLAT
 from .fir_prediction import PredictingResults, require_future
 from .summary import summarize
 
@@ -189,7 +190,7 @@ class FIRResults(PredictingResults):
         def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
             mean = draw.posterior.mean[:, None]
             theta = mean + draw.stretch * (draw.posterior.draw(rng, 1) - mean)
-            out = {"effects": effects_of(problem, theta + problem.offset)[:, 0]}
+            out = {FLAT: effects_of(problem, theta + problem.offset)[:, 0]}
             for name, response in responses.items():
                 taps = response.terms[0].unit * response.terms[0].taps(theta[:, 0])
                 out[name] = taps.cumsum() if response.integrates else taps
@@ -198,7 +199,7 @@ class FIRResults(PredictingResults):
         sampler = Sampler(
             estimate.engine, estimate.z, estimate.free, estimate.curvature, log_prior(problem.space, priors)
         )
-        return sampler.chain, values, axes | {"effects": pd.Index(list(problem.scaling.effects), name="effect")}
+        return sampler.chain, values, axes | {FLAT: pd.Index(list(problem.scaling.effects), name="effect")}
 
     @property
     def selection(self) -> pd.DataFrame:

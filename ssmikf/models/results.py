@@ -18,7 +18,7 @@ from ..optimize.profile import Profile
 from ..posterior.marginal import quantile
 from ..terms.specification import choice
 from .diagnostics import Diagnostics
-from .draws import collect
+from .draws import FLAT, collect
 from .estimate import Estimate
 from .refusals import USE_STATESPACE, refusing
 
@@ -248,8 +248,8 @@ class EngineResults(Diagnostics, MLEResults):
         chain, values, axes = self._sampled(priors or {})
         estimate, space = self._estimate, self._estimate.problem.space
         unit = self.scale / estimate.posterior.evaluation.scale
-        taken = {"chain", "draw", "scale", *space.names, *(axis.name for axis in axes.values())}
-        names = {name: f"{name}.values" if name in taken else name for name in axes}
+        taken = {"chain", "draw", "scale", "effects", *space.names, *(axis.name for axis in axes.values())}
+        names = {name: f"{name}.values" if name in taken else name for name in axes} | {FLAT: "effects"}
 
         def run(stream: np.random.Generator) -> Iterator[dict[str, Any]]:
             for draw in chain(draws, warmup, stream):
