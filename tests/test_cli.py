@@ -234,6 +234,17 @@ def test_smooth_names_a_code_too(run):
     run("smooth coded.csv --output debit --missing none")
 
 
+@pytest.mark.parametrize("outputs", ["", "--output twice", "--output twice --correlated"])
+def test_predict_can_be_told_that_a_code_is_data(run, outputs):
+    DATA.assign(twice=2 * Y + 0.01 * U[::-1]).to_csv("data.csv", index=False)
+    run(f"fit data.csv {MODEL} {outputs} --save model.nc")
+    pd.DataFrame({"pluie": [0.1, 9999, 0.3]}).to_csv("later.csv", index=False)
+    assert "--missing none" in run("predict model.nc later.csv --steps 3", 1)
+    for setting in "none", "pluie=none":
+        run(f"predict model.nc later.csv --steps 3 --missing {setting} --table out.csv")
+        assert pd.read_csv("out.csv").estimate[1] == pytest.approx(1000 + 9999 * EXPECTED[0].item(), rel=0.05)
+
+
 @pytest.mark.parametrize("dated", [True, False])
 @pytest.mark.parametrize(("names", "option"), [(["none", "face", "house"], ""), ([0, 1, 2], "--categorical event")])
 def test_a_category_has_a_response_for_each_level(run, dated, names, option):

@@ -234,11 +234,27 @@ def test_a_row_of_marks_is_a_missing_sample_where_there_are_no_times(mark):
     assert_array_equal(read(write_book(rows)), gapped([0, 30, 31]))
 
 
-def test_a_blank_row_without_times_is_reported_or_a_missing_sample():
-    text = pd.DataFrame({"u": gapped([30]), "v": gapped([30])}).to_csv(index=False)
-    with pytest.warns(UserWarning, match="blank rows are skipped, from row 32"):
-        assert len(read_text(text)) == 71
-    assert_array_equal(read_text(text, missing=("",)), gapped([30]))
+@pytest.mark.parametrize("columns", [["v"], ["u", "v"]])
+@pytest.mark.parametrize("rows", [[30], [k for k in range(1, 71) if k % 7 not in (0, 3)]])
+def test_a_blank_row_that_could_be_a_missing_sample_is_refused(columns, rows):
+    grid = [columns, *([None if np.isnan(v) else v] * len(columns) for v in gapped(rows))]
+    Path("data.csv").write_text("\n".join(",".join(str(cell or "") for cell in row) for row in grid))
+    for file in "data.csv", write_book(grid):
+        with pytest.raises(ValueError, match=f"row {rows[0] + 2} is blank; give --missing '' .* --skip-blank-rows"):
+            read(file)
+        assert_array_equal(read(file, missing=("",)), gapped(rows))
+        skipping = Sources([Path(file)], ["v"], None, Spelling(skip_blanks=True), {})
+        assert_array_equal(skipping.series("v"), np.delete(V, rows))
+
+
+def test_a_lone_column_keeps_its_first_blanks():
+    assert_array_equal(read_text("v\n\n1\n2\n", missing=("",)), [np.nan, 1, 2])
+
+
+def test_an_empty_line_among_rows_with_separators_is_no_sample():
+    with pytest.warns(UserWarning, match="row 3 is blank; such rows are skipped"):
+        assert_array_equal(read_text(UNTIMED.replace(f",{V[0]}\n", f",{V[0]}\n\n", 1)), V)
+    assert_array_equal(read_text(UNTIMED.replace("\n", "\n\n")), V)
 
 
 @pytest.mark.parametrize(

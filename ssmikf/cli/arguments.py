@@ -54,6 +54,7 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
     group.add_argument("--dates", choices=["dmy", "mdy"], help="where a file is ambiguous")
     codes = "a number or word that stands for no value, such as -9999; COLUMN=CODE for one column; none if all are data"
     group.add_argument("--missing", action="append", default=[], metavar="CODE", help=codes)
+    group.add_argument("--skip-blank-rows", action="store_true", help="in a file without times, they are no samples")
     group = command.add_argument_group("writing")
     if save:
         group.add_argument(

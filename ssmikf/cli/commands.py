@@ -90,10 +90,11 @@ def smooth(arguments: Arguments) -> None:
     """Fit a Smoother."""
     clock = arguments.time or ("none" if arguments.x and len(arguments.files) == 1 else None)
     sources, sizes = open_files(arguments, [arguments.output, *filter(None, [arguments.x])], clock)
-    x = arguments.x and pd.Series(sources.screened(sources.covariate(arguments.x), arguments.x), name=arguments.x)
+    x = arguments.x and pd.Series(sources.covariate(arguments.x), name=arguments.x)
+    y = pd.Series(sources.series(arguments.output, keep_codes=True), name=arguments.output)
     options = {name: getattr(arguments, name) for name in ("order", "kernel", "family", "smoothing", "adaptive")}
-    y = pd.Series(sources.screened(sources.series(arguments.output), arguments.output), name=arguments.output)
-    results = ssmikf.Smoother(y, x, **options, **sizes).fit()
+    missing = {name: codes for name in (arguments.output, arguments.x) if name and (codes := sources.codes_of(name))}
+    results = ssmikf.Smoother(y, x, missing=missing, **options, **sizes).fit()
     _report(results, arguments, results.get_curve)
 
 

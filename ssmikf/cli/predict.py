@@ -9,12 +9,13 @@ import pandas as pd
 
 import ssmikf
 
+from ..data.conventions import EVERY
 from ..data.periods import instants_on
 from ..data.record import Record
 from ..data.stamps import as_stamps
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
-from .reading import open_files
+from .reading import missing_codes, open_files
 from .writing import write_plot, write_table
 
 _LIMITS = {"mean": "estimate", "mean_se": "sd", "mean_ci_lower": "lower", "mean_ci_upper": "upper"}
@@ -25,7 +26,9 @@ def predict(arguments: argparse.Namespace) -> None:
     if not arguments.files and arguments.steps is None:
         raise ValueError("give a file of new data, or --steps")
     results = ssmikf.load(arguments.model)
-    model = next(iter(getattr(results, "channels", {"": results}).values())).model
+    models = [each.model for each in getattr(results, "channels", {"": results}).values()]
+    _trust(models, arguments.missing)
+    model = models[0]
     outcome = (_of_fir if hasattr(model, "input_names") else _of_terms)(results, model, arguments)
     if hasattr(outcome, "data_vars"):
         parts = outcome.groupby("output") if "output" in outcome.dims else [(model.endog_names, outcome)]
@@ -47,6 +50,16 @@ def predict(arguments: argparse.Namespace) -> None:
     write_table(pd.concat(tables, names=["output"]), arguments.table)
     if hasattr(outcome, "data_vars") and sys.stderr:
         print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
+
+
+def _trust(models: list[Any], settings: list[str]) -> None:
+    """Stop saved models from looking for codes in the columns that --missing says have none."""
+    trusted = {name for name, codes in missing_codes(settings)[0].items() if "none" in codes}
+    for model in models:
+        conventions = (model._record if hasattr(model, "input_names") else model._frame).conventions
+        for name in conventions.extents:
+            if trusted & {EVERY, name}:
+                conventions.trust(name)
 
 
 def _steps_covered(record: Record, inputs: dict[str, Any]) -> int | None:

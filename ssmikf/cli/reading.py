@@ -26,6 +26,6 @@ def open_files(arguments: argparse.Namespace, names: list[str], time: str | None
     """Return the files, and whichever of the weights, exposure and trials are named."""
     sizes = {key: name for key in ("weights", "exposure", "trials") if (name := getattr(arguments, key, None))}
     codes, words = missing_codes(arguments.missing)
-    spelling = Spelling(arguments.decimal, arguments.dates, words)
+    spelling = Spelling(arguments.decimal, arguments.dates, words, arguments.skip_blank_rows)
     sources = Sources(arguments.files, [*names, *sizes.values()], time, spelling, codes)
     return sources, {key: sources.series(name) for key, name in sizes.items()}

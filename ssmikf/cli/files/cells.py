@@ -19,16 +19,18 @@ _CODE = re.compile(r"(?<![\w.\-])(-[1-9]\d*(?:\.\d+)?|9{2,}(?:\.\d+)?|-?\d(?:\.\
 
 
 class Spelling(NamedTuple):
-    """What the user says of a file: its decimal mark, "dmy" or "mdy", and the words for a missing value."""
+    """What the user says of a file: its decimal mark, order of dates, words for no value, and what blank rows are."""
 
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
+    skip_blanks: bool = False
 
 
 def plain(name: object) -> str:
     """Return a name without case, accents, or differences of spacing."""
-    letters = (c for c in unicodedata.normalize("NFKD", str(name)) if unicodedata.category(c) not in ("Mn", "Cf"))
+    text = unicodedata.normalize("NFKD", str(name))
+    letters = text if text.isascii() else (c for c in text if unicodedata.category(c) not in ("Mn", "Cf"))
     return re.sub(r"[\s_]+", " ", "".join(letters).casefold()).strip(" \"'#")
 
 

@@ -1,5 +1,6 @@
 """One column of times, as people and instruments write them."""
 
+import contextlib
 import re
 import warnings
 
@@ -17,6 +18,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 TIME_OF_DAY = re.compile(r"\d+:\d\d.*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 _ZONE = r" ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 _NAMES_DATES = re.compile(r"dat(e|um)|fecha")
 _NAMES_PERIODS = re.compile(r"dat(e|um)|fecha|period|month|week|quarter|yy")
@@ -26,10 +28,15 @@ _SERIALS = 10_000, 25_569, 55_000  # 1927, 1970 and 2050: a spreadsheet's days, 
 
 def times(cells: pd.Series, what: str, spelling: Spelling, marks: set[str]) -> pd.Series:
     """Read a column of numbers, dates or times of day. Every cell must hold one."""
-    text = cells.dropna() if cells.dtype.kind in "iufmM" or cells.dtype.name.startswith("period") else texts(cells)
+    dated = cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype)
+    if not dated and _ISO.fullmatch(str(cells.iloc[0])):
+        with contextlib.suppress(ValueError):  # a clean column needs none of the passes below
+            if not (found := pd.to_datetime(cells, format="ISO8601", cache=False)).hasnans:
+                return found
+    text = cells.dropna() if dated or cells.dtype.kind in "iuf" else texts(cells)
     if len(text) < len(cells):
         raise ValueError(f"{what} is empty at row {cells.index.difference(text.index)[0]}")
-    if cells.dtype.kind in "mM" or cells.dtype.name.startswith("period"):
+    if dated:
         return cells
     first = str(text.iloc[0])
     if cells.dtype.kind in "iuf" or NUMBER.fullmatch(first) and not DATE.fullmatch(first):

@@ -35,7 +35,8 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; other formats need their usual suffix")
     stream = io.StringIO(text, newline=None)
     lines = stream.readlines(2**18)[: HEAD + 50]
-    found = {separator: find_header(_split(lines, separator), wanted) for separator in _SEPARATORS}
+    possible = [each for each in _SEPARATORS if each == "\t" or any(each in line for line in lines)]
+    found = {separator: find_header(_split(lines, separator), wanted) for separator in possible}
     separator = max(found, key=lambda each: found[each][0])
     score, place = found[separator]
     if not any(score):
@@ -67,6 +68,8 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
             "empty; the last are taken to be",
             stacklevel=1,
         )
+    if len(sheet.blank) and sheet.cells.shape[1] > 1:
+        sheet = sheet._replace(spacers=not re.search(rf'(?m)^[ "]*[{separator}][ "{separator}]*$', stream.getvalue()))
     return [sheet._replace(codes=[*sheet.codes, *_TOA5_CODES]) if "TOA5" in rows[0][:1] else sheet]
 
 
@@ -114,15 +117,11 @@ def _parquet(path: Path, *_: Any) -> list[Sheet]:
     return _typed(pd.read_parquet(path))
 
 
-def _stata(path: Path, *_: Any) -> list[Sheet]:
-    return _typed(pd.read_stata(path))
-
-
 _READERS: dict[str, Callable[[Path, Collection[str], Collection[str]], list[Sheet]]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _excel),
     **dict.fromkeys((".parquet", ".pq"), _parquet),
     **dict.fromkeys((".nc", ".nc4", ".cdf"), read_netcdf),
-    ".dta": _stata,
+    ".dta": lambda path, *_: _typed(pd.read_stata(path)),
     ".mat": read_mat,
     ".wav": read_wav,
 }

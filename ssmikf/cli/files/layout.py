@@ -30,6 +30,8 @@ class Sheet(NamedTuple):
         What the file declares to mean a missing value.
     unknown, blank : sequence of int
         Rows left out of `cells` because they hold only marks such as NA, or nothing.
+    spacers : bool
+        Whether the blank rows are empty lines, where a missing sample would have had separators.
     """
 
     cells: pd.DataFrame
@@ -37,6 +39,7 @@ class Sheet(NamedTuple):
     codes: Sequence[float] = ()
     unknown: Sequence[int] = ()
     blank: Sequence[int] = ()
+    spacers: bool = False
 
 
 def _filled(row: Any) -> list[str]:
@@ -156,18 +159,19 @@ def table(above: list[list[Any]], header: list[Any], body: pd.DataFrame, path: P
         raise ValueError(
             f"row {extra.idxmax()} of {path} has more cells than its header's {width}; is a decimal comma unquoted?"
         )
-    unknown = body.index
-    for k in range(width):
-        unknown = unknown.difference(_known_rows(body.iloc[:, k][unknown], missing))
+    rest = body.iloc[:, :width]
+    for k in sorted(range(width), key=lambda k: body.dtypes.iloc[k].kind not in "biufmM"):  # text is slow to search
+        cells = rest.iloc[:, k]
+        if cells.dtype.kind in "biufmM":
+            rest = rest[cells.isna()]
+        else:  # a row of "none" alone is a level of a category
+            rest = rest[~(cells.index.isin(texts(cells, missing).index) | cells.isin(["none", "None"]))]
+    unknown = rest.index
     if len(unknown) == len(body):
         raise ValueError(f"{path} has no rows of data")
-    blank = blank[(blank > body.index[0]) & (blank < body.index[-1])]
+    # A lone column pairs with another file's by position, so even the blanks before its first value count.
+    blank = blank[((blank > body.index[0]) | (width == 1)) & (blank < body.index[-1])]
+    if len(blank) and len(body) > 2 and np.ptp(np.diff(body.index)) == 0 and body.index[1] > body.index[0] + 1:
+        blank = blank[:0]  # double spacing
     codes = declared_codes(" ".join(_filled(row)) for row in notes)
     return Sheet(body.drop(unknown).iloc[:, :width].set_axis(names[:width], axis=1), None, codes, unknown, blank)
-
-
-def _known_rows(cells: pd.Series, missing: Collection[str]) -> pd.Index:
-    if cells.dtype.kind in "biufmM":
-        return cells.dropna().index
-    # A row of "none" alone is a level of a category.
-    return texts(cells, missing).index.union(cells.index[cells.isin(["none", "None"])])

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...data.codes import screen
-from ...data.columns import Column
 from ...data.conventions import EVERY
 from ...data.declared import matches
 from .cells import Spelling, decimal_marks, levels, numbers, plain, texts, unitless
@@ -113,13 +111,6 @@ class Sources:
         codes = [*self.sheets[n][1].codes, *([] if keep_codes else self.codes_of(name))]
         return self._labelled(_without(values, codes), n, name)
 
-    def screened(self, values: Any, name: str) -> Any:
-        """Return a series for a model that does not look for undeclared codes itself, or refuse it."""
-        if values.dtype.kind in "iuf" and "none" not in self.codes_of(name):
-            column = Column(name, np.asarray(values, float), getattr(values, "index", None), True)
-            screen(column, None, lambda value: value > 0)  # a spike upwards may well be real
-        return values
-
     def covariate(self, name: str) -> Any:
         """Return a column of numbers or times, in which cells may be empty."""
         n, cells, what = self._find(name)
@@ -144,11 +135,14 @@ class Sources:
         samples = list(sheet.unknown)
         if "" in self.spelling.missing:
             samples += list(sheet.blank)
-        elif 0 < len(sheet.blank) < len(values) - 1:  # more is only double spacing
+        elif len(sheet.blank) and not self.spelling.skip_blanks:
+            cause = f"{path} has no times, and row {sheet.blank[0]} is blank"
+            if not sheet.spacers:
+                raise ValueError(
+                    f"{cause}; give --missing '' if such rows are missing samples, or --skip-blank-rows if they are not"
+                )
             warnings.warn(
-                f"{path} has no times, and its blank rows are skipped, from row {sheet.blank[0]}; "
-                "if they are missing samples, give --missing ''",
-                stacklevel=1,
+                f"{cause}; such rows are skipped, unless --missing '' makes them missing samples", stacklevel=1
             )
         values = values.reindex(values.index.union(samples)) if samples else values
         return values.array if isinstance(values.dtype, pd.CategoricalDtype) else values.to_numpy()
