@@ -235,6 +235,14 @@ def test_stamps_that_could_be_either_end_draw_a_warning():
         ssmikf.FIR(totals(u, "6h")[4:-4], u, aggregate="sum")
 
 
+@pytest.mark.parametrize(("fine", "coarse"), [("D", "W"), ("MS", "QS-FEB")])
+def test_dropping_partial_periods_does_not_turn_the_usual_convention_round(fine, coarse):
+    u = white(pd.date_range("1990-04-01", periods=600, freq=fine)[3:])
+    with pytest.warns(UserWarning, match="do not say where"):
+        res = fit(totals(u, coarse)[1:-1], u, 8, aggregate="sum")
+    assert res.get_gain().estimate.item() == pytest.approx(2, abs=0.02)
+
+
 def test_another_record_keeps_the_models_periods():
     u = white(pd.date_range("2020-01-01", periods=600, freq="h"))
     y = totals(u, "6h").shift(5, "h")

@@ -79,6 +79,7 @@ class Periods:
         best = int(clues.argmax())
         # One end alone may have been cut at a stamp, so it only confirms the usual convention.
         if np.count_nonzero(clues == clues[best]) > 1 or not (best == 0 or inside[best].all()):
+            best = 0
             first, last = grid.labels(edges[best, :2] - [0, 1])
             warnings.warn(
                 f"the stamps of {name!r} do not say where its periods lie, so {labels[0]} is taken to cover {first} to "
