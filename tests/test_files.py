@@ -96,6 +96,10 @@ TIMES = {
     "a year and a month's name": (MONTHS, {"Title": MONTHS.strftime("%Y %b").str.upper()}),
     "compact hours": (HOURS, {"id": 44, "MESS_DATUM": HOURS.strftime("%Y%m%d%H")}),
     "compact minutes": (MINUTES, {"TIMESTAMP_START": MINUTES.strftime("%Y%m%d%H%M")}),
+    "a colon after the digits": (MINUTES, {"obs": MINUTES.strftime("%Y%m%d:%H%M")}),
+    "underscores": (DAYS, {"obs": DAYS.strftime("%Y_%m_%d")}),
+    "an underscore before the time": (HOURS, {"Times": HOURS.strftime("%Y-%m-%d_%H:%M:%S")}),
+    "Japanese dates": (DAYS, {"obs": [f"{t.year}年{t.month}月{t.day}日" for t in DAYS]}),
     "compact months": (MONTHS, {"": MONTHS.strftime("%Y%m")}),
     "months as decimals": (MONTHS, {"Date": MONTHS.year + MONTHS.month / 100}),
     "compact weeks": (WEEKS, {"week": WEEKS.strftime("%G%V")}),
@@ -152,6 +156,23 @@ def test_a_temperature_or_a_reaction_time_is_not_the_clock(name):
 def test_other_columns_do_not_move_distinct_years(columns):
     table = pd.DataFrame({"year": range(1900, 1972), **columns, "v": V})
     assert list(read_text(table.to_csv(index=False)).index) == list(table.year)
+
+
+@pytest.mark.parametrize(("name", "step"), [("sample", 1), ("Elapsed (s)", 0.1), ("countdown", -20)])
+def test_a_count_that_skips_rows_is_not_passed_over(name, step):
+    table = pd.DataFrame({name: step * np.arange(72), "v": V})
+    assert_array_equal(read_text(table.to_csv(index=False)), V)
+    text = table.drop([20, 21]).to_csv(index=False)
+    with pytest.raises(ValueError, match="jumps at row 22; give --time"):
+        read_text(text)
+    assert_allclose(read_text(text, time=name).index, table[name].drop([20, 21]))
+    assert len(read_text(text, time="none")) == 70
+
+
+def test_row_numbers_in_parquet_show_absent_rows():
+    pd.DataFrame({"v": V}).drop([20, 21]).to_parquet("data.parquet")
+    with pytest.raises(ValueError, match="give --time 'index'"):
+        read("data.parquet")
 
 
 def test_a_time_with_a_unit_keeps_its_gaps():

@@ -18,7 +18,7 @@ _PARTS = {
     "day of year": r"doy|day of year|dayofyear|[jy]day|julian ?day|day",
     "quarter": r"quarter|qtr|q|quartal|trimestre",
     "week": r"(iso ?)?week|wk|kw|woche|semaine",
-    "hour": r"(hour|hr|hh|hhmm|he|stunde|heure|hora|ora|uur)( .*)?",
+    "hour": r"(hour|hr|hh|hhmm|hrmn|he|stunde|heure|hora|ora|uur)( .*)?",
     "time": r"(time|(uhr)?zeit|tijd)( .*)?",
     "minute": r"minutes?|min|mi|mn|mm|minuut",
     "second": r"seconds?|sec|ss",
@@ -63,7 +63,25 @@ class Clock:
             sure = k in likely or found.dtype.kind == "M"  # a year alone, further along, may be a mere attribute
             if found.is_unique or sure and found.nunique() > len(found) / 2:
                 return found
-        return self.starting_at(likely[0]) if likely else None  # the model will name the stamps that repeat
+        if likely:
+            return self.starting_at(likely[0])  # the model will name the stamps that repeat
+        self._refuse_skipped_counts()
+        return None
+
+    def _refuse_skipped_counts(self) -> None:
+        """Refuse to go by the rows' order if the first column counts them under some other name, and skips some."""
+        counts = pd.to_numeric(self.cells.iloc[:, 0], errors="coerce") if 0 not in self.series else pd.Series()
+        if len(counts) < 10 or counts.dtype.kind not in "iuf":
+            return
+        steps = counts.astype(float).diff().iloc[1:]
+        steps /= steps.median()
+        if (steps > 0.5).all() and steps.between(0.9, 1.1).mean() > 0.7 and steps.max() > 1.75:
+            name = self.cells.columns[0]
+            remedy = f"give --time {name!r}" if name else "head it 'time'"
+            raise ValueError(
+                f"{self._what(0)} counts evenly but jumps at row {(steps > 1.75).idxmax()}; "
+                f"{remedy} if rows are absent there, or give --time none if none are"
+            )
 
     def starting_at(self, k: int) -> pd.Index:
         """Return the times in column k, refined by those of ever smaller units."""

@@ -12,7 +12,7 @@ from .cells import NUMBER, Spelling, numbers, plain, texts
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|\.\d\d?\.\d|\d{{4}}[T ]\d).*"
+    rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|[._]\d\d?[._]\d|年\d|\d{{4}}[T _:]\d).*"
     rf"|\d\d?[-/.] ?(\d\d?|[^\W\d]+)[-/.] ?\d{{2}}(\d\d)?(\b|T).*"
     rf"|\d{{4}}\W{_MONTH}|(\d\d?|Q[1-4])[-/ ]\d{{4}}|(\w+,? )?(\d+\W?)?{_MONTH}\W?\d[\d\W]*([ap]m)?",
     re.IGNORECASE,
@@ -122,6 +122,9 @@ def dates(text: pd.Series, what: str, order: str | None) -> pd.Series:
         ends = text.str.extract(f"({interval.re.pattern})")[0]
         if ends.nunique() > 2:  # "09:00-10:00" goes by its start, whereas an offset from UTC has two values at most
             text = text.str.replace(interval.re, "", regex=True)
+    if re.match(r"\d{8}:|\d{4}.*[_年]", text.iloc[0]):  # separators that pandas does not know
+        text = text.str.replace(r"^(\d{8})[_:]", r"\1T", regex=True)
+        text = text.str.replace(r"^(\d{4})\D(\d\d?)\D(\d\d?)[日_]?", r"\1-\2-\3 ", regex=True).str.strip()
     late = text.str.contains(r"[ T]24:00")
     if late.any():
         early = text.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True)

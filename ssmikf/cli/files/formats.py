@@ -107,7 +107,7 @@ def _typed(frame: pd.DataFrame) -> list[Sheet]:
     if index.name is None and index.nlevels == 1 and index.inferred_type not in ("integer", "string", "empty"):
         frame = frame.rename_axis("time")
     frame = frame.reset_index(
-        drop=not any(frame.index.names) and index.inferred_type == "integer", allow_duplicates=True
+        drop=frame.index.name is None and isinstance(index, pd.RangeIndex) and index.step == 1, allow_duplicates=True
     )
     return [Sheet(frame.set_axis(frame.index + 1))]
 
