@@ -74,6 +74,10 @@ def fit_many(
     series = _by_name(inputs, endog, dim)
     if clash := {"input", "lag"} & set(endog.dims):
         raise ValueError(f"endog has a dimension {clash.pop()!r}, which the result needs; rename it")
+    if options.get("aggregate") in ("sum", "mean") and endog.chunks is None:
+        written = endog.dropna(dim, how="all")
+        if dim in endog.indexes and 0 < 2 * written.sizes[dim] <= endog.sizes[dim]:
+            endog = written  # it shares the inputs' axis, and the trial below must see its own periods
     own = {name: each for name, each in series.items() if isinstance(each, xr.DataArray)}
     job = _Job(
         _Source.of(endog, "y" if endog.name is None else str(endog.name), dim),
@@ -86,7 +90,7 @@ def fit_many(
     rng = seeded(7)
     trial = job.trusting().template(endog.sizes[dim], [rng.standard_normal(each.sizes[dim]) for each in own.values()])
     job.refuse_shared_codes()
-    request = trial._request.lags if isinstance(trial, FIR) else trial._asked
+    request: dict[str, Any] = trial._request.lags if isinstance(trial, FIR) else trial._asked
     if None in request.values():
         raise ValueError("lags must be given for every input, since the channels share one axis of lags")
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))

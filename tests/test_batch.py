@@ -92,6 +92,7 @@ def test_categories_and_rates_are_read_as_in_a_loop(channels, case):
     else:
         y = getattr(y[..., 2:317].resample(time="W"), case)()
         u = u[12:327]
+        y = y.reindex(time=u.index) if case == "mean" else y  # blank between its stamps
         options["aggregate"] = case
     many = ssmikf.fit_many(y, u, 10, **options)
     assert_same(many.isel(row=2, column=7), ssmikf.FIR(y[2, 7], u, 10, **options).fit(), 0.05)

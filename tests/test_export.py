@@ -98,8 +98,9 @@ def test_a_smooth_response_is_exported_however_long_its_window():
 
 
 def test_an_integrating_plant_keeps_its_integrator():
-    y, u = record()
-    res = FIR(y.cumsum() - y.mean() * np.arange(400), u).fit()
+    u, noise = np.random.default_rng(0).standard_normal((2, 400))
+    with pytest.warns(UserWarning, match="integrates u"):
+        res = FIR(u.cumsum() + 0.05 * noise, u).fit()
     assert np.isinf(res.get_gain().estimate)
     assert_allclose(taps(res.to_dlti(), 300)[0, 0], res.impulse_responses(299), atol=1e-12)
 

@@ -1,9 +1,9 @@
 """How `FIR(y, u).fit()` does on seeded scenarios: crashes, silent errors, warnings, error, coverage, width and time.
 
 Main taps are up to twelve, evenly picked, of those within the record that reach a quarter of the peak. A fit is
-silently wrong if it gave no warning about that input, and a main tap or the gain is over twice as far off as its 95% band reaches;
-a finite band for an integrator's gain is infinitely far off. Errors and widths are relative to the true taps, and
-for the gain to the sum of their sizes. The interval score is the width plus 40 times any miss.
+silently wrong if it gave no warning about that input, and a main tap or the gain is over twice as far off as its 95%
+band reaches; a finite band for an integrator's gain is infinitely far off. Errors and widths are relative to the true
+taps, and for the gain to the sum of their sizes. The interval score is the width plus 40 times any miss.
 """
 
 import argparse

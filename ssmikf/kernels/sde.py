@@ -97,7 +97,7 @@ def discretize_lags(sde: SDE, lags: Array, stepped: bool = False) -> Chain:
         chain = discretize_at(sde, lags + 1.0)
     else:
         arrays = (np.array(each, complex) for each in (sde.B, sde.O, sde.C))
-        chain = Chain(*_leaps(drift, *arrays, complex(rate), lags), len(lags))  # type: ignore[call-arg]
+        chain = Chain(*_leaps(drift, *arrays, complex(rate), lags), len(lags))  # type: ignore[call-arg, arg-type]
     return chain if stepped else chain.real
 
 

@@ -40,7 +40,10 @@ def ascend(
     callback: Callable[[Array], None] | None = None,
     least: float = -np.inf,
 ) -> Summit:
-    """Climb until a step promises less than `tolerance`, or many would not reach `least`. Equal bounds fix a coordinate."""
+    """Climb until a step promises less than `tolerance`, or many would not reach `least`.
+
+    Equal bounds fix a coordinate.
+    """
     z = np.minimum(np.maximum(start, lower), upper)
     here = differentiate(z)
     radius = 2.0

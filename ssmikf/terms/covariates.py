@@ -147,7 +147,7 @@ class Smooth(Term):
     Parameters
     ----------
     x : array_like or Series
-        Numbers or dates.
+        Numbers or dates. A gap of over 100,000 times the knots' usual spacing adds the flat effect ``name.gap``.
     order : {1, 2}
         The random walk that is its prior.
     kernel : str or Kernel, optional
