@@ -234,6 +234,11 @@ def test_a_total_is_no_sample_in_a_file_without_times(last):
     assert_array_equal(read_text(f"sample,u,v\nid,-,m\n{rows}{last.format(round(V.sum(), 2))}\n"), V)
 
 
+def test_dots_that_may_group_thousands_are_left_to_the_decimal_mark():
+    Path("data.csv").write_text("date;v\n01.02.2020;1.250\n02.02.2020;980\n")
+    assert list(Sources([Path("data.csv")], ["v"], None, Spelling(","), {}).series("v")) == [1250, 980]
+
+
 def test_a_footnote_in_a_workbook():
     rows = [["Date", "v"], *([1950 + k, v] for k, v in enumerate(V)), [None, "latest is an estimate"]]
     assert read(write_book(rows)).to_dict() == dict(enumerate(V, 1950))

@@ -44,6 +44,10 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
     stream.seek(sum(map(len, lines[: place + 1])))
     rows = _split(lines, separator)
     footnotes = _split(text[-(2**14) :].splitlines()[1:], separator)
+    # The parser reads numbers ten times faster than we do, but only with a decimal point. "1.234" does not show one.
+    sample = "".join(lines[place + 1 :])
+    points = "," not in sample and re.search(r"(?<![\d.])\d+\.(\d\d?|\d{4,})(?![\d.])", sample)
+    typed = '"' not in sample and (separator == "," or points)
     try:
         body = pd.read_csv(
             stream,
@@ -51,8 +55,7 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
             header=None,
             names=range(max(map(len, rows[place:] + footnotes)) + 1),
             index_col=False,
-            # A file with commas between its cells has decimal points, which the parser reads by itself.
-            dtype=None if separator == "," and not any('"' in line for line in lines[place + 1 :]) else str,
+            dtype=None if typed else str,
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
