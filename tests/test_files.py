@@ -96,6 +96,10 @@ TIMES = {
     "a year and a month's name": (MONTHS, {"Title": MONTHS.strftime("%Y %b").str.upper()}),
     "compact hours": (HOURS, {"id": 44, "MESS_DATUM": HOURS.strftime("%Y%m%d%H")}),
     "compact minutes": (MINUTES, {"TIMESTAMP_START": MINUTES.strftime("%Y%m%d%H%M")}),
+    "a colon after the digits": (MINUTES, {"obs": MINUTES.strftime("%Y%m%d:%H%M")}),
+    "underscores": (DAYS, {"obs": DAYS.strftime("%Y_%m_%d")}),
+    "an underscore before the time": (HOURS, {"Times": HOURS.strftime("%Y-%m-%d_%H:%M:%S")}),
+    "Japanese dates": (DAYS, {"obs": [f"{t.year}年{t.month}月{t.day}日" for t in DAYS]}),
     "compact months": (MONTHS, {"": MONTHS.strftime("%Y%m")}),
     "months as decimals": (MONTHS, {"Date": MONTHS.year + MONTHS.month / 100}),
     "compact weeks": (WEEKS, {"week": WEEKS.strftime("%G%V")}),
@@ -152,6 +156,23 @@ def test_a_temperature_or_a_reaction_time_is_not_the_clock(name):
 def test_other_columns_do_not_move_distinct_years(columns):
     table = pd.DataFrame({"year": range(1900, 1972), **columns, "v": V})
     assert list(read_text(table.to_csv(index=False)).index) == list(table.year)
+
+
+@pytest.mark.parametrize(("name", "step"), [("sample", 1), ("Elapsed (s)", 0.1), ("countdown", -20)])
+def test_a_count_that_skips_rows_is_not_passed_over(name, step):
+    table = pd.DataFrame({name: step * np.arange(72), "v": V})
+    assert_array_equal(read_text(table.to_csv(index=False)), V)
+    text = table.drop([20, 21]).to_csv(index=False)
+    with pytest.raises(ValueError, match="jumps at row 22; give --time"):
+        read_text(text)
+    assert_allclose(read_text(text, time=name).index, table[name].drop([20, 21]))
+    assert len(read_text(text, time="none")) == 70
+
+
+def test_row_numbers_in_parquet_show_absent_rows():
+    pd.DataFrame({"v": V}).drop([20, 21]).to_parquet("data.parquet")
+    with pytest.raises(ValueError, match="give --time 'index'"):
+        read("data.parquet")
 
 
 def test_a_time_with_a_unit_keeps_its_gaps():
@@ -213,6 +234,11 @@ def test_a_total_is_no_sample_in_a_file_without_times(last):
     assert_array_equal(read_text(f"sample,u,v\nid,-,m\n{rows}{last.format(round(V.sum(), 2))}\n"), V)
 
 
+def test_dots_that_may_group_thousands_are_left_to_the_decimal_mark():
+    Path("data.csv").write_text("date;v\n01.02.2020;1.250\n02.02.2020;980\n")
+    assert list(Sources([Path("data.csv")], ["v"], None, Spelling(","), {}).series("v")) == [1250, 980]
+
+
 def test_a_footnote_in_a_workbook():
     rows = [["Date", "v"], *([1950 + k, v] for k, v in enumerate(V)), [None, "latest is an estimate"]]
     assert read(write_book(rows)).to_dict() == dict(enumerate(V, 1950))
@@ -234,11 +260,27 @@ def test_a_row_of_marks_is_a_missing_sample_where_there_are_no_times(mark):
     assert_array_equal(read(write_book(rows)), gapped([0, 30, 31]))
 
 
-def test_a_blank_row_without_times_is_reported_or_a_missing_sample():
-    text = pd.DataFrame({"u": gapped([30]), "v": gapped([30])}).to_csv(index=False)
-    with pytest.warns(UserWarning, match="blank rows are skipped, from row 32"):
-        assert len(read_text(text)) == 71
-    assert_array_equal(read_text(text, missing=("",)), gapped([30]))
+@pytest.mark.parametrize("columns", [["v"], ["u", "v"]])
+@pytest.mark.parametrize("rows", [[30], [k for k in range(1, 71) if k % 7 not in (0, 3)]])
+def test_a_blank_row_that_could_be_a_missing_sample_is_refused(columns, rows):
+    grid = [columns, *([None if np.isnan(v) else v] * len(columns) for v in gapped(rows))]
+    Path("data.csv").write_text("\n".join(",".join(str(cell or "") for cell in row) for row in grid))
+    for file in "data.csv", write_book(grid):
+        with pytest.raises(ValueError, match=f"row {rows[0] + 2} is blank; give --missing '' .* --skip-blank-rows"):
+            read(file)
+        assert_array_equal(read(file, missing=("",)), gapped(rows))
+        skipping = Sources([Path(file)], ["v"], None, Spelling(skip_blanks=True), {})
+        assert_array_equal(skipping.series("v"), np.delete(V, rows))
+
+
+def test_a_lone_column_keeps_its_first_blanks():
+    assert_array_equal(read_text("v\n\n1\n2\n", missing=("",)), [np.nan, 1, 2])
+
+
+def test_an_empty_line_among_rows_with_separators_is_no_sample():
+    with pytest.warns(UserWarning, match="row 3 is blank; such rows are skipped"):
+        assert_array_equal(read_text(UNTIMED.replace(f",{V[0]}\n", f",{V[0]}\n\n", 1)), V)
+    assert_array_equal(read_text(UNTIMED.replace("\n", "\n\n")), V)
 
 
 @pytest.mark.parametrize(

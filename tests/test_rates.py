@@ -155,9 +155,16 @@ def test_totals_read_as_samples_draw_a_warning():
     with pytest.raises(ValueError, match="aggregate='sum'"):
         ssmikf.FIR(totals(u, "QE"), u)
     ssmikf.FIR(totals(u, "QS"), u, aggregate="none")
+    ssmikf.FIR(output(RAIN)[::5], RAIN)
+
+
+@pytest.mark.parametrize(("fine", "coarse"), [("D", "W"), ("h", "D"), ("10min", "h")])
+@pytest.mark.parametrize("restamp", [lambda index: index, lambda index: pd.DatetimeIndex(index.values)])
+def test_the_warning_of_totals_goes_by_the_stamps_alone(fine, coarse, restamp):
+    u = white(pd.date_range("2020-01-05", periods=1000, freq=fine))
+    y = totals(u, coarse)
     with pytest.warns(UserWarning, match="aggregate='sum'"):
-        ssmikf.FIR(totals(RAIN, "W"), RAIN)
-    ssmikf.FIR(output(RAIN)[::7], RAIN)
+        ssmikf.FIR(y.set_axis(restamp(y.index)), u)
 
 
 @pytest.mark.parametrize(("freq", "wide"), [("W", False), ("W", True), ("MS", False)])
@@ -226,6 +233,14 @@ def test_stamps_that_could_be_either_end_draw_a_warning():
     u = white(pd.date_range("2020-01-01", periods=600, freq="h"))
     with pytest.warns(UserWarning, match="taken to cover 2020-01-02 00:00:00 to 2020-01-02 05:00:00"):
         ssmikf.FIR(totals(u, "6h")[4:-4], u, aggregate="sum")
+
+
+@pytest.mark.parametrize(("fine", "coarse"), [("D", "W"), ("MS", "QS-FEB")])
+def test_dropping_partial_periods_does_not_turn_the_usual_convention_round(fine, coarse):
+    u = white(pd.date_range("1990-04-01", periods=600, freq=fine)[3:])
+    with pytest.warns(UserWarning, match="do not say where"):
+        res = fit(totals(u, coarse)[1:-1], u, 8, aggregate="sum")
+    assert res.get_gain().estimate.item() == pytest.approx(2, abs=0.02)
 
 
 def test_another_record_keeps_the_models_periods():

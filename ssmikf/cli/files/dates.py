@@ -1,5 +1,6 @@
 """One column of times, as people and instruments write them."""
 
+import contextlib
 import re
 import warnings
 
@@ -11,12 +12,13 @@ from .cells import NUMBER, Spelling, numbers, plain, texts
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|\.\d\d?\.\d|\d{{4}}[T ]\d).*"
+    rf"\d{{4}}(\W?[-/QMW]\d|-[QW]|[._]\d\d?[._]\d|年\d|\d{{4}}[T _:]\d).*"
     rf"|\d\d?[-/.] ?(\d\d?|[^\W\d]+)[-/.] ?\d{{2}}(\d\d)?(\b|T).*"
     rf"|\d{{4}}\W{_MONTH}|(\d\d?|Q[1-4])[-/ ]\d{{4}}|(\w+,? )?(\d+\W?)?{_MONTH}\W?\d[\d\W]*([ap]m)?",
     re.IGNORECASE,
 )
 TIME_OF_DAY = re.compile(r"\d+:\d\d.*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 _ZONE = r" ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 _NAMES_DATES = re.compile(r"dat(e|um)|fecha")
 _NAMES_PERIODS = re.compile(r"dat(e|um)|fecha|period|month|week|quarter|yy")
@@ -26,10 +28,15 @@ _SERIALS = 10_000, 25_569, 55_000  # 1927, 1970 and 2050: a spreadsheet's days, 
 
 def times(cells: pd.Series, what: str, spelling: Spelling, marks: set[str]) -> pd.Series:
     """Read a column of numbers, dates or times of day. Every cell must hold one."""
-    text = cells.dropna() if cells.dtype.kind in "iufmM" or cells.dtype.name.startswith("period") else texts(cells)
+    dated = cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype)
+    if not dated and _ISO.fullmatch(str(cells.iloc[0])):
+        with contextlib.suppress(ValueError):  # a clean column needs none of the passes below
+            if not (found := pd.to_datetime(cells, format="ISO8601", cache=False)).hasnans:
+                return found
+    text = cells.dropna() if dated or cells.dtype.kind in "iuf" else texts(cells)
     if len(text) < len(cells):
         raise ValueError(f"{what} is empty at row {cells.index.difference(text.index)[0]}")
-    if cells.dtype.kind in "mM" or cells.dtype.name.startswith("period"):
+    if dated:
         return cells
     first = str(text.iloc[0])
     if cells.dtype.kind in "iuf" or NUMBER.fullmatch(first) and not DATE.fullmatch(first):
@@ -115,6 +122,9 @@ def dates(text: pd.Series, what: str, order: str | None) -> pd.Series:
         ends = text.str.extract(f"({interval.re.pattern})")[0]
         if ends.nunique() > 2:  # "09:00-10:00" goes by its start, whereas an offset from UTC has two values at most
             text = text.str.replace(interval.re, "", regex=True)
+    if re.match(r"\d{8}:|\d{4}.*[_年]", text.iloc[0]):  # separators that pandas does not know
+        text = text.str.replace(r"^(\d{8})[_:]", r"\1T", regex=True)
+        text = text.str.replace(r"^(\d{4})\D(\d\d?)\D(\d\d?)[日_]?", r"\1-\2-\3 ", regex=True).str.strip()
     late = text.str.contains(r"[ T]24:00")
     if late.any():
         early = text.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True)

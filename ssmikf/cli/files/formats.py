@@ -35,7 +35,8 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; other formats need their usual suffix")
     stream = io.StringIO(text, newline=None)
     lines = stream.readlines(2**18)[: HEAD + 50]
-    found = {separator: find_header(_split(lines, separator), wanted) for separator in _SEPARATORS}
+    possible = [each for each in _SEPARATORS if each == "\t" or any(each in line for line in lines)]
+    found = {separator: find_header(_split(lines, separator), wanted) for separator in possible}
     separator = max(found, key=lambda each: found[each][0])
     score, place = found[separator]
     if not any(score):
@@ -43,6 +44,10 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
     stream.seek(sum(map(len, lines[: place + 1])))
     rows = _split(lines, separator)
     footnotes = _split(text[-(2**14) :].splitlines()[1:], separator)
+    # The parser reads numbers ten times faster than we do, but only with a decimal point. "1.234" does not show one.
+    sample = "".join(lines[place + 1 :])
+    points = "," not in sample and re.search(r"(?<![\d.])\d+\.(\d\d?|\d{4,})(?![\d.])", sample)
+    typed = '"' not in sample and (separator == "," or points)
     try:
         body = pd.read_csv(
             stream,
@@ -50,8 +55,7 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
             header=None,
             names=range(max(map(len, rows[place:] + footnotes)) + 1),
             index_col=False,
-            # A file with commas between its cells has decimal points, which the parser reads by itself.
-            dtype=None if separator == "," and not any('"' in line for line in lines[place + 1 :]) else str,
+            dtype=None if typed else str,
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
@@ -67,6 +71,8 @@ def _delimited(path: Path, wanted: Collection[str], missing: Collection[str]) ->
             "empty; the last are taken to be",
             stacklevel=1,
         )
+    if len(sheet.blank) and sheet.cells.shape[1] > 1:
+        sheet = sheet._replace(spacers=not re.search(rf'(?m)^[ "]*[{separator}][ "{separator}]*$', stream.getvalue()))
     return [sheet._replace(codes=[*sheet.codes, *_TOA5_CODES]) if "TOA5" in rows[0][:1] else sheet]
 
 
@@ -104,7 +110,7 @@ def _typed(frame: pd.DataFrame) -> list[Sheet]:
     if index.name is None and index.nlevels == 1 and index.inferred_type not in ("integer", "string", "empty"):
         frame = frame.rename_axis("time")
     frame = frame.reset_index(
-        drop=not any(frame.index.names) and index.inferred_type == "integer", allow_duplicates=True
+        drop=frame.index.name is None and isinstance(index, pd.RangeIndex) and index.step == 1, allow_duplicates=True
     )
     return [Sheet(frame.set_axis(frame.index + 1))]
 
@@ -114,15 +120,11 @@ def _parquet(path: Path, *_: Any) -> list[Sheet]:
     return _typed(pd.read_parquet(path))
 
 
-def _stata(path: Path, *_: Any) -> list[Sheet]:
-    return _typed(pd.read_stata(path))
-
-
 _READERS: dict[str, Callable[[Path, Collection[str], Collection[str]], list[Sheet]]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _excel),
     **dict.fromkeys((".parquet", ".pq"), _parquet),
     **dict.fromkeys((".nc", ".nc4", ".cdf"), read_netcdf),
-    ".dta": _stata,
+    ".dta": lambda path, *_: _typed(pd.read_stata(path)),
     ".mat": read_mat,
     ".wav": read_wav,
 }
