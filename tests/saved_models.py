@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ssmikf import FIR, Additive, Smoother, kernels, load
 from ssmikf.terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
@@ -51,6 +52,11 @@ def small(data, rows=slice(60), **options):
     return FIR(data.y[rows], data.a[rows], 4, **{"kernel": "tc", "noise": 1} | options).fit()
 
 
+def integrator(data):
+    with pytest.warns(UserWarning, match="integrates"):
+        return FIR(data.a.cumsum().values + 0.1 * data.x.values, data.a.values).fit()
+
+
 def additive(data):
     terms = [Lags(data.a, 3), Smooth(data.x, knots=8), Categorical(data.kind), Random(data.group, {0: {1}, 2: [1, 3]})]
     return Additive(data.y, [*terms, Varying(data["b é"]), Linear(data.z), Trend(1), Seasonal(7, 1), AR()]).fit()
@@ -64,7 +70,7 @@ MODELS = {
     "appended": lambda data: small(data).append(data.y[60:], data.a[60:]),
     "extended": lambda data: small(data).extend(data.y[60:], data.a[60:]),
     "applied": lambda data: small(data).apply(data.y[60:], data.a[60:]),
-    "integrator": lambda data: FIR(data.a.cumsum().values + 0.1 * data.x.values, data.a.values).fit(),
+    "integrator": integrator,
     "outputs": lambda data: FIR(data[["y", "z"]], data.a, 4, kernel="tc", noise=0, correlated=True).fit(),
     "counts": lambda data: FIR(data.n, data.a, family="negbin", trend="ct", exposure=2).fit(),
     "additive": additive,

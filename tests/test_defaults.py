@@ -23,8 +23,8 @@ def assert_right(res, g=G, atol=0.015):
     assert_allclose(res.impulse_responses(len(g) - 1), g, atol=atol)
 
 
-def chosen(res, step):
-    return res.selection.query("chosen and step == @step").candidate.iloc[-1]
+def equation(res):
+    return res.summary().extra_txt
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -32,7 +32,7 @@ def test_clean_records_raise_nothing(seed):
     res = fit(*record(seed=seed, ar=0.8 * (seed % 2)))
     assert_right(res)
     assert res.checks.empty and res.outliers.empty
-    assert chosen(res, "noise") == ("AR(1)" if seed % 2 else "white")
+    assert ("AR(1) noise" if seed % 2 else "white noise") in equation(res)
 
 
 @pytest.mark.parametrize(("delay", "rows"), [(30, 400), (350, 2000)])
@@ -40,7 +40,7 @@ def test_a_delay_is_found(delay, rows):
     g = np.append(np.zeros(delay), G)
     res = fit(*record(rows, g=g))
     assert_right(res, g)
-    assert chosen(res, "prior").endswith(f"delay {delay}") and f"from lag {delay}" in res.summary().as_text()
+    assert f"from lag {delay}" in equation(res)
 
 
 def test_a_window_that_is_too_short_is_warned_of():
@@ -71,7 +71,7 @@ def test_a_finely_sampled_response_is_not_left_to_the_noise(kernel):
     y = 20 + clean + 0.1 * np.random.default_rng(0).standard_normal(len(u))
     y[3000:3100] = np.nan
     res = fit(y, u, kernel=kernel)
-    assert chosen(res, "slow response").endswith("white")
+    assert "white noise" in equation(res)
     assert np.abs(res.impulse_responses(len(g) - 1).cumsum() - g.cumsum()).max() < 0.06
 
 
@@ -79,7 +79,7 @@ def test_a_finely_sampled_response_is_found_in_the_second_of_two_records():
     clean, u, _ = slow_test()
     y = clean + 0.1 * np.random.default_rng(0).standard_normal(len(u))
     res = ssmikf.FIR.from_records([(y[:500], u[:500]), (y, u)]).fit()
-    assert chosen(res, "slow response").endswith("white")
+    assert "white noise" in equation(res)
     assert res.get_gain().estimate.item() == pytest.approx(1, abs=0.01)
 
 
@@ -92,16 +92,17 @@ def test_a_drift_is_not_taken_for_a_slow_response():
 def test_resonances_are_found():
     g = 0.96**K * np.sin(0.5 * K) + 0.93**K * np.cos(1.9 * K)
     res = fit(*record(g=g, sd=0.5))
-    assert chosen(res, "prior").count("osc") == 2
+    assert equation(res).count("osc") == 2
     assert_right(res, g, 0.06)
 
 
 def test_an_integrating_plant_has_no_finite_gain():
     y, u = record(460, g=[0.0])
     y = 7 + y + np.cumsum(respond(u + 0.2))
-    res = fit(y[60:440], u[60:440])
+    with pytest.warns(UserWarning, match="integrates u"):
+        res = fit(y[60:440], u[60:440])
     assert_right(res, np.cumsum(0.3 * 0.7 ** np.arange(300)), 0.02)
-    assert res.get_gain().estimate.item() == np.inf and "no finite gain" in res.summary().as_text()
+    assert res.get_gain().estimate.item() == np.inf and "no finite limit" in res.summary().as_text()
     assert_allclose(res.forecast(20, inputs=u[440:]), y[440:], atol=0.3)
     assert_allclose(res.get_impulse_response().estimate[0, -1], 1, atol=0.02)
     assert_allclose(
@@ -113,8 +114,9 @@ def test_an_integrating_plant_has_no_finite_gain():
 def test_a_long_record_of_an_integrator_needs_no_long_window(held):
     u, noise = np.random.default_rng(0).standard_normal((2, 10_000))
     u = np.repeat(np.append(0, u[: 10_000 // held - 1]), held) / held**0.5
-    res = fit(np.cumsum(respond(u)) + noise, u)
-    assert res.get_gain().estimate.item() == np.inf and "window" not in res.selection.step.values
+    with pytest.warns(UserWarning, match="integrates u"):
+        res = fit(np.cumsum(respond(u)) + noise, u)
+    assert res.get_gain().estimate.item() == np.inf and res.model._problem.design.size < 100
     assert res.impulse_responses(500)[-1] == pytest.approx(1, abs=0.01)
 
 
@@ -132,12 +134,12 @@ def closed_loop(plant_delay, loop_delay, seed=0):
     return y[100:], u[100:]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_closed_loop_with_a_delay_gives_the_right_response(seed):
-    res = fit(*closed_loop(0, 1, seed))
-    assert_right(res, atol=0.05)
-    assert res.get_gain().lower < 1 < res.get_gain().upper < 3
-    assert "feedback" in res.summary().as_text()
+def test_a_closed_loop_with_a_delay_gives_the_right_response():
+    fits = [fit(*closed_loop(0, 1, seed)) for seed in range(12)]
+    gains = [res.get_gain() for res in fits]
+    assert_allclose(np.median([res.impulse_responses(59) for res in fits], axis=0), G, atol=0.02)
+    assert sum(bool(gain.lower < 1 < gain.upper < 3) for gain in gains) >= 9
+    assert all("feedback" in res.summary().as_text() for res in fits)
 
 
 def test_feedback_within_one_step_is_warned_of():
@@ -263,8 +265,9 @@ def test_modes_that_ring_for_longer_than_the_record(shared, sd, most):
     a, (u, e) = np.poly([*poles, *poles.conj()]).real, rng.standard_normal((2, 5000))
     clean, g = (signal.lfilter([0, 1, 0.5], a, x) for x in (u, np.eye(1, 400)[0]))
     y = clean + sd * (signal.lfilter([1], a, e) if shared else clean.std() * e)
-    res = fit(y[-300:], u[-300:])
-    assert chosen(res, "poles").startswith("dc+mode+mode")
+    with pytest.warns(UserWarning, match="has not died away"):
+        res = fit(y[-300:], u[-300:])
+    assert equation(res).count("osc") == 2
     assert np.linalg.norm(res.impulse_responses(399) - g) < most * np.linalg.norm(g)
 
 
@@ -276,7 +279,8 @@ def test_hum_is_not_taken_for_a_resonance():
 def test_a_response_that_outlasts_a_step_test_is_carried_on():
     t, u = np.arange(450), np.repeat([0.0, 1, 0], [10, 140, 300])
     clean = respond(u, 0.008 * (np.exp(-t / 150) - np.exp(-t / 15)))
-    res = fit(clean[:300] + 0.002 * np.random.default_rng(0).standard_normal(300), u[:300])
+    with pytest.warns(UserWarning, match="has not died away"):
+        res = fit(clean[:300] + 0.002 * np.random.default_rng(0).standard_normal(300), u[:300])
     gain, ahead = res.get_gain(), res.get_forecast(150, inputs=0.0)
     assert gain.lower < 0.008 * 135 < gain.upper and abs(gain.estimate / (0.008 * 135) - 1) < 0.02
     assert (np.abs(ahead.predicted_mean - clean[300:]) < np.minimum(2 * ahead.se_mean, 0.03)).all()

@@ -152,7 +152,7 @@ def test_a_tank_holds_its_level(seed):
 @seeds
 def test_a_response_slower_than_the_record_has_a_band_that_is_open_above(seed):
     u = 1.0 * (np.arange(200) >= 20)
-    with pytest.warns(UserWarning, match="has not died away|integrates"):
+    with pytest.warns(UserWarning, match="died away|integrates"):
         gain = fit(respond(u, lag(1000, 200)) + noise(seed, 200, 0.002), u).get_gain()
     assert 0.1 < gain.lower < 1 and gain.upper == np.inf
 
@@ -164,7 +164,7 @@ def test_a_response_slower_than_the_record_has_a_band_that_is_open_above(seed):
 @pytest.mark.parametrize("past", [0, 600])
 def test_a_response_that_never_decays_has_no_finite_limit(seed, g, truth, past):
     u = noise(seed + 9, 300 + past)
-    with pytest.warns(UserWarning, match="has not died away|integrates"):
+    with pytest.warns(UserWarning, match="died away|integrates"):
         gain = fit(respond(u, g)[past:] + noise(seed, 300, 0.01), u[past:]).get_gain()
     assert holds(gain, truth)
 

@@ -109,12 +109,13 @@ def test_an_old_file_follows_changes_in_the_code_through_its_table(monkeypatch):
     changed = collections.namedtuple("Changed", "ar_order differences ma seasons shifts")
     noise = replace(schema.objects["Noise"], make=changed, renamed={"order": "ar_order", "walk": None})
     monkeypatch.setitem(schema.objects, "Noise", replace(noise, added={"shifts": ()}))
-    monkeypatch.setitem(schema.states, "FIR", replace(schema.states["FIR"], renamed={"problem": "posed"}))
+    monkeypatch.setitem(schema.states, "FIR", replace(schema.states["FIR"], renamed={"engine": "solver"}))
     monkeypatch.setitem(schema.parts, "problem", replace(schema.parts["problem"], added={"groups": None}))
     after = storage.read(file, {})["channels"]["mode1"]
     old = before["problem"]["spec"].noise
-    assert after["posed"]["spec"].noise == changed(old.order, old.differences, old.ma, old.seasons, ())
-    assert after["posed"].keys() == before["problem"].keys() | {"groups"}
+    assert after["problem"]["spec"].noise == changed(old.order, old.differences, old.ma, old.seasons, ())
+    assert after["problem"].keys() == before["problem"].keys() | {"groups"}
+    assert after["solver"] == before["engine"] and "engine" not in after
 
 
 def test_numbers_that_json_lacks_survive():

@@ -171,7 +171,7 @@ class Information(AnalyticEngine):
     @property
     def linear(self) -> bool:
         """Whether the problem has so many knots that the hyperparameters' uncertainty is best linearized."""
-        return self.problem.design.on_knots and self.problem.design.size > _LINEAR
+        return self.problem.design.size > _LINEAR and any(part.knots for part in self.problem.prior.components)
 
     def sensitivity(self, z: Array) -> tuple[Array, Array]:
         """Return the derivatives of the posterior mean, (I - C G) dK α, and the curvature, in the prior's parameters."""

@@ -99,7 +99,7 @@ class _Written:
 
 def square(rows: Array) -> Array:
     """Return rows' rows, in SciPy's BLAS so that one thread pool does all the work."""
-    if len(rows) < 1000:
+    if len(rows) < 1000 and rows.shape[1] < 200:
         return blas.dgemm(1.0, rows.T, rows.T, trans_b=True).T
     lower = blas.dsyrk(1.0, rows.T, lower=True)
     return np.ascontiguousarray(lower + np.tril(lower, -1).T)
@@ -235,9 +235,13 @@ def _gram_of_rows(spans: list[Span], rows: Array) -> Array:
         skipped = np.ones(high - low, bool)
         skipped[rows - low] = False
         rows = low + np.flatnonzero(skipped)
-    chunk = max(2**19 // size, 256)
+    chunk = max(2**19 // size, 1024)
     for first in range(0, len(rows), chunk):
-        total += sign * square(gather(spans, rows[first : first + chunk]))
+        some = rows[first : first + chunk]
+        reached = np.array([np.less(*span.reach(some[0], some[-1] + 1)) for span in spans])  # a transient soon ends
+        columns = np.flatnonzero(reached.repeat([span.size for span in spans]))
+        part = sign * square(gather([span for span, kept in zip(spans, reached) if kept], some))
+        total[np.s_[:, :] if reached.all() else np.ix_(columns, columns)] += part
     return total
 
 

@@ -1,6 +1,7 @@
 """A fitted posterior, apart from how it is shown."""
 
 import contextlib
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..progress import tick, watching
 from ..selection.resolve import Alternative, solve
 from ..terms.filtering import reusing_columns
 from ..terms.problem import TooFewRows
+from ..terms.specification import Specification
 from ..terms.scaling import Unidentified
 
 _CHOICES = 3
@@ -72,7 +74,7 @@ class FIREstimate(Estimate):
 
     @cached_property
     def _wide(self) -> Mixture:
-        mixture = around(self.engine, self.posterior, self.free)
+        mixture = around(self.engine, self.posterior, self.free, lambda: self.curvature)
         # Choosing among structures fits some of the noise, the more so the fewer rows there are for each parameter.
         choices = _CHOICES * len(self.z) * bool(self.problem.spec.branches)
         return mixture._replace(inflation=mixture.inflation * (1 + choices / self.problem.design.dof))
@@ -96,7 +98,13 @@ class FIREstimate(Estimate):
     def findings(self) -> list[Finding]:
         """What the checks find."""
         automatic = [name for name, lags in self.model._request.lags.items() if lags is None]
-        return examine(self.posterior, self.errors, automatic)
+        integrating = {name: self._share(name, lambda spec: name in spec.integrated) for name in automatic}  # noqa: B023
+        return examine(self.posterior, self.errors, integrating)
+
+    def _share(self, name: str, test: Callable[[Specification], bool]) -> float:
+        """Return the weight, in the mixture behind one input's bands, of the alternatives that pass a test."""
+        others = [each for each in self.model._selection.alternatives if each.input in (None, name)]
+        return sum(each.odds for each in others if test(each.spec)) / (1 + sum(each.odds for each in others))
 
     def response(self, name: str, conditional: bool) -> Response:
         """Return the response to one input, under this model alone or with all that the bands allow for."""

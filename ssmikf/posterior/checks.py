@@ -1,6 +1,6 @@
 """What the data say about a fitted model's assumptions, and what they cannot tell."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from .mixture import Mixture
 from .responses import Response
 
 _FEWEST = 20  # rows
+_OWN = 0.1  # the least share of an input's innovations that must not come from the controller
 
 
 class Finding(NamedTuple):
@@ -35,12 +36,15 @@ class Finding(NamedTuple):
     unbounded: str = ""
 
 
-def examine(posterior: Posterior, errors: Array, automatic: Collection[str]) -> list[Finding]:
-    """Check each input of a fit, given its drawn innovations and the inputs whose window was automatic."""
+def examine(posterior: Posterior, errors: Array, automatic: Mapping[str, float]) -> list[Finding]:
+    """Check each input of a fit, given its drawn innovations.
+
+    `automatic` has the inputs whose window was chosen, each with the weight of the alternatives that integrate it.
+    """
     findings = []
     for name, lags in posterior.problem.spec.lags.items():
         response = Response.of(posterior.problem, Mixture.single(posterior), name)
-        findings += _unsettled(response, name) if name in automatic else []
+        findings += _unsettled(response, name) or _undecided(name, automatic[name]) if name in automatic else []
         if len(errors) >= _FEWEST:
             correlation = CrossCorrelation(posterior.problem, errors, name)
             findings += _feedback(posterior, response, correlation, name) + _unexcited(
@@ -72,6 +76,9 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
     size = 0.1 * np.abs(steps[:seen]).max()
     if abs(rise) < size / 10:
         return []
+    so_far, sd = response.over(range(seen)).linear(lambda taps: taps.cumsum(axis=0))
+    if (np.abs(so_far) <= 3 * sd).all():  # there may be no response at all
+        return []
     late, sd = whole.linear(lambda taps: np.vstack([taps[seen // 2 : seen].sum(axis=0), taps[seen:].sum(axis=0)]))
     if np.hypot(late[1], sd[1]) < size * (1 if abs(late[0]) > 2.5 * sd[0] else 10):
         return []
@@ -82,22 +89,32 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
     return [Finding(name, "unsettled", True, text, "gain" if steady else "sign")]
 
 
+def _undecided(name: str, integrating: float) -> list[Finding]:
+    text = (
+        f"The data cannot tell whether the response to {name} has died away or integrates, so its gain's band is open."
+    )
+    return [Finding(name, "unsettled", True, text)] * (integrating > 0.025)
+
+
 def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
     chance, sign = correlation.feedback()
-    pole, share = _loop(posterior, name) if chance < 0.05 else (0.0, 1.0)
-    if chance >= 1e-3 and pole <= 1:
+    lasting = response.integrates or response.support > response.seen / 4
+    pole, share = _loop(posterior, name) if chance < 0.05 or lasting else (0.0, 1.0)
+    if pole > 1 and share >= _OWN:
+        text = (
+            f"The plant from {name} is unstable, with a pole at about {pole:.3g}, and no impulse response describes it."
+        )
+        return [Finding(name, "unstable", True, text, "all")]
+    if chance >= 1e-3:
         return []
     text = f"There is feedback: {name} follows earlier disturbances of the output (p = {chance:.1g})."
-    if pole > 1:
-        text += f" The plant is unstable, with a pole at about {pole:.3g}, and no impulse response describes it."
-        return [Finding(name, "unstable", True, text, "all")]
     if 0 in response.lags:
         mean, sd = response.over(range(response.lags.start, 1)).increments()
         # Feedback within one step leaves a false tap at lag 0, of the feedback's own sign.
         if chance < 1e-5 and sign * mean[-1] > 3 * sd[-1]:
             text += " It may act within one step, which would falsify every tap; if the plant cannot, start lags at 1."
             return [Finding(name, "feedback", True, text, "all")]
-    if share < 0.1:
+    if share < _OWN:
         text += " Little else moves it, so the data hardly tell the plant from the controller."
         return [Finding(name, "feedback", True, text, "all")]
     return [Finding(name, "feedback", False, text + " The estimate relies on the noise model being right.")]
@@ -106,7 +123,7 @@ def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrel
 def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
     """Fit the plant and the controller by least squares, on each other's past.
 
-    Return the size of the plant's largest pole, less what chance allows, and the share of the input's
+    Return the size of the plant's largest pole, if an open loop could not have stayed bounded with it, and the share of the input's
     innovations that is left once the output's past is known.
     """
     problem = posterior.problem
@@ -129,7 +146,7 @@ def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
     inputs, outputs = [*range(1, order + 1)], [*range(order + 2, 2 * order + 2)]
     poles = np.abs(np.roots(np.append(1, -regress(order + 1, [*outputs, 0, *inputs, -1])[0][:order])))
     share = regress(0, [*inputs, *outputs, -1])[1] / (regress(0, [*inputs, -1])[1] + 1e-300)
-    return float(poles.max()) * (poles.max() > 1 + 10 / len(rows)), share
+    return float(poles.max()) * (poles.max() > 1 + 20 / len(rows)), share
 
 
 def _window(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:

@@ -61,7 +61,7 @@ class CrossCorrelation:
             # Nearer stretches get more of the allowance.
             # Under a sweep the scores are far from independent, so their mean square must also be large.
             allowed = _FALSE_ALARM / 10 / (1 + np.arange(len(chance))) ** 1.5
-            found = np.flatnonzero((chance < allowed) & (stretches > 2 * width))
+            found = np.flatnonzero((chance < allowed) & (stretches > 2 * width + 16 * width**0.5))
             if len(found):
                 furthest = max(furthest, self.lags.stop + int((found[-1] + (1 if width == 1 else 0.5)) * width) - 1)
             width *= 4

@@ -21,6 +21,7 @@ from ..progress import tick, watching
 _WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
 _LARGE = 1000  # coefficients
 _UNSEEN = 0.5  # the weight of a size that the data cannot rule out
+_SHORT = 0.05  # in sd, the step that gives a tangent
 _NARROW = 100.0  # the curvature of a narrow peak
 _SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
@@ -58,9 +59,9 @@ class Mixture(NamedTuple):
         return self.spread(lambda m: function(m.mean[:, None])[:, 0], lambda m: m.variance_of(function))
 
 
-def around(engine: Engine, centre: Posterior, free: Array) -> Mixture:
-    """Average a FIR's posterior over the parameters `free`, and over σ²."""
-    problem = engine.problem
+def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[], Array] | None = None) -> Mixture:
+    """Average a FIR's posterior over the parameters `free`, and over σ². `hessian` gives minus that of the llf in them."""
+    problem, count = engine.problem, len(free)
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
     if isinstance(engine, Information) and engine.linear:
@@ -68,10 +69,14 @@ def around(engine: Engine, centre: Posterior, free: Array) -> Mixture:
         others = _tangents(engine, centre, prior), _unseen(engine, centre, prior)
         return widened(engine, centre, itertools.chain(*others))
     near = engine.apart(centre.z)
+    # The engine's own curvature in AR noise takes the response as known, which under feedback is far too sharp.
+    exact = (
+        hessian() if hessian and problem.noise.order and isinstance(near, Information) and len(free) == count else None
+    )
 
     def members() -> Weighted:
         for group in near.groups(free):
-            for member, weight in nearby(near, centre, group):
+            for member, weight in nearby(near, centre, group, exact=exact):
                 # Variances are dear on a large problem, so members of little weight keep only their means.
                 kept = problem.design.size <= _LARGE or (weight >= _UNSEEN and (engine.direct or member.baseline))
                 yield member if kept else _mean_only(member, centre), weight
@@ -102,30 +107,35 @@ def widened(engine: Engine, centre: Posterior, others: Iterable[tuple[Posterior,
     return Mixture(members, weights, inflation * unsure)
 
 
-def nearby(engine: Engine, centre: Posterior, free: Array, sharp: float = math.inf) -> Weighted:
-    """Yield posteriors at other values of the parameters `free`, but along no axis of curvature above `sharp`."""
+def nearby(
+    engine: Engine, centre: Posterior, free: Array, sharp: float = math.inf, exact: Array | None = None
+) -> Weighted:
+    """Yield posteriors at other values of the parameters `free`, but along no axis of curvature above `sharp`.
+
+    `exact` is minus the Hessian in them, for a model with AR noise.
+    """
     if len(free):
-        yield from _axes(engine, centre, free, sharp)
+        yield from _axes(engine, centre, free, sharp, exact)
         yield from _unseen(engine, centre, free)
 
 
-def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float) -> Weighted:
+def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float, exact: Array | None) -> Weighted:
     """A three-point Gauss-Hermite rule on each axis, with its weights corrected by the true likelihood."""
     space, top = engine.problem.space, centre.evaluation.llf
-    here = engine.differentiate(centre.z, free)
-    curvature, noise = here.curvature.copy(), free[free >= engine.problem.noise_index.start]
-    if isinstance(engine, Information) and len(noise):
-        # Its curvature in the noise takes the response as known, which under feedback is far too sharp.
-        for k in noise:
-            curvature[k] = (
-                here.gradient - engine.differentiate(centre.z + 1e-4 * np.eye(len(curvature))[k], free).gradient
-            ) / 1e-4
-        curvature[:, noise] = curvature[noise].T
-    values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
+    curvature = engine.differentiate(centre.z, free).curvature[np.ix_(free, free)] if exact is None else exact
+    coefficients = () if exact is None else np.arange(len(centre.z))[space.polynomials[0]]
+    values, vectors = np.linalg.eigh(curvature)
     for value, vector in zip(values, vectors.T):
         if value > sharp:
             continue
         reach, pair = np.sqrt(3 / max(value, _WIDEST**-2)), []
+        if value > 1 and np.abs(vector[np.isin(free, coefficients)]).sum() > 0.1:
+            # The ridge between an autoregression and a response curves, so a straight step would soon fall off it.
+            z = centre.z.copy()
+            z[free] += _SHORT * vector / value**0.5
+            with contextlib.suppress(np.linalg.LinAlgError):
+                yield _mean_only(engine.posterior(z), centre), _SHORT**-2
+            continue
         for sign in (-1, 1):
             for share in (1.0, 0.4):
                 tick()

@@ -88,6 +88,11 @@ def time_constant(term: Term) -> float:
     return hyper.upper / 12 / (term[0].kernel.values.get(hyper.name) or math.exp(term[1][hyper.name]))
 
 
+def rings(term: Term, rows: int) -> bool:
+    """Return whether a term swings within its own life and within the record."""
+    return bool(term[0].carrier) and math.exp(term[1]["omega"]) * min(3 * time_constant(term), rows) > 2
+
+
 class Candidate:
     """A model at its hyperparameters `z`. `llf` is in the user's units, and the search sets `score`."""
 

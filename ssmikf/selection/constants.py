@@ -5,7 +5,8 @@ PARAMETER = 1.5  # each hyperparameter of a response
 KERNEL = {"ssmis2": -1.5, "exp": 1.0}  # SSMiS2 does best where the data are too few to choose, as in the paper
 FREQUENCY = 3.0  # more for a resonance, which had many places to be
 DELAY = 2.0  # a delay d above 1 costs this plus log d
-INTEGRATOR = 5.0  # to be chosen; the bands charge half of it, since they must stay open unless the data exclude one
+INTEGRATOR = 4.0  # to be chosen; the bands charge half of it, since they must stay open unless the data exclude one
+LEVEL = 2.5  # in sd, how far from zero its response must level off
 EFFECT = 3.0  # a slope; a level shift or a cycle costs this plus the log of the rows that it could have been at
 OUTLIER = 18.0  # an outlier has the density of a row six sd out
 TRANSIENT = 1.0  # times the square of the powers of ten by which a transient departs from its usual size
@@ -14,9 +15,10 @@ SLOW, USUAL_TIME = (1.0, 1 / 16)  # each factor of e by which a time constant pa
 TEMPER = 0.7  # candidates are weighed by this power of their evidence, since no kernel is exactly right
 
 # What the data often cannot exclude, as prior odds beside the best candidate
-TAIL, TAIL_GAIN = 0.3, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
+TAIL, TAIL_GAIN = 0.2, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
 TAIL_FALL = 0.5  # what each further factor of four multiplies those odds and that sd by
-RIPPLE, RIPPLE_NORM = 0.25, 0.5  # a rough ripple that lasts twice as long as the response, and its norm over that one's
+# Ripples: their odds, how many times the response's mean lag they last, and the lags that they are correlated over.
+RIPPLES = (0.2, 2, 1), (0.5, 6, 2)
 DRIFT, DRIFT_VARIANCE = 0.1, 2.0  # a drift, and its variance over the record over the noise's
 SIMPLE = 0.15  # what multiplies those odds beside a response of one tap, exponential or mode
 UNNOTICED = 2.0  # each of them shrinks until it costs no more llf than this
@@ -41,7 +43,9 @@ LEAP = 25.0  # and after this much, before any that comes later
 HOPELESS = 8.0  # a climb is given up if it cannot come this close to the best
 TOLERANCE, MOST_STEPS = 0.1, 25  # of one climb
 MOST_REPEATS = 8  # of one proposer in a row
-WORK = 1.8  # a search of three inputs and 3,000 rows ends after about so many seconds, as counted in operations
+WORK = 1.0  # a search of up to three inputs tries each proposer only once more after about so many seconds, as counted in operations
+FEWEST_FITS = 10  # or after so many fits as dear as its first, if that is later; no one fit may take a third of it
+PREVIEW = 4000  # the rows of a far longer record that are searched first
 MOST_JOINT = 1.2e7  # operations of one step; past that, each input is tried on what the others leave
 MOST_ORDER = 12  # of AR noise
 MOST_EXACT = 500  # single lags; more go to the iterative engine, which takes no knots

@@ -36,8 +36,10 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     # An echo stands out from the other lags, whatever a poor noise model has added to all of them.
     scores = products / sd
     scores /= max(np.median(np.abs(scores[sd < np.inf])) / 0.6745, 1) if (sd < np.inf).any() else 1
-    peak = onset = int(np.abs(scores).argmax())
-    if abs(scores[peak]) < constants.CLEAR - 0.5 or not all(branch.spacing for branch, _ in terms):
+    # A later lag had more chances to stand out, and costs more.
+    heights = scores**2 / 2 - np.log(np.arange(len(scores)) + 3)
+    peak = onset = int(heights.argmax())
+    if heights[peak] < 1 or abs(scores[peak]) < constants.CLEAR - 0.5 or not all(branch.spacing for branch, _ in terms):
         return
     # What is left may be one of many taps, or the first swing of a resonance.
     if (scores**2).sum() - len(scores) > 3 * scores[peak] ** 2:

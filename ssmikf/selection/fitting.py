@@ -12,7 +12,7 @@ from ..optimize.tuning import tune
 from ..terms.prior import Component
 from ..terms.problem import Problem, TooFewRows
 from ..terms.scaling import Unidentified
-from ..terms.specification import Branch
+from ..terms.specification import Branch, Specification
 from . import constants
 from .candidate import Candidate, Proposal, coordinates, decay, time_constant
 from .score import cost, score
@@ -60,11 +60,11 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
         for _ in range(constants.MOST_REPEATS):
             if (drop := level - engine.evaluate(z).llf) < constants.UNNOTICED:
                 break
-            z[index] -= min(max(math.log(drop) + 0.5, drop / 2), 8)
+            z[index] -= math.log(drop / constants.UNNOTICED) + 0.3
     if proposal.tune == "none":
         posterior = engine.posterior(z)
         found = Candidate(engine, z, posterior.evaluation.llf, near.request)
-        found.posterior, found.work = posterior, _work(problem, 1 + 2 * bool(proposal.size), 1)
+        found.posterior, found.work = posterior, work(problem.spec, problem, 1 + 2 * bool(proposal.size), 1)
         return found
     if proposal.tune not in ("all", "closely"):
         lower[noise] = upper[noise] = z[noise]
@@ -94,16 +94,23 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
     passes = 1 + (proposal.tune != "prior") * (
         min(steps, 1 + problem.noise.order / 2) if problem.noise.autoregressive else steps
     )
-    found.work = _work(problem, steps, passes)
+    found.work = work(problem.spec, problem, steps, passes)
     return found
 
 
-def _work(problem: Problem, steps: int, passes: int) -> float:
+def work(spec: Specification, near: Problem, steps: int, passes: float) -> float:
     """Estimate the seconds that so many steps take, and so many passes over the rows. A clock would not repeat."""
-    size, rows = min(problem.design.size, 2 * constants.MOST_EXACT), len(problem.design.rows)
-    filters = 1 if problem.noise.autoregressive else 2 + len(problem.noise.parameters)
-    step = 1e-4 * (2 + 2 * len(problem.prior.components)) + 8e-11 * size**3
-    return steps * step + passes * (6e-4 + rows * size * (1e-10 * min(size, 250) + 4e-9 * filters))
+    rows, branches = len(near.design.rows), [branch for each in spec.branches.values() for branch in each]
+    given = sum(len(lags) for name, lags in spec.lags.items() if name not in spec.branches)
+    lags = given + sum(branch.length for branch in branches)
+    sizes = (math.log(1 + b.length * b.spacing) / b.spacing * (1 + bool(b.carrier)) if b.spacing else b.length for b in branches)
+    size = min(given + sum(sizes) * (1 + any(past.transient for past in spec.pasts.values())), 2 * constants.MOST_EXACT)
+    filters = 1 + spec.noise.order / 3 if spec.noise.autoregressive else 2 + len(spec.noise.parameters)
+    each_row = size * (1e-10 * min(size, 250) + 6e-9 * filters)
+    if spec.noise.autoregressive and (8 * lags**2 < rows * size or not any(branch.spacing for branch in branches)):
+        each_row, passes = 1e-7 * (1 + len(spec.lags)) ** 2, 1  # correlations serve
+    step = 1e-4 * (2 + 2 * (len(branches) or len(spec.lags))) + 8e-11 * size**3
+    return steps * step + passes * (6e-4 + rows * each_row)
 
 
 def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: str = "") -> Candidate | None:

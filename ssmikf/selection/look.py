@@ -4,7 +4,8 @@ The innovations e have covariance I - Q Q', where Q is the whitened Z times a ro
 So for any whitened regressor x, x'e / sqrt(x'x - |Q'x|²) is standard normal. A few FFTs give it at every shift of x.
 """
 
-from functools import cached_property, lru_cache
+import weakref
+from functools import cached_property
 
 import numpy as np
 from scipy import fft, linalg
@@ -25,7 +26,8 @@ class Look:
     """The innovations of one candidate on the grid of time. Outliers count, but only as far as four sd."""
 
     def __init__(self, candidate: Candidate) -> None:
-        self.candidate, posterior, design = candidate, candidate.posterior, candidate.problem.design
+        self.candidate, posterior, design = weakref.proxy(candidate), candidate.posterior, candidate.problem.design
+        self._lags: dict[str, tuple[Array, Array]] = {}
         self.sd = posterior.evaluation.scale**0.5
         self.length = int(design.starts[-1]) + len(candidate.problem.records[-1])
         self.size = fft.next_fast_len(2 * self.length, real=True)
@@ -102,13 +104,14 @@ class Look:
             values[first - low : track.start - low] = np.nan_to_num(unit.standardize(given.window(first, track.start)))
         return Track(values, low)
 
-    @lru_cache(maxsize=1)  # noqa: B019
     def lags(self, name: str) -> tuple[Array, Array]:
         """Return `scan` of an input over the lags that a term may set in at; the others have an infinite sd."""
-        products, sd = self.scan(self.input(name), robust=True)
-        window = self.candidate.request.lags[name] or range(int(0.9 * self.candidate.length))
-        sd[: max(window.start, 0)] = sd[window.stop :] = np.inf
-        return products[: max(window.stop, 1)], sd[: max(window.stop, 1)]
+        if name not in self._lags:
+            products, sd = self.scan(self.input(name), robust=True)
+            window = self.candidate.request.lags[name] or range(int(0.9 * self.candidate.length))
+            sd[: max(window.start, 0)] = np.inf
+            self._lags[name] = products[: max(window.stop, 1)].copy(), sd[: max(window.stop, 1)].copy()
+        return self._lags[name]
 
 
 def look(candidate: Candidate) -> Look:

@@ -8,7 +8,7 @@ from ..engines.base import Posterior
 from ..terms.specification import Specification
 from . import constants, disturbances, echoes, origins, partial, resonances, responses
 from .candidate import Candidate, Proposal, Values
-from .fitting import fitted, with_windows
+from .fitting import fitted, with_windows, work
 
 
 class Proposer(NamedTuple):
@@ -65,19 +65,21 @@ class Loop:
         self.entries: list[Entry] = []
         self.tried: list[dict[str, Any]] = []
         self.work = 0.0
+        self.budget = max(constants.WORK * max(len(best.spec.lags) / 3, 1), constants.FEWEST_FITS * best.work)
         self._seen: dict[tuple, float] = {}
         self._alone: dict[str, Candidate] = {}
 
     def run(self) -> None:
         """Search to the end."""
-        best = self.best
-        budget = constants.WORK * max(len(best.spec.lags) / 3, 1) * max(best.problem.design.dof / 3000, 1)
+        best, budget = self.best, self.budget
         ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": best.score}
-        self._step("echo")  # look at all lags before any row is called an outlier
-        while self.work < 2 * budget:
+        for step in "echo", "outliers":  # look at all lags before any row is called an outlier
+            self._step(step)
+        while self.work < 2.5 * budget:
             # What has changed much since a plain explanation was tried sends the search back to it.
             gains = {step: self.best.score - ran[step] for step in ran}
-            due = [step for step in ran if step not in _LAST and gains[step] > constants.STALE and self.work < budget]
+            least = constants.STALE if self.work < budget else 1e300 if self.work < 2 * budget else math.inf
+            due = [step for step in ran if step not in _LAST and gains[step] > least]
             due.sort(key=lambda step: gains[step] < constants.LEAP)
             if not (due := due or [step for step in _LAST if gains[step] > 0]):
                 break
@@ -90,6 +92,7 @@ class Loop:
     def _step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
         (propose, about, _, large), best = PROPOSERS[step], self.best
+        self.work += 2e-7 * best.problem.design.dof * len(best.spec.lags)  # what a proposer's own look takes
         if (about == "noise" and not best.request.auto_noise) or (best.large and not large):
             return False
         if about != "input":
@@ -100,6 +103,9 @@ class Loop:
         # Otherwise each input is judged on what the others leave, and the winners are then tried together.
         winners = []
         for name in names:
+            self.work += 4e-7 * design.dof * len(names) * (name not in self._alone)
+            if self.work > 2.5 * self.budget:
+                break
             alone = self._alone[name] = self._alone.get(name) or partial.alone(best, name)
             if found := self._compare(step, name, alone, propose(alone, name)):
                 winners.append((found.score - alone.score, found))
@@ -155,6 +161,8 @@ class Loop:
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
             ):
+                continue
+            if step not in ("rough", "outliers") and work(proposal.spec, base.problem, 1, 2) > self.budget / 3:
                 continue
             self._seen[key] = self.best.score if not proposal.odds else self._seen.get(key, -math.inf)
             found = fitted(proposal, base, top.score, name)

@@ -22,6 +22,8 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
     """Rest at the first value or at zero, or a transient of another size. Many inputs change together."""
     problem, present = best.problem, best.spec.pasts
     names = [name for name in present if problem.records[0].inputs[name].start > -best.spec.lags[name][-1]]
+    # Among many changes of an input, the first few rows of a long record hardly matter.
+    names = [k for k in names if moves(problem.records[0].inputs[k].values).sum() < 10 * best.spec.lags[k].stop + 1000]
     for group in [names] * bool(names) if problem.crowded else [[name] for name in names]:
         level, transient = present[group[0]]
         values = problem.records[0].inputs[group[0]].values
@@ -61,8 +63,11 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
                 "pasts": spec.pasts | {name: Past("first", 10 / len(values) * slope)},
             }
             proposal = best.with_terms(name, terms if name in spec.integrated else [(branch, {})], **changes)
-            proposal = proposal if name in spec.integrated else afresh(best, proposal)
-            yield proposal._replace(spec=replace(proposal.spec, slope=slope or (spec.slope and bool(others))))
+            proposal = proposal._replace(spec=replace(proposal.spec, slope=slope or (spec.slope and bool(others))))
+            if name in spec.integrated or (fresh_start := afresh(best, proposal)) is proposal or spec.noise.wanders:
+                yield proposal
+            if name not in spec.integrated and fresh_start is not proposal:
+                yield fresh_start._replace(spec=replace(fresh_start.spec, slope=proposal.spec.slope))
 
 
 def _simple(term: Term) -> bool:
@@ -94,9 +99,11 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
         label = proposal.spec.labels(name)[[each is term[0] for each in proposal.spec.branches[name]].index(True)]
         return proposal._replace(odds=odds * (constants.SIMPLE if simple else 1), size=f"{label}.snr")
 
-    shape = decay(_DC, min(2 * time + 3, best.length)) | {"delta": -math.log(1 + time / 10)}
-    energy = constants.RIPPLE_NORM**2 * max(mean @ mean, variance / problem.design.dof)
-    yield beside(_DC, constants.SPACINGS[1], energy, shape, constants.RIPPLE, 2 + int(time / 2))
+    for odds, lasts, width in constants.RIPPLES:
+        shape = decay(_DC, min(lasts * (time + 0.5), best.length)) | {"delta": -math.log(width * (1 + time / 15))}
+        yield beside(
+            _DC, constants.SPACINGS[1], max(mean @ mean, variance / problem.design.dof), shape, odds, 2 + int(time / 2)
+        )
     longest, odds = len(best.request.lags[name] or range(2 * best.length)), constants.TAIL
     while (time := 4 * time) < longest and odds > constants.LEAST_WEIGHT:
         yield beside(_TC, constants.SPACINGS[0], (constants.TAIL_GAIN * gain) ** 2 / (2 * time), decay(_TC, time), odds)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import kernels
-from ..data.record import Record
+from ..data.record import Record, Track
 from ..engines.base import Engine, Posterior
 from ..kalman.compiled import Array
 from ..kernels import Kernel
@@ -16,6 +16,7 @@ from ..progress import watching
 from ..terms.filtering import reusing_columns
 from ..terms.problem import Problem, TooFewRows, assemble
 from ..terms.rows import resting_value, rounding
+from ..terms.scaling import Unidentified
 from ..terms.specification import TRANSIENT, Past, Specification
 from . import constants
 from .candidate import (
@@ -29,7 +30,7 @@ from .candidate import (
     with_noise,
     with_terms,
 )
-from .fitting import fit, with_windows
+from .fitting import fit, fitted, with_windows, work
 from .loop import PROPOSERS, Loop
 from .partial import transplanted
 from .responses import first_term
@@ -88,7 +89,7 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
     if not (request.automatic or gappy or request.family == "t"):
         return Selection(problem)
     with watching("choosing the model"), reusing_columns():
-        loop = _searched(_opened(problem, request))
+        loop = _searched(_previewed(problem, request) or _opened(problem, request))
         if gappy:
             loop = _restarted(loop, loop.best.changed("all", gap_costs=gap_costs(loop.best.posterior)))
         selection = _selected(loop)
@@ -101,6 +102,31 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
             start = dict(zip(heavy.problem.space.names, heavy.z.tolist()))
             return Selection(heavy.problem, start, selection.alternatives, selection.tried)
     return selection
+
+
+def _previewed(problem: Problem, request: Request) -> Candidate | None:
+    """Return a long record's first candidate from a search of its first rows, if nothing in them is slow."""
+    rows, heads = constants.PREVIEW, []
+    if max(map(len, problem.records)) < 3 * rows:
+        return None
+    for record in problem.records:
+        inputs = {name: Track(values[: rows - start], start).trimmed() for name, (values, start) in record.inputs.items() if start < rows / 2}
+        if any(name not in inputs or not np.nanvar(inputs[name].values) > np.nanvar(track.values) / 3 for name, track in record.inputs.items()):
+            return None
+        heads.append(replace(record, output=record.output[:rows], inputs=inputs, given=None))
+    try:
+        best = _searched(_opened(assemble(heads, problem.spec), request)).best
+    except (TooFewRows, Unidentified):
+        return None
+    if best.persistence > constants.LEAP or any(_reach(best, name) > rows / 8 for name in best.spec.branches) or best.spec.integrated:
+        return None
+    # So long a record can spare its first rows, which is cheaper than a transient.
+    settling = {name: min(2 * best.spec.reach(name).stop, rows // 2) for name, past in best.spec.pasts.items() if past.transient}
+    finer = {k: tuple(b._replace(spacing=min(b.spacing, constants.SPACINGS[1])) for b in each) for k, each in best.spec.branches.items()}
+    first = fitted(best.changed("all", shifts=(), slope=False, settling=settling, branches=finer), _Start(problem, request))
+    if first:
+        first.work = min(first.work, 2 * constants.WORK / constants.FEWEST_FITS)  # little is left to search for
+    return first
 
 
 def _opened(problem: Problem, request: Request) -> Candidate:
@@ -135,6 +161,7 @@ class _Start(Candidate):
 
     def __init__(self, problem: Problem, request: Request) -> None:
         self.problem, self.spec, self.request = problem, problem.spec, request
+        self.llf = self.score = 0.0
 
     def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
         return engine_of(assemble(self.problem.records, spec))
@@ -229,10 +256,13 @@ def _selected(loop: Loop) -> Selection:
     for name in (name for name in best.spec.branches if not best.request.lags[name]):
         left = np.abs(best.problem.taps(name)(best.posterior.mean)[::-1]).cumsum()
         lags[name] = lags[name][: max(best.length, np.count_nonzero(left > 1e-3 * left[-1]))]
+    spare = loop.budget / 2
     for entry, chance in weighed:
         spec, values = entry.spec, entry.values
         if entry.posterior is None:
             spec, values, *_ = transplanted(best.changed(), str(entry.input), spec, values)
+            if (spare := spare - work(spec, best.problem, 1, 2)) < 0:
+                continue
         else:
             solved[len(alternatives)] = entry.posterior
         alternatives.append(Alternative(spec, values, float(chance), entry.input))

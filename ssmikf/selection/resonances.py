@@ -54,7 +54,7 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
         branch = Branch(_OSC, first, 2**40, constants.SPACINGS[0], min(1 + 1 / rate, best.length / 4), frequency)
         values = {"snr": size, "alpha": math.log(rate), "delta": math.log(rate / 4), "omega": math.log(frequency)}
         new = all(abs(other.carrier - frequency) > 0.5 / other.offset for other, _ in modes)
-        return [best.with_terms(name, [*(term for term in others if term[0].spacing), (branch, values)])] * new
+        return [best.with_terms(name, [*others, (branch, values)])] * new
 
     series = seen.whitened(seen.input(name))[-seen.length :]
     covariances = fft.irfft(np.abs(fft.rfft(series - series.mean(), seen.size)) ** 2, seen.size)
@@ -75,6 +75,9 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
         frequency, height = _peak(np.pad(taps, (0, 3 * len(taps))), np.pi)
         if height > constants.PROMINENT and rate < 0.3:
             smooth = first_term(first)[0]._replace(kernel=_SMOOTH), {"snr": whole, "beta": math.log(rate)}
+            branch, values = next(term for term in terms if not term[0].carrier)
+            if branch.spacing < constants.SPACINGS[0]:  # it may hold other modes too
+                smooth = branch, values | {"snr": values["snr"] - 1}
             yield from ringing([smooth, *modes], frequency, min(rate, frequency / 5), whole - 2)
     if max(map(time_constant, terms)) > best.length / 30 or best.persistence > 2:
         # So does a slow term's transient, or the noise. The output still shows it.

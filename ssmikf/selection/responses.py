@@ -10,7 +10,7 @@ from .. import kernels
 from ..terms.noise import Noise
 from ..terms.specification import Branch, Past
 from . import constants
-from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise, with_terms
+from .candidate import Candidate, Proposal, Term, decay, rings, time_constant, with_noise, with_terms
 
 _KERNELS = {name: kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")}
 
@@ -26,6 +26,13 @@ def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
     for k, term in enumerate(terms):
         if term[0].spacing and best.snr(name, term) * best.problem.design.dof > 1:
             yield term, terms[:k] + terms[k + 1 :]
+
+
+def _outline(best: Candidate, name: str) -> tuple[float, float]:
+    """Return the mean lag of a response of one term, from its delay, and the log size that suits its taps."""
+    taps = np.abs(best.problem.taps(name)(best.posterior.mean))[-best.spec.branches[name][0].length :] + 1e-100
+    energy = taps @ taps / best.posterior.evaluation.scale / best.problem.scaling.inputs[name].scale ** 2
+    return 2 * float(np.average(np.arange(len(taps)), weights=taps**2)), math.log(energy)
 
 
 def afresh(best: Candidate, proposal: Proposal) -> Proposal:
@@ -94,9 +101,6 @@ def splits(best: Candidate, name: str) -> Iterator[Proposal]:
             and time > 0.5
             and best.snr(name, (branch, values)) * best.problem.design.dof > 100
         ):
-            size = math.log(
-                taps @ taps / best.posterior.evaluation.scale / best.problem.scaling.inputs[name].scale ** 2
-            )
             for quick, late in ("exp", "exp"), ("tc", "exp"), ("tc", "ss"):
                 pairs = (_KERNELS[quick], time / 5, size - 1), (_KERNELS[late], min(time, best.length / 4), size)
                 yield best.with_terms(name, [(slow._replace(kernel=k), {"snr": s} | decay(k, t)) for k, t, s in pairs])
@@ -150,10 +154,18 @@ def delays(best: Candidate, name: str) -> Iterator[Proposal]:
 
 
 def pruning(best: Candidate, name: str) -> Iterator[Proposal]:
-    """One term fewer."""
+    """One term fewer, one term for many, or a plain term for a mode that does not ring."""
     terms = best.terms(name)
     for k in range(len(terms)) if len(terms) > 1 else ():
         yield best.with_terms(name, terms[:k] + terms[k + 1 :])
+    for term, others in _each(best, name):
+        for kernel in ("dc", "exp") if term[0].carrier and not rings(term, best.length) else ():
+            values = (
+                {"snr": term[1]["snr"]} | decay(_KERNELS[kernel], time_constant(term)) | {"delta": term[1]["delta"]}
+            )
+            yield best.with_terms(
+                name, [(first_term(term[0].delay)[0]._replace(kernel=_KERNELS[kernel]), values), *others]
+            )
     if len(terms) > 2:
         yield best.with_terms(
             name,

@@ -14,14 +14,16 @@ from ..terms.problem import Problem
 from ..terms.rows import Driver, moves, resting_value, usable_rows
 from ..terms.specification import Specification
 from . import constants
-from .candidate import Candidate, time_constant
+from .candidate import Candidate, rings, time_constant
 
 
 def cost(spec: Specification, problem: Problem) -> float:
     """Return minus the log prior of a structure. The noise's parameters are charged by Schwarz's rule."""
     rows = math.log(problem.design.dof)
     total = len(spec.noise.parameters) * rows / 2 + constants.INTEGRATOR * len(spec.integrated)
-    total += constants.EFFECT * spec.slope + (constants.EFFECT + rows) * len(spec.shifts + spec.cycles)
+    total += constants.EFFECT * (spec.slope > bool(spec.integrated)) + (constants.EFFECT + rows) * len(
+        spec.shifts + spec.cycles
+    )
     for branches in spec.branches.values():
         total += sum(constants.DELAY + math.log(delay) for delay in {each.delay for each in branches} if delay > 1)
         for branch in branches:
@@ -41,6 +43,10 @@ def cost(spec: Specification, problem: Problem) -> float:
 def score(candidate: Candidate) -> float:
     """Return a candidate's score. Its llf lacks the rows that it leaves out, and a prior on the effects it adds."""
     problem, spec, total = candidate.problem, candidate.spec, candidate.llf - cost(candidate.spec, candidate.problem)
+    for name in spec.integrated:  # a running sum that comes back to zero is no integrator
+        total_of, posterior = problem.taps(name).total, candidate.posterior
+        if total_of(posterior.mean[:, None]).item() ** 2 < constants.LEVEL**2 * posterior.variance_of(total_of).item():
+            return -math.inf
     asked = replace(spec, integrated={}, slope=False).polynomial
     optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]
     optional += [k for k in spec.polynomial if k not in asked]
@@ -52,7 +58,7 @@ def score(candidate: Candidate) -> float:
         for name in optional:  # each has a normal prior of its own size, as a response does
             size = max(abs(sizes[name]) / candidate.posterior.evaluation.scale**0.5, 0.5)
             total -= unit + math.log(size / problem.scaling.effects[name].scale) + 0.5
-    for term in (term for name in spec.branches for term in candidate.terms(name) if not term[0].carrier):
+    for term in (term for name in spec.branches for term in candidate.terms(name) if not rings(term, candidate.length)):
         total -= constants.SLOW * max(math.log(time_constant(term) / candidate.length / constants.USUAL_TIME), 0)
     if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
         total += _before_onset(candidate)
@@ -83,7 +89,7 @@ def _before_onset(candidate: Candidate) -> float:
         return 0.0
     theta = candidate.posterior.mean.copy()
     for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
-        theta[where] *= not (block.input in spec.pasts and spec.pasts[block.input].transient and span.first > 1)
+        theta[where] *= not (block.input in spec.pasts and spec.pasts[block.input].transient and span.first > max(spec.onset(block.input) / 2, 1))
     left = unexplained(problem, theta)
     left -= left[design.rows].mean()
     order = (
