@@ -174,7 +174,7 @@ class Information(AnalyticEngine):
         return self.problem.design.size > _LINEAR and any(part.knots for part in self.problem.prior.components)
 
     def sensitivity(self, z: Array) -> tuple[Array, Array]:
-        """Return the derivatives of the posterior mean, (I - C G) dK α, and the curvature, in the prior's parameters."""
+        """Return the posterior mean's derivatives, (I - C G) dK α, and the curvature, in the prior's parameters."""
         linearized = Linearized(self.problem.prior, z)
         system, evaluation = self._solve(z, linearized.chains(), None)
         alpha, solved = system.scores()

@@ -17,8 +17,9 @@ from ..progress import tick, watching
 from ..selection.resolve import Alternative, solve
 from ..terms.filtering import reusing_columns
 from ..terms.problem import TooFewRows
-from ..terms.specification import Specification
+from ..terms.rows import moves, rounding
 from ..terms.scaling import Unidentified
+from ..terms.specification import Specification
 
 _CHOICES = 3
 
@@ -37,8 +38,10 @@ class Estimate:
 
     @cached_property
     def curvature(self) -> Array:
-        """Minus the Hessian in the free coordinates."""
-        return self.engine.apart(self.z).bend(self.z, self.free)
+        """Minus the Hessian in the free coordinates, or zeros at the very edge of what double precision can solve."""
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return self.engine.apart(self.z).bend(self.z, self.free)
+        return np.zeros((len(self.free),) * 2)
 
     @cached_property
     def _wide(self) -> Mixture:
@@ -77,7 +80,19 @@ class FIREstimate(Estimate):
         mixture = around(self.engine, self.posterior, self.free, lambda: self.curvature)
         # Choosing among structures fits some of the noise, the more so the fewer rows there are for each parameter.
         choices = _CHOICES * len(self.z) * bool(self.problem.spec.branches)
-        return mixture._replace(inflation=mixture.inflation * (1 + choices / self.problem.design.dof))
+        return mixture._replace(inflation=mixture.inflation * (1 + choices / self.problem.design.dof + self._rounded()))
+
+    def _rounded(self) -> float:
+        """Return what rounding adds to a variance, in proportion, where it repeats itself at each level of the input.
+
+        Its bias has the variance step² / 12 without noise, and falls by exp(-(2π sd / step)²) with it.
+        """
+        problem, scale = self.problem, self.posterior.evaluation.scale
+        if scale > 8 * problem.floor or not problem.spec.branches or not rounding(problem.records[0].output):
+            return 0.0
+        bias = problem.floor * np.exp(-(np.pi**2) / 3 * (scale / problem.floor - 1))
+        levels = sum(np.count_nonzero(moves(np.sort(track.values))) + 1 for track in problem.records[0].inputs.values())
+        return float(bias / scale * problem.design.dof / levels)
 
     @cached_property
     def _alternatives(self) -> list[tuple[Posterior, Alternative]]:
@@ -90,7 +105,7 @@ class FIREstimate(Estimate):
         return found
 
     def alternatives(self, conditional: bool, name: str | None = None) -> list[tuple[Posterior, float]]:
-        """Return other models' posteriors and odds; given an input, not those that differ only in another's response."""
+        """Return other models' posteriors and odds, but none that differ only in the response to another input."""
         pairs = [] if conditional else self._alternatives
         return [(posterior, each.odds) for posterior, each in pairs if name is None or each.input in (None, name)]
 

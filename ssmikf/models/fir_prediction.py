@@ -71,7 +71,7 @@ class PredictingResults(ResponseResults):
                 own = predictor(posterior.problem)
                 pair = own.mean(posterior), np.sqrt(own.variance(posterior, noise) + added)
                 # A longer delay leaves more of the first rows without a prediction.
-                members.append(Normal(*np.where(np.isnan(pair[0]), members[0][:2], pair), odds))
+                members.append(Normal(*np.where(np.isnan(pair[0]), members[0][:2], pair))._replace(odds=odds))
         return Marginal.of(members)
 
     def _rows(self, start: Any, end: Any, dynamic: Any, signal_only: bool) -> tuple[int, int, int]:

@@ -123,8 +123,8 @@ def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrel
 def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
     """Fit the plant and the controller by least squares, on each other's past.
 
-    Return the size of the plant's largest pole, if an open loop could not have stayed bounded with it, and the share of the input's
-    innovations that is left once the output's past is known.
+    Return the size of the plant's largest pole, if an open loop could not have stayed bounded with it, and the share
+    of the input's innovations that is left once the output's past is known.
     """
     problem = posterior.problem
     order, rows = min(4, len(problem.design.rows) // 12), problem.design.rows
@@ -157,7 +157,7 @@ def _window(posterior: Posterior, response: Response, correlation: CrossCorrelat
         # A step test, or slow noise, hides the rest from the innovations.
         spec, longer = problem.spec, range(lags.start, min(2 * lags.stop, limit + 1))
         branches = {
-            k: [b._replace(length=b.length + (len(longer) - len(lags)) * (k == name)) for b in each]
+            k: tuple(b._replace(length=b.length + (len(longer) - len(lags)) * (k == name)) for b in each)
             for k, each in spec.branches.items()
         }
         try:

@@ -60,9 +60,9 @@ class Marginal(NamedTuple):
             bounded = sides != side
             level = (alpha / 2 * odds.sum() - odds[~bounded].sum()) / max(odds[bounded].sum(), 1e-300)
             if level > 0:
-                tables = (np.ascontiguousarray(each[bounded].T) for each in (-side * means, sds))
+                mean, sd = (np.ascontiguousarray(each[bounded].T) for each in (-side * means, sds))
                 weights = odds[bounded] / odds[bounded].sum()
-                limits.append(-side * _quantiles(*tables, weights, level, special.ndtri(level)))
+                limits.append(-side * _quantiles(mean, sd, weights, level, special.ndtri(level)))
             else:
                 limits.append(np.full(len(self.estimate), side * np.inf))
         return np.array(

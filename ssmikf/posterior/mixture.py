@@ -60,7 +60,7 @@ class Mixture(NamedTuple):
 
 
 def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[], Array] | None = None) -> Mixture:
-    """Average a FIR's posterior over the parameters `free`, and over σ². `hessian` gives minus that of the llf in them."""
+    """Average a FIR's posterior over the parameters `free`, and over σ². `hessian` gives the llf's curvature."""
     problem, count = engine.problem, len(free)
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
@@ -99,7 +99,7 @@ def _mean_only(member: Posterior, centre: Posterior) -> Posterior:
 def widened(engine: Engine, centre: Posterior, others: Iterable[tuple[Posterior, float]]) -> Mixture:
     """Average over σ² and over weighted posteriors."""
     members, weights, inflation = Mixture.single(centre)
-    with watching("bands"):
+    with watching("bands"), contextlib.suppress(np.linalg.LinAlgError):  # a prior at the edge of double precision
         for member, weight in others:
             members.append(member)
             weights.append(weight)

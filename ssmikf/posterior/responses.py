@@ -235,7 +235,7 @@ class Response:
 
 
 def _variance(member: Posterior, taps: Taps, function: Linear) -> Array:
-    """Return the variances of a linear function of the taps. On knots, a root with as few columns as they have serves."""
+    """Return the variances of a linear function of the taps. On knots, a root of as few columns serves."""
     if not (isinstance(member, RootPosterior) and any(span.knots for span, _ in taps.spans)):
         return member.variance_of(lambda theta: function(taps(theta)))
     own = np.concatenate([np.arange(where.start, where.stop) for _, where in taps.spans])
@@ -284,5 +284,5 @@ def effects(mixture: Mixture, alternatives: Sequence[tuple[Posterior, float]]) -
         if posterior.problem.spec.integrated == problem.spec.integrated and problem.scaling.effects:
             own = dict(zip(posterior.problem.scaling.effects, answer(Mixture.single(posterior)).T))
             table = [own.get(name, default) for name, default in zip(problem.scaling.effects, chosen.T)]
-            members.append(Normal(*np.transpose(table), odds))
+            members.append(Normal(*np.transpose(table))._replace(odds=odds))
     return Marginal.of(members)

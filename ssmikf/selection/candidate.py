@@ -50,9 +50,9 @@ class Request(NamedTuple):
 class Proposal(NamedTuple):
     """A structure, and where its hyperparameters start. A term with no start has its decay scanned.
 
-    `tune` is "none", "prior", "all", "both" for the prior first and then all, or "closely" for all to the top. With `odds` it is no rival of the best,
-    but something beside it that the bands allow for: the parameter `size` shrinks until the data do not object.
-    `records` replace the present ones if other rows are outliers.
+    `tune` is "none", "prior", "all", "both" for the prior first and then all, or "closely" for all to the top.
+    With `odds` it is no rival of the best, but something beside it that the bands allow for: the parameter `size`
+    shrinks until the data do not object. `records` replace the present ones if other rows are outliers.
     """
 
     spec: Specification

@@ -11,14 +11,14 @@ EFFECT = 3.0  # a slope; a level shift or a cycle costs this plus the log of the
 OUTLIER = 18.0  # an outlier has the density of a row six sd out
 TRANSIENT = 1.0  # times the square of the powers of ten by which a transient departs from its usual size
 REST = 2.0  # rest at zero; rest at the first value is free if the input moves slowly, and else costs twice this
-SLOW, USUAL_TIME = (1.0, 1 / 16)  # each factor of e by which a time constant passes this share of the record
+SLOW, USUAL_TIME = 1.0, 1 / 16  # each factor of e by which a time constant passes this share of the record
 TEMPER = 0.7  # candidates are weighed by this power of their evidence, since no kernel is exactly right
 
 # What the data often cannot exclude, as prior odds beside the best candidate
 TAIL, TAIL_GAIN = 0.2, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
 TAIL_FALL = 0.5  # what each further factor of four multiplies those odds and that sd by
-# Ripples: their odds, how many times the response's mean lag they last, and the lags that they are correlated over.
-RIPPLES = (0.2, 2, 1), (0.5, 6, 2)
+RIPPLE, RIPPLE_TIME = 0.5, 6  # a ripple as large as the response, and how many times its mean lag that lasts
+ROUGHNESS = 0.3  # taps that alternate about the response, which a slow input hides
 DRIFT, DRIFT_VARIANCE = 0.1, 2.0  # a drift, and its variance over the record over the noise's
 SIMPLE = 0.15  # what multiplies those odds beside a response of one tap, exponential or mode
 UNNOTICED = 2.0  # each of them shrinks until it costs no more llf than this
@@ -43,10 +43,11 @@ LEAP = 25.0  # and after this much, before any that comes later
 HOPELESS = 8.0  # a climb is given up if it cannot come this close to the best
 TOLERANCE, MOST_STEPS = 0.1, 25  # of one climb
 MOST_REPEATS = 8  # of one proposer in a row
-WORK = 1.0  # a search of up to three inputs tries each proposer only once more after about so many seconds, as counted in operations
+WORK = 1.0  # seconds for up to three inputs, counted in operations, after which each proposer gets one more turn
 FEWEST_FITS = 10  # or after so many fits as dear as its first, if that is later; no one fit may take a third of it
 PREVIEW = 4000  # the rows of a far longer record that are searched first
 MOST_JOINT = 1.2e7  # operations of one step; past that, each input is tried on what the others leave
 MOST_ORDER = 12  # of AR noise
+BURST = 0.85  # it stays at one if a twentieth of the rows hold this share of the squared innovations
 MOST_EXACT = 500  # single lags; more go to the iterative engine, which takes no knots
 UNSEEN_LAGS = 20  # the window of a constant input, whose answer is only its prior

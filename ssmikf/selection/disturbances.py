@@ -14,6 +14,7 @@ from ..kalman.compiled import Array
 from ..kalman.filter import reduce
 from ..terms.design import Design
 from ..terms.noise import Noise
+from ..terms.parameters import levinson
 from . import constants
 from .candidate import Candidate, Proposal, with_noise
 from .echoes import echoes
@@ -32,7 +33,13 @@ def _autoregression(design: Design, residuals: Array) -> Array:
     values[rows] = residuals
     alone = Design([], 0, Track(values), rows, design.starts)
     partial = reflections_of(Moments(alone, Noise(most), since=0).patterns[-1].lagged)
-    return partial[: np.argmax(len(rows) * prediction_gains(partial) - np.arange(most + 1) * math.log(len(rows)))]
+    # What a few rows set ringing is a response that has not been fitted yet, and no noise of high order.
+    squares = np.sort(np.convolve(residuals, np.append(1, -levinson(partial)[0]), "valid") ** 2)
+    if squares[-len(squares) // 20 :].sum() > constants.BURST * squares.sum():
+        partial = partial[:1]
+    return partial[
+        : np.argmax(len(rows) * prediction_gains(partial) - np.arange(len(partial) + 1) * math.log(len(rows)))
+    ]
 
 
 def noises(best: Candidate) -> Iterator[Proposal]:
@@ -105,9 +112,8 @@ def swaps(best: Candidate) -> Iterator[Proposal]:
         for k in range(1, len(terms)):
             if simpler := fitted(with_windows(best.with_terms(name, terms[:k] + terms[k + 1 :]), best), best):
                 yield from effects(simpler)
-    if best.spec.shifts or best.spec.cycles:
-        simpler = fitted(best.changed("all", shifts=(), cycles=()), best)
-        for name in ordered(simpler)[:3] if simpler else ():
+    if (best.spec.shifts or best.spec.cycles) and (simpler := fitted(best.changed("all", shifts=(), cycles=()), best)):
+        for name in ordered(simpler)[:3]:
             yield from (echoes if best.spec.shifts else resonances)(simpler, name)
 
 

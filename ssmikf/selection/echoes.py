@@ -53,12 +53,13 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     reached = (reached - np.median(reached)) * np.sign(scores[peak]) * seen.errors > 2
     starts, records = best.problem.design.starts, best.problem.records
     kept = [replace(r, outliers=r.outliers[~reached[k + r.outliers]]) for r, k in zip(records, starts)]
-    for delay in {peak, onset}:
+    for delay in sorted({peak, onset}):
         term = first_term(delay)[0], {"snr": size} | decay(first_term()[0].kernel, 0.3 + peak - delay)
         early = [each for each in terms if each[0].delay < delay]
-        options = [[term]] + [[*terms, term]] * (
-            len(terms) < constants.MOST_BRANCHES and delay not in [b.delay for b, _ in terms]
+        options = [[term]] * (
+            size > max(values["snr"] for _, values in terms) - 3 or delay < 3 * time_constant(terms[0])
         )
+        options += [[*terms, term]] * (len(terms) < constants.MOST_BRANCHES and all(b.delay != delay for b, _ in terms))
         if len(early) == 1 and time_constant(early[0]) > (delay - early[0][0].delay) / 10 and not early[0][0].carrier:
             # The earlier term may have stretched to take in the echo.
             options.append([first_term(early[0][0].delay), term])
@@ -67,7 +68,7 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
 
 
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
-    """A coefficient for every lag, as far as the innovations follow the input or the prior is rougher than its knots."""
+    """A coefficient for every lag, as far as the innovations follow the input or the prior outruns its knots."""
     products, sd = look(best).lags(name)
     terms, unit = best.terms(name), best.problem.scaling.inputs[name].scale ** 2
     first, (reach, excess) = terms[0][0].delay, _rough_reach(products / sd)

@@ -25,6 +25,9 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
     for name in spec.branches:
         given, sized = near.request.lags[name], []
         for branch, label in zip(spec.branches[name], spec.labels(name)):
+            if proposal.tune == "none" and branch in near.spec.branches.get(name, ()):
+                sized.append(branch)  # nothing is tuned, so other knots would only change the llf
+                continue
             values = {key: proposal.start.get(f"{label}.{key}", math.nan) for key in ("snr", "alpha", "beta", "omega")}
             longest = given.stop - branch.delay if given else min(constants.RECORDS * rows, rows + constants.BEYOND)
             length = min(branch.length, longest)
@@ -103,7 +106,10 @@ def work(spec: Specification, near: Problem, steps: int, passes: float) -> float
     rows, branches = len(near.design.rows), [branch for each in spec.branches.values() for branch in each]
     given = sum(len(lags) for name, lags in spec.lags.items() if name not in spec.branches)
     lags = given + sum(branch.length for branch in branches)
-    sizes = (math.log(1 + b.length * b.spacing) / b.spacing * (1 + bool(b.carrier)) if b.spacing else b.length for b in branches)
+    sizes = (
+        math.log(1 + b.length * b.spacing) / b.spacing * (1 + bool(b.carrier)) if b.spacing else b.length
+        for b in branches
+    )
     size = min(given + sum(sizes) * (1 + any(past.transient for past in spec.pasts.values())), 2 * constants.MOST_EXACT)
     filters = 1 + spec.noise.order / 3 if spec.noise.autoregressive else 2 + len(spec.noise.parameters)
     each_row = size * (1e-10 * min(size, 250) + 6e-9 * filters)

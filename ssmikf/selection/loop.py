@@ -25,6 +25,7 @@ PROPOSERS = {
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
     "delay": Proposer(responses.delays, "input"),
+    "integrator": Proposer(origins.integrators, "input", 2),
     "noise": Proposer(disturbances.noises, "noise", large=True),
     "echo": Proposer(echoes.echoes, "input"),
     "resonance": Proposer(resonances.resonances, "input"),
@@ -34,7 +35,6 @@ PROPOSERS = {
     "kernel": Proposer(responses.shapes, "input", 4),
     "knots": Proposer(responses.resolutions, "input", 1),
     "effect": Proposer(disturbances.effects, "noise", large=True),
-    "integrator": Proposer(origins.integrators, "input", 2),
     "swap": Proposer(disturbances.swaps, "noise"),
     "handover": Proposer(responses.handovers, "noise"),
     "cap": Proposer(responses.caps, "input"),
@@ -46,7 +46,7 @@ _LAST = "tail", "drift"
 
 
 class Entry(NamedTuple):
-    """A candidate that the bands may use. With an `input` it stands for that response alone, beside the best's others."""
+    """A candidate that the bands may use. With an `input`, it differs from the best only in that response."""
 
     step: str
     spec: Specification

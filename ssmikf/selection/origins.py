@@ -8,14 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from .. import kernels
-from ..kernels import Kernel
 from ..terms.rows import moves, resting_value, steadied
 from ..terms.specification import Branch, Past
 from . import constants
 from .candidate import Candidate, Proposal, Term, Values, decay, time_constant
 from .responses import afresh, first_term
 
-_TC, _DC, _SS = kernels.TC(), kernels.DC(), kernels.SS()
+_TC, _DC, _SS, _OSC = kernels.TC(), kernels.DC(), kernels.SS(), kernels.Osc()
 
 
 def pasts(best: Candidate) -> Iterator[Proposal]:
@@ -51,7 +50,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     others = {other: level for other, level in spec.integrated.items() if other != name}
     if name in spec.integrated:
         for past, kernel in itertools.product([Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], (_TC, _SS)):
-            fresh = [(branch._replace(kernel=kernel), {})]
+            fresh: list[Term] = [(branch._replace(kernel=kernel), {})]
             yield best.with_terms(name, fresh, integrated=others, slope=bool(others), pasts=spec.pasts | {name: past})
     elif max(map(time_constant, terms)) < best.length / 30 and best.persistence < 4:
         return
@@ -90,23 +89,27 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     # A clear response that is one tap, exponential or mode is evidence of a simple plant.
     simple = all(_simple(term) and best.snr(name, term) * problem.design.dof > 100 for term in terms)
 
-    def beside(kernel: Kernel, spacing: float, energy: float, shape: Values, odds: float, early: int = 0) -> Proposal:
-        term = (
-            Branch(kernel, max(first - early, taps.lags.start, 0), 2**40, spacing),
-            {"snr": math.log(energy / unit + 1e-300)} | shape,
-        )
+    def beside(branch: Branch, energy: float, shape: Values, odds: float) -> Proposal:
+        """The branch's `delay` says how much earlier than the response it sets in."""
+        branch = branch._replace(delay=max(first - branch.delay, taps.lags.start, 0), length=2**40)
+        term = branch, {"snr": math.log(energy / unit + 1e-300)} | shape
         proposal = best.with_terms(name, [*terms, term], tune="none")
         label = proposal.spec.labels(name)[[each is term[0] for each in proposal.spec.branches[name]].index(True)]
         return proposal._replace(odds=odds * (constants.SIMPLE if simple else 1), size=f"{label}.snr")
 
-    for odds, lasts, width in constants.RIPPLES:
-        shape = decay(_DC, min(lasts * (time + 0.5), best.length)) | {"delta": -math.log(width * (1 + time / 15))}
-        yield beside(
-            _DC, constants.SPACINGS[1], max(mean @ mean, variance / problem.design.dof), shape, odds, 2 + int(time / 2)
-        )
+    energy, early = max(float(mean @ mean), variance / problem.design.dof), 2 + int(time / 2)
+    shape = decay(_DC, min(constants.RIPPLE_TIME * (time + 0.5), best.length)) | {"delta": -math.log(2 + time / 8)}
+    yield beside(Branch(_DC, early, 0, constants.SPACINGS[1]), energy, shape, constants.RIPPLE)
+    shape = decay(_OSC, min(time + 1, best.length)) | {"delta": -1.0, "omega": math.log(3.1)}
+    yield beside(Branch(_OSC, early, 0, constants.SPACINGS[0], 1.0, 3.1), 2 * energy, shape, constants.ROUGHNESS)
     longest, odds = len(best.request.lags[name] or range(2 * best.length)), constants.TAIL
     while (time := 4 * time) < longest and odds > constants.LEAST_WEIGHT:
-        yield beside(_TC, constants.SPACINGS[0], (constants.TAIL_GAIN * gain) ** 2 / (2 * time), decay(_TC, time), odds)
+        yield beside(
+            Branch(_TC, 0, 0, constants.SPACINGS[0]),
+            (constants.TAIL_GAIN * gain) ** 2 / (2 * time),
+            decay(_TC, time),
+            odds,
+        )
         odds *= constants.TAIL_FALL
         gain *= constants.TAIL_FALL
 

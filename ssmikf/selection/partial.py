@@ -63,7 +63,7 @@ def together(best: Candidate, winners: list[Candidate]) -> Proposal:
     proposal = with_noise(best.changed(), first.spec.noise, noise, best.variance / first.variance)
     for found in winners[::-1]:
         values = with_noise(found.changed(), first.spec.noise, {}, found.variance / first.variance).start
-        proposal = transplanted(proposal, *found.spec.lags, found.spec, values)
+        proposal = transplanted(proposal, next(iter(found.spec.lags)), found.spec, values)
     pairs = list(zip(best.problem.records, first.problem.records))
     if any(len(ours.outliers) != len(theirs.outliers) for ours, theirs in pairs):
         return proposal._replace(records=[replace(ours, outliers=theirs.outliers) for ours, theirs in pairs])

@@ -110,27 +110,45 @@ def _previewed(problem: Problem, request: Request) -> Candidate | None:
     if max(map(len, problem.records)) < 3 * rows:
         return None
     for record in problem.records:
-        inputs = {name: Track(values[: rows - start], start).trimmed() for name, (values, start) in record.inputs.items() if start < rows / 2}
-        if any(name not in inputs or not np.nanvar(inputs[name].values) > np.nanvar(track.values) / 3 for name, track in record.inputs.items()):
+        inputs = {
+            name: Track(values[: rows - start], start).trimmed()
+            for name, (values, start) in record.inputs.items()
+            if start < rows / 2
+        }
+        if any(
+            name not in inputs or not np.nanvar(inputs[name].values) > np.nanvar(track.values) / 3
+            for name, track in record.inputs.items()
+        ):
             return None
         heads.append(replace(record, output=record.output[:rows], inputs=inputs, given=None))
     try:
         best = _searched(_opened(assemble(heads, problem.spec), request)).best
     except (TooFewRows, Unidentified):
         return None
-    if best.persistence > constants.LEAP or any(_reach(best, name) > rows / 8 for name in best.spec.branches) or best.spec.integrated:
+    if (
+        best.persistence > constants.LEAP
+        or any(_reach(best, name) > rows / 8 for name in best.spec.branches)
+        or best.spec.integrated
+    ):
         return None
     # So long a record can spare its first rows, which is cheaper than a transient.
-    settling = {name: min(2 * best.spec.reach(name).stop, rows // 2) for name, past in best.spec.pasts.items() if past.transient}
-    finer = {k: tuple(b._replace(spacing=min(b.spacing, constants.SPACINGS[1])) for b in each) for k, each in best.spec.branches.items()}
-    first = fitted(best.changed("all", shifts=(), slope=False, settling=settling, branches=finer), _Start(problem, request))
+    settling = {
+        name: min(2 * best.spec.reach(name).stop, rows // 2) for name, past in best.spec.pasts.items() if past.transient
+    }
+    finer = {
+        k: tuple(b._replace(spacing=min(b.spacing, constants.SPACINGS[1])) for b in each)
+        for k, each in best.spec.branches.items()
+    }
+    first = fitted(
+        best.changed("all", shifts=(), slope=False, settling=settling, branches=finer), _Start(problem, request)
+    )
     if first:
         first.work = min(first.work, 2 * constants.WORK / constants.FEWEST_FITS)  # little is left to search for
     return first
 
 
 def _opened(problem: Problem, request: Request) -> Candidate:
-    """Return the better of two first fits, in which any response may have any decay: under white noise and slow noise."""
+    """Return the better of two first fits with any decay: from white noise, and from slow noise."""
     records = problem.records
     # The search sees the inputs in an order that the data fix, so that the order of the call changes nothing.
     spec = replace(problem.spec, lags={name: problem.spec.lags[name] for name in _ranked(records[0])})
@@ -227,9 +245,9 @@ def _as_asked(best: Candidate, request: Request, single_lags: bool) -> Proposal 
             chosen[name] = kernels.Sum(*(b.kernel for b in branches)) if len(branches) > 1 else branches[0].kernel
         else:
             start = {label: z for label, z in start.items() if label.rpartition(".")[0] not in spec.labels(name)}
-    branches = {name: each for name, each in spec.branches.items() if name not in names}
+    kept = {name: each for name, each in spec.branches.items() if name not in names}
     pasts = spec.pasts if request.initial == "auto" else {}
-    changes: Any = {"lags": lags, "kernels": chosen, "delays": delays, "branches": branches, "pasts": pasts}
+    changes: Any = {"lags": lags, "kernels": chosen, "delays": delays, "branches": kept, "pasts": pasts}
     return Proposal(replace(spec, initial=request.initial, **changes), start, "all")
 
 
@@ -252,10 +270,11 @@ def _selected(loop: Loop) -> Selection:
         most = max(constants.MOST_MEMBERS * 2 // max(len(best.spec.lags), 2), 2) if about else constants.MOST_MEMBERS
         weighed += [(entries[k], odds[k]) for k in np.argsort(-odds, kind="stable")[:most] if odds[k] > least]
     weighed.sort(key=lambda pair: -pair[1])
-    alternatives, solved, lags = [], {}, dict(best.spec.lags)
+    alternatives: list[Alternative] = []
+    solved, lags = {}, dict(best.spec.lags)
     for name in (name for name in best.spec.branches if not best.request.lags[name]):
         left = np.abs(best.problem.taps(name)(best.posterior.mean)[::-1]).cumsum()
-        lags[name] = lags[name][: max(best.length, np.count_nonzero(left > 1e-3 * left[-1]))]
+        lags[name] = lags[name][: max(best.length, int(np.count_nonzero(left > 1e-3 * left[-1])))]
     spare = loop.budget / 2
     for entry, chance in weighed:
         spec, values = entry.spec, entry.values
@@ -266,11 +285,9 @@ def _selected(loop: Loop) -> Selection:
         else:
             solved[len(alternatives)] = entry.posterior
         alternatives.append(Alternative(spec, values, float(chance), entry.input))
-        for name in (name for name in spec.branches if chance > 0.05 and not best.request.lags[name]):
-            lags[name] = range(
-                lags[name].start,
-                max(lags[name].stop, min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)),
-            )
+        for name in (name for name in spec.branches if chance > 0.02 and not best.request.lags[name]):
+            room = min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)
+            lags[name] = range(max(lags[name].stop, room, spec.onset(name) + 4))
     for name in best.spec.integrated:
         lags[name] = range(max(lags[name].stop, best.length))
     spec = replace(best.spec, lags={name: lags[name] for name in best.request.lags})

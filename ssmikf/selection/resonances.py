@@ -34,7 +34,7 @@ def _strongest(products: Array, covariances: Array) -> tuple[float, float, float
 
 
 def _peak(series: Array, highest: float) -> tuple[float, float]:
-    """Return the frequency up to `highest` at which a series' changes have most power, and that over the power nearby."""
+    """Return the frequency up to `highest` at which a series' changes have most power, and the peak's prominence."""
     size = 4 * fft.next_fast_len(len(series), real=True)
     power = np.abs(fft.rfft(np.diff(series), size)) ** 2 + 1e-300
     k = 4 + int(power[4 : max(int(highest * size / 2 / np.pi), 5)].argmax())
@@ -63,8 +63,8 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
         yield from ringing(terms, frequency, rate, math.log(energy / unit))
 
     # A flexible term follows a mode at a price, and leaves no trace of it in the innovations.
-    taps = best.problem.taps(name)
-    spans = [pair for pair in taps.spans if pair[0].lags.step > 0 and not (pair[0].knots and pair[0].knots.carrier)]
+    every = best.problem.taps(name).spans
+    spans = [pair for pair in every if pair[0].lags.step > 0 and not (pair[0].knots and pair[0].knots.carrier)]
     taps = Taps(spans, range(len(products) + first))(best.posterior.mean)[first:]
     taps, plain = taps[: max(np.flatnonzero(np.abs(taps) >= 0.01 * np.abs(taps).max())[-1], 8)], len(terms) - len(modes)
     if plain == 1 and best.snr(name, (terms[0][0], {"snr": whole})) * best.problem.design.dof > 30 and taps.any():

@@ -101,7 +101,7 @@ def splits(best: Candidate, name: str) -> Iterator[Proposal]:
             and time > 0.5
             and best.snr(name, (branch, values)) * best.problem.design.dof > 100
         ):
-            for quick, late in ("exp", "exp"), ("tc", "exp"), ("tc", "ss"):
+            for quick, late in ("exp", "exp"), ("ss", "exp"), ("tc", "ss"):
                 pairs = (_KERNELS[quick], time / 5, size - 1), (_KERNELS[late], min(time, best.length / 4), size)
                 yield best.with_terms(name, [(slow._replace(kernel=k), {"snr": s} | decay(k, t)) for k, t, s in pairs])
 

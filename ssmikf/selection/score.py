@@ -89,7 +89,11 @@ def _before_onset(candidate: Candidate) -> float:
         return 0.0
     theta = candidate.posterior.mean.copy()
     for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
-        theta[where] *= not (block.input in spec.pasts and spec.pasts[block.input].transient and span.first > max(spec.onset(block.input) / 2, 1))
+        theta[where] *= not (
+            block.input in spec.pasts
+            and spec.pasts[block.input].transient
+            and span.first > max(spec.onset(block.input) / 2, 1)
+        )
     left = unexplained(problem, theta)
     left -= left[design.rows].mean()
     order = (

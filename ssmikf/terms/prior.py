@@ -89,7 +89,8 @@ class Component:
         chain = cast(SDEKernel, self.kernel).build_at(self.knots.lags, z.dtype.kind == "c", **self.values(z))
         if self.knots.carrier:
             chain = self.knots.envelopes(chain)
-        return chain, *self.knots.moments.dot(covariance.variances(chain)).tolist()
+        total, moment = self.knots.moments.dot(covariance.variances(chain)).tolist()
+        return chain, total, moment
 
     def linearized(self, z: Array) -> list[Sized]:
         """Return the chain with a complex step in each shape parameter, or once if there is none."""
