@@ -148,6 +148,7 @@ def test_feedback_within_one_step_is_warned_of():
     assert_right(fit(*closed_loop(1, 0), lags=range(1, 40)), np.append(0, G), 0.05)
 
 
+@pytest.mark.filterwarnings("ignore:The data cannot tell whether")
 def test_unrelated_random_walks_show_no_gain():
     walks = np.random.default_rng(0).standard_normal((10, 2, 400)).cumsum(axis=-1)
     gains = [fit(y, u).get_gain() for y, u in walks]

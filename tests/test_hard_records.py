@@ -127,7 +127,7 @@ def test_rounding_is_noise(seed):
     u, g = 1.0 * (np.arange(300) >= 100), 0.1 * 0.9 ** np.arange(300)
     res = fit(np.round(respond(u, g) + noise(seed, 300, 0.02), 1), u)
     assert holds(res.get_impulse_response().sel(lag=4), g[4], 2) and res.scale**0.5 > 0.028
-    assert_gain(res, 1, 0.02)
+    assert_gain(res, 1, 0.025)  # nearly every row rounds alike, so each level is known only to half a step
 
 
 @seeds

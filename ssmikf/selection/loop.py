@@ -25,8 +25,8 @@ PROPOSERS = {
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
     "delay": Proposer(responses.delays, "input"),
-    "integrator": Proposer(origins.integrators, "input", 2),
     "noise": Proposer(disturbances.noises, "noise", large=True),
+    "integrator": Proposer(origins.integrators, "input", 2),
     "echo": Proposer(echoes.echoes, "input"),
     "resonance": Proposer(resonances.resonances, "input"),
     "prune": Proposer(responses.pruning, "input"),
@@ -156,7 +156,10 @@ class Loop:
         for proposal in (with_windows(each, base) for each in proposals):
             key, new = (
                 _key(proposal.spec),
-                proposal.odds or proposal.records or step in ("restart", "swap", "split", "handover"),
+                proposal.odds
+                or proposal.records
+                or proposal.tune == "both"
+                or step in ("restart", "swap", "split", "handover"),
             )
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE

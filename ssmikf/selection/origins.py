@@ -13,6 +13,7 @@ from ..terms.specification import Branch, Past
 from . import constants
 from .candidate import Candidate, Proposal, Term, Values, decay, time_constant
 from .responses import afresh, first_term
+from .score import restless
 
 _TC, _DC, _SS, _OSC = kernels.TC(), kernels.DC(), kernels.SS(), kernels.Osc()
 
@@ -39,6 +40,10 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
             )
         for past in options:
             yield best.changed("none", pasts=present | dict.fromkeys(group, past))
+        # A transient that was left out looks like slow noise, and cannot gain while that noise stays.
+        unsettled = best.changed(pasts=present | dict.fromkeys(group, Past(level, 1.0)))
+        if not transient and (fresh := afresh(best, unsettled)) is not unsettled:
+            yield fresh
 
 
 def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -49,13 +54,18 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     values, (branch, _) = record.inputs[name].values, first_term(terms[0][0].delay)
     others = {other: level for other, level in spec.integrated.items() if other != name}
     if name in spec.integrated:
-        for past, kernel in itertools.product([Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], (_TC, _SS)):
+        # A trend may be all that the running sum explained.
+        shapes = [(_TC, bool(others)), (_SS, bool(others)), (_TC, True)]
+        for past, (kernel, slope) in itertools.product(
+            [Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], shapes
+        ):
             fresh: list[Term] = [(branch._replace(kernel=kernel), {})]
-            yield best.with_terms(name, fresh, integrated=others, slope=bool(others), pasts=spec.pasts | {name: past})
+            yield best.with_terms(name, fresh, integrated=others, slope=slope, pasts=spec.pasts | {name: past})
     elif max(map(time_constant, terms)) < best.length / 30 and best.persistence < 4:
         return
     # The input at which the output holds still is its first value, or zero, or is left to a linear trend.
-    for level, slope in sorted({(steadied(values[0], values), False), (0.0, False), (float(np.nanmean(values)), True)}):
+    rest = 0.0 if restless(values) else steadied(values[0], values)
+    for level, slope in sorted({(rest, False), (0.0, False), (float(np.nanmean(values)), True)}):
         if level or abs(np.nanmean(values)) < 3 * np.nanstd(values):
             changes = {
                 "integrated": others | {name: level},

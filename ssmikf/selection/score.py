@@ -33,11 +33,14 @@ def cost(spec: Specification, problem: Problem) -> float:
         if transient:
             total += constants.TRANSIENT * math.log10(transient) ** 2 * (name not in spec.integrated)
         elif name not in spec.integrated:
-            values = problem.records[0].inputs[name].values[:2000]
-            # An input that moves much in a step did not rest at its first value, unless it opens with a plateau.
-            moving = np.nanvar(np.diff(values)) > 0.1 * np.nanvar(values) and moves(values)[0]
-            total += constants.REST * (level == "zero" or 2 * (moving and resting_value(values) is None))
+            total += constants.REST * (level == "zero" or 2 * restless(problem.records[0].inputs[name].values))
     return total
+
+
+def restless(values: Array) -> bool:
+    """Return whether an input moves too much in a step to have rested at its first value, and opens with no plateau."""
+    head = values[:2000]
+    return bool(np.nanvar(np.diff(head)) > 0.1 * np.nanvar(head) and moves(head)[0] and resting_value(head) is None)
 
 
 def score(candidate: Candidate) -> float:
