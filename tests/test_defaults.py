@@ -232,14 +232,15 @@ def test_nothing_leaks_between_records():
     assert (ssmikf.cross_check(coloured, ["dense"]) < 1e-8).all(axis=None)
 
 
-def test_a_long_record_needs_little_memory():
+@pytest.mark.parametrize(("options", "columns"), [({"kernel": "dc", "noise": 1}, 96), ({}, 256)])
+def test_a_long_record_needs_little_memory(options, columns):
     y, u = record(35_000)
-    fit(y[:9000], u[:9000], 96)  # compile first
+    fit(y[:9000], u[:9000], 96, **options)  # compile first
     tracemalloc.start()
-    fit(y, u, 96).summary()
+    fit(y, u, 96, **options).summary()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 35_000 * 96 * 8
+    assert peak < 35_000 * columns * 8  # a search holds the input filtered by each knot
 
 
 def test_choices_survive_new_data():

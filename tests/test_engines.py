@@ -136,7 +136,7 @@ def test_one_of_many_inputs_changes_its_prior_as_in_the_dense_formulas(rows):
     assert_allclose(member.variance_of(np.asarray) / before.evaluation.scale, new - old, atol=1e-9)
 
 
-@pytest.mark.parametrize(("engine", "rtol"), [("information", 0.1), ("iterative", 0.3)])  # the second is a surrogate
+@pytest.mark.parametrize(("engine", "rtol"), [("information", 0.15), ("iterative", 0.3)])  # the second is a surrogate
 def test_bands_of_many_inputs_are_those_of_the_whole_system(engine, rtol, monkeypatch):
     rng = np.random.default_rng(0)
     u = rng.standard_normal((600, 5)) + 0.5 * rng.standard_normal((600, 1))

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import ssmikf
+from ssmikf.selection.loop import PROPOSERS
 
 WELL_EXCITED = "input in ['white', 'binary', 'slow', 'rare events'] and settles"
 
@@ -73,6 +74,12 @@ def score(seed, **given):
     return row | {"silent": row["wrong"] and not caught}
 
 
+def prepare(without):
+    threadpool_limits(1)
+    for name in without:
+        PROPOSERS[name] = PROPOSERS[name]._replace(propose=lambda *_: ())
+
+
 def report(table, by):
     groups = table.groupby(by)
     counts = groups[["crashed", "silent", "wrong", "warned"]].sum().astype(int)
@@ -84,6 +91,7 @@ def report(table, by):
 def summarize(table):
     table = table.assign(length=pd.cut(table.rows, [0, 100, 300, 1000, 3000, 30_000]), everything="all")
     table[["silent", "wrong", "warned"]] = table[["silent", "wrong", "warned"]].astype(float).fillna(0)
+    table["settles"] = table.settles.eq(True)  # a crash leaves it empty
     for by in "plant", "input", "disturbance", "length", "inputs", "past", "everything":
         print(report(table, by).to_string(), end="\n\n")
     stable = table.query(f"{WELL_EXCITED} and plant != 'integrator'")
@@ -103,13 +111,14 @@ def main():
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", help="a CSV file for a row a scenario")
+    parser.add_argument("--without", nargs="+", default=[], choices=PROPOSERS, help="proposers to leave out")
     for name in "plant", "input", "disturbance", "past", "rows", "inputs":
         parser.add_argument(f"--{name}", type=int if name in ("rows", "inputs") else str, help="hold it fixed")
     given = vars(parser.parse_args())
-    first, count, workers, out = (given.pop(name) for name in ("first", "count", "workers", "out"))
+    first, count, workers, out, without = map(given.pop, ("first", "count", "workers", "out", "without"))
     task = partial(score, **{name: value for name, value in given.items() if value is not None})
     score(0, rows=100)  # compile once, before the workers start
-    with ProcessPoolExecutor(workers, initializer=threadpool_limits, initargs=(1,)) as pool:
+    with ProcessPoolExecutor(workers, initializer=prepare, initargs=(without,)) as pool:
         table = pd.DataFrame(tqdm(pool.map(task, range(first, first + count)), total=count, disable=None))
     if out:
         table.to_csv(out, index=False)

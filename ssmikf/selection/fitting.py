@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..engines.base import Engine, Glance
+from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
 from ..optimize.search import Search
 from ..optimize.tuning import tune
@@ -132,10 +133,18 @@ def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: s
         least = near.llf + best - near.score + cost(specs[0], near.problem) - cost(specs[1], near.problem)
     try:
         found = fit(proposal, near, least - constants.HOPELESS, name)
+        if found.llf > near.llf + found.problem.design.dof / 2 and _feigned(found):
+            return None
         found.score = score(found)
     except (TooFewRows, Unidentified, np.linalg.LinAlgError):
         return None
     return found if math.isfinite(found.score) else None
+
+
+def _feigned(found: Candidate) -> bool:
+    """Return whether a fit is far worse than its llf says. Under a very wide prior, cancellation can hide that."""
+    llf = found.posterior.evaluation.llf + found.problem.log_jacobian
+    return llf < found.llf - found.problem.design.dof / 4 or bool(np.mean(drawn_innovations(found.posterior) ** 2) > 3)
 
 
 def _scanned(engine: Engine, z: Array, parts: list[Component], search: Search) -> Array:
