@@ -81,7 +81,6 @@ class Loop:
             least = constants.STALE if self.work < budget else 1e300 if self.work < 2 * budget else math.inf
             due = [step for step in ran if step not in _LAST and gains[step] > least]
             due.sort(key=lambda step: gains[step] < constants.LEAP)
-            due = due or ["rough"] * (gains["rough"] == math.inf)
             if not (due := due or [step for step in _LAST if gains[step] > 0]):
                 break
             score = self.best.score
@@ -89,8 +88,6 @@ class Loop:
                 if not self._step(due[0]) or self.work > budget or self.best.score > score + constants.LEAP:
                     break
             ran[due[0]] = score if self.best.score > score + constants.LEAP else self.best.score
-        if ran["rough"] == -math.inf:  # what knots cannot follow is too wrong to leave for want of time
-            self._step("rough")
 
     def _step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
