@@ -47,3 +47,10 @@ def test_a_likely_integrator_opens_one_side_of_the_band():
     one = np.ones(1)
     band = Marginal.of([Normal(one, one / 10), Normal(one, one / 10, 0.1, beyond=1.0)]).band(0.05)
     assert 0.7 < band[2, 0] < 0.9 and band[3, 0] == np.inf
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_long_rough_response_gets_every_lag(seed):
+    g = np.random.default_rng(seed).standard_normal(1000) * np.exp(-np.arange(1000) / 200) / 10
+    res = ssmikf.FIR(*record(10_000, seed, g=g)).fit()
+    assert np.linalg.norm(res.impulse_responses(999) - g) < 0.05 * np.linalg.norm(g)

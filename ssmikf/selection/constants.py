@@ -49,5 +49,7 @@ PREVIEW = 4000  # the rows of a far longer record that are searched first
 MOST_JOINT = 1.2e7  # operations of one step; past that, each input is tried on what the others leave
 MOST_ORDER = 12  # of AR noise
 BURST = 0.85  # it stays at one if a twentieth of the rows hold this share of the squared innovations
+FLAT = 0.02  # the least power, over its mean, in any band and stretch of a broadband input
+MOST_FALL = 1e4  # the factor by which thousands of single lags may lower the noise variance
 MOST_EXACT = 500  # single lags; more go to the iterative engine, which takes no knots
 UNSEEN_LAGS = 20  # the window of a constant input, whose answer is only its prior

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import fft
 
 from .. import kernels
 from ..kalman.compiled import Array
@@ -67,6 +68,16 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
             yield best.with_terms(name, option)._replace(records=kept if reached[seen.outliers].any() else None)
 
 
+def broadband(values: Array) -> bool:
+    """Return whether an input has power at all frequencies, and throughout the record."""
+    centred = np.nan_to_num(values - np.nanmean(values))[:100_000]
+    if len(centred) < 256:
+        return False
+    power = np.abs(fft.rfft(centred[: len(centred) // 128 * 128].reshape(8, -1))[:, 1:]) ** 2
+    cells = power.reshape(8, 8, -1).mean(axis=-1)  # eight stretches by eight bands
+    return bool(cells.min() > constants.FLAT * cells.mean())
+
+
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """A coefficient for every lag, as far as the innovations follow the input or the prior outruns its knots."""
     products, sd = look(best).lags(name)
@@ -92,6 +103,9 @@ def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
         "delta": 0.0,
     }
     proposal = best.with_terms(name, [(Branch(_DC, first, length), values)], tune="all")
+    if length > constants.MOST_EXACT:  # conjugate gradients would chase a noise-free record for minutes
+        floor = max(best.spec.floor, best.variance / constants.MOST_FALL)
+        proposal = proposal._replace(spec=replace(proposal.spec, floor=floor))
     if best.request.auto_noise and not best.spec.noise.autoregressive and 2 * length > constants.MOST_EXACT:
         proposal = with_noise(proposal, replace(best.request.noise, order=2), {"ar.L1": 0.5, "ar.L2": 0.3}, 1.0)
     yield proposal

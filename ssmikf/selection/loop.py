@@ -8,6 +8,7 @@ from ..engines.base import Posterior
 from ..terms.specification import Specification
 from . import constants, disturbances, echoes, origins, partial, resonances, responses
 from .candidate import Candidate, Proposal, Values
+from .echoes import broadband
 from .fitting import fitted, with_windows, work
 
 
@@ -73,6 +74,8 @@ class Loop:
         """Search to the end."""
         best, budget = self.best, self.budget
         ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": best.score}
+        # What knots cannot follow is too wrong to leave for want of time, where single lags are quickly solved.
+        owed = ["rough"] * all(broadband(track.values) for track in best.problem.records[0].inputs.values())
         for step in "echo", "outliers":  # look at all lags before any row is called an outlier
             self._step(step)
         while self.work < 2.5 * budget:
@@ -81,6 +84,7 @@ class Loop:
             least = constants.STALE if self.work < budget else 1e300 if self.work < 2 * budget else math.inf
             due = [step for step in ran if step not in _LAST and gains[step] > least]
             due.sort(key=lambda step: gains[step] < constants.LEAP)
+            due = due or owed * (gains["rough"] == math.inf)
             if not (due := due or [step for step in _LAST if gains[step] > 0]):
                 break
             score = self.best.score
@@ -88,6 +92,8 @@ class Loop:
                 if not self._step(due[0]) or self.work > budget or self.best.score > score + constants.LEAP:
                     break
             ran[due[0]] = score if self.best.score > score + constants.LEAP else self.best.score
+        if owed and ran["rough"] == -math.inf:
+            self._step("rough")
 
     def _step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
@@ -118,7 +124,7 @@ class Loop:
         old, found = self.best, self._compare(step, name, self.best, proposals)
         if found is None:
             return False
-        for _ in range(3):  # tune all of it, in windows that suit its decays
+        for _ in range(3 * (not found.large)):  # tune all of it, in windows that suit its decays
             proposal = with_windows(found.changed("closely"), found)
             if found.converged and proposal.spec.branches == found.spec.branches:
                 break
