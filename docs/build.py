@@ -42,7 +42,7 @@ def reference():
     """Return the text of api.md."""
     import ssmikf
     from ssmikf.models.count_fir import CountFIRResults
-    from ssmikf.models.particle_filter import ParticleFilter
+    from ssmikf.results.particle_filter import ParticleFilter
     from ssmikf.sklearn import FIRRegressor
 
     lines = ["# Reference", "", "`help()` gives each one's parameters in full. `docs/build.py` writes this page."]

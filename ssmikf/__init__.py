@@ -8,25 +8,25 @@ if TYPE_CHECKING:
     from . import databank, kernels, terms
     from .batch import fit_many
     from .models.additive import Additive
-    from .models.additive_results import AdditiveResults
     from .models.cross_check import cross_check
     from .models.fir import FIR
-    from .models.fir_results import FIRResults
     from .models.loading import load
     from .models.outputs import MultiFIR, MultiFIRResults
     from .models.smoother import Smoother
-    from .models.smoother_results import SmootherResults
+    from .results.additive import AdditiveResults
+    from .results.fir import FIRResults
+    from .results.smoother import SmootherResults
 
 # Names are imported on first use, so that the command's help is instant.
 _HOMES = {
     "Additive": "models.additive",
-    "AdditiveResults": "models.additive_results",
+    "AdditiveResults": "results.additive",
     "FIR": "models.fir",
-    "FIRResults": "models.fir_results",
+    "FIRResults": "results.fir",
     "MultiFIR": "models.outputs",
     "MultiFIRResults": "models.outputs",
     "Smoother": "models.smoother",
-    "SmootherResults": "models.smoother_results",
+    "SmootherResults": "results.smoother",
     "cross_check": "models.cross_check",
     "fit_many": "batch",
     "load": "models.loading",

@@ -13,8 +13,8 @@ from .data.codes import screen
 from .data.columns import Column, split_columns
 from .data.conventions import Conventions, trusting
 from .data.declared import without_declared
-from .engines.gram import remembering
-from .engines.spectral import Spectra
+from .engines.information.gram import remembering
+from .engines.information.spectral import Spectra
 from .kalman.compiled import Array, seeded
 from .models.fir import FIR
 from .optimize.search import Search

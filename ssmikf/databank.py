@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from .kalman.compiled import Array
-from .terms.convolution import convolve
+from .problem.convolution import convolve
 from .terms.specification import choice
 
 __all__ = ["COLLECTIONS", "Collection", "Experiment", "collection", "experiment", "fit"]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .data.timeline import as_stamps
+from .data.time.timeline import as_stamps
 from .extras import needs
 from .models.fir import FIR
 from .terms.specification import choice

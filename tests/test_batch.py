@@ -9,7 +9,7 @@ from scipy import signal
 
 import ssmikf
 from ssmikf import batch
-from ssmikf.engines import gram
+from ssmikf.engines.information import gram
 
 OPTIONS = {"kernel": "tc", "noise": "white"}
 

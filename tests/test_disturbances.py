@@ -7,7 +7,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import ssmikf
-from ssmikf.engines.few_rows import FewRows
+from ssmikf.engines.information.few_rows import FewRows
 
 SETTINGS = [
     {"noise": (1, 0, 2)},

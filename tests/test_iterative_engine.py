@@ -12,9 +12,9 @@ from statsmodels.tsa.arima_process import arma_acf, arma_acovf
 
 import ssmikf
 from ssmikf import progress
-from ssmikf.engines import krylov
-from ssmikf.engines.moments import Moments
-from ssmikf.engines.products import Products
+from ssmikf.engines.information.moments import Moments
+from ssmikf.engines.iterative import krylov
+from ssmikf.engines.iterative.products import Products
 from ssmikf.kalman import banded
 
 ROWS, LAGS = 1500, 150

@@ -9,7 +9,7 @@ from ssmikf.kalman import covariance
 from ssmikf.kalman.chain import RESTART, Chain, add, thin
 from ssmikf.kalman.factor import Factor
 from ssmikf.kalman.filter import reduce, whiten
-from ssmikf.terms.convolution import convolve, correlate
+from ssmikf.problem.convolution import convolve, correlate
 
 
 def random_chain(seed, states, rank, steps=12, length=12):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from simulated import KERNELS
 
 from ssmikf import kernels
-from ssmikf.engines.closed_forms import kernel_matrix
+from ssmikf.engines.dense.closed_forms import kernel_matrix
 
 
 @pytest.mark.parametrize("name", [name for name in KERNELS if "+" not in name])

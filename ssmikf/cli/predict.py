@@ -10,9 +10,9 @@ import pandas as pd
 import ssmikf
 
 from ..data.conventions import EVERY
-from ..data.periods import instants_on
 from ..data.record import Record
-from ..data.stamps import as_stamps
+from ..data.time.periods import instants_on
+from ..data.time.stamps import as_stamps
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
 from .reading import missing_codes, open_files

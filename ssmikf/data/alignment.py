@@ -15,10 +15,10 @@ from .codes import Extent, customary, jumps_with
 from .columns import Column, match_names, refuse_single_row, split_columns
 from .conventions import Conventions
 from .grid import choose_grid, locate_output, refuse_strays, scatter
-from .periods import Periods, instants_on, own_timeline
 from .record import Record, Track
-from .stamps import as_stamps
-from .timeline import MONTHLY, ROWS, Timeline
+from .time.periods import Periods, instants_on, own_timeline
+from .time.stamps import as_stamps
+from .time.timeline import MONTHLY, ROWS, Timeline
 
 _MANY_INPUTS = 50
 _CALENDAR_UNITS = 1, 60, 3600, 86_400, 604_800  # a second to a week

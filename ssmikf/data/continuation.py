@@ -13,8 +13,8 @@ from .columns import Column
 from .conventions import Conventions
 from .grid import refuse_strays, scatter
 from .record import Record, Track
-from .stamps import as_stamps
-from .timeline import ROWS, check_horizon
+from .time.stamps import as_stamps
+from .time.timeline import ROWS, check_horizon
 
 _FARTHEST = 1_000_000  # steps that new data may skip, if that is over ten times the record
 

@@ -11,7 +11,7 @@ from .categories import Levels, find_levels, indicator_names, indicators, is_cat
 from .codes import Extent, screen
 from .columns import Column, numeric
 from .declared import matches
-from .periods import Periods
+from .time.periods import Periods
 
 EVERY = ""  # the key of a setting for every column
 RULES = "hold", "spread", "zero", "linear", "unknown"

@@ -14,9 +14,9 @@ from .codes import customary
 from .columns import as_columns, split_columns
 from .conventions import Conventions
 from .declared import without_declared
-from .stamps import as_stamps, plain
 from .tables import dated, foreign_columns
-from .timeline import ON_GRID, Timeline, check_horizon
+from .time.stamps import as_stamps, plain
+from .time.timeline import ON_GRID, Timeline, check_horizon
 
 
 def series_of(data: Any, name: str) -> Any:

@@ -7,9 +7,9 @@ from ..kalman.compiled import Array
 from .between import advice
 from .columns import Column
 from .conventions import Conventions
-from .periods import own_timeline
 from .record import Track
-from .timeline import Timeline
+from .time.periods import own_timeline
+from .time.timeline import Timeline
 
 _FINER = 0.75
 _STRAYS = 3  # at either end

@@ -10,8 +10,8 @@ import pandas as pd
 from ..kalman.compiled import Array
 from .columns import Column
 from .conventions import Conventions
-from .periods import Periods
-from .timeline import ROWS, Timeline, check_horizon
+from .time.periods import Periods
+from .time.timeline import ROWS, Timeline, check_horizon
 
 
 class Track(NamedTuple):

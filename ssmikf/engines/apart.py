@@ -15,8 +15,8 @@ from scipy.linalg import blas
 
 from ..kalman import covariance
 from ..kalman.compiled import Array, TooWide
+from ..problem.convolutional import Problem
 from ..terms.prior import Block
-from ..terms.problem import Problem
 from .base import Engine, Evaluation, Linear, Posterior, Shifted
 
 

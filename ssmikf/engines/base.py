@@ -17,8 +17,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..kalman.compiled import Array, seeded
+from ..problem.convolutional import Problem
 from ..progress import tick
-from ..terms.problem import Problem
 
 Linear = Callable[[Array], Array]  # a linear map, applied to each column of an array
 

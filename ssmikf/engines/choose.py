@@ -1,13 +1,13 @@
 """Which engine runs, and the sizes past which each refuses."""
 
-from ..terms.problem import Problem
+from ..problem.convolutional import Problem
 from .base import Engine
-from .dense import Dense
-from .few_rows import FewRows
-from .information import Information
-from .iterative import Iterative
-from .kalman import Kalman
-from .lag_axis import LagAxis
+from .dense.engine import Dense
+from .information.engine import Information
+from .information.few_rows import FewRows
+from .iterative.engine import Iterative
+from .kalman.engine import Kalman
+from .kalman.lag_axis import LagAxis
 from .statespace import Statsmodels
 
 ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, Iterative, Kalman, Dense, Statsmodels)}

@@ -10,8 +10,8 @@ from scipy import special, stats
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
-from ..terms.convolution import correlate
-from ..terms.problem import Problem
+from ..problem.convolution import correlate
+from ..problem.convolutional import Problem
 from .base import Posterior
 
 

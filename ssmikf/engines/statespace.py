@@ -12,12 +12,12 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 from ..kalman import covariance
 from ..kalman.chain import repeated
 from ..kalman.compiled import Array
-from ..terms.design import gather
-from ..terms.problem import Problem
+from ..problem.convolutional import Problem
+from ..problem.design import gather
 from .base import Engine, Evaluation, Linear, Posterior, RootPosterior
 from .effects import Effects
-from .kalman import Kalman
-from .lag_axis import LagAxis
+from .kalman.engine import Kalman
+from .kalman.lag_axis import LagAxis
 
 _FORGET = (
     kalman_filter.MEMORY_NO_PREDICTED

@@ -10,14 +10,15 @@ from typing import Any
 
 from ..data.frame import Frame
 from ..data.record import Record, Track
-from ..data.timeline import Timeline
+from ..data.time.timeline import Timeline
+from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
 from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 from ..terms.noise import Noise
-from ..terms.scaling import Scaling, Unit
 from ..terms.specification import Specification
 from ..terms.timed import Line
+from ..terms.units import Unit
 from .schema import Entry, Schema
 
 

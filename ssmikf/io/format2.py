@@ -7,16 +7,17 @@ tests, its tags and fields stay as they are, and saving another field takes a ne
 from ..data.codes import Extent
 from ..data.conventions import Conventions
 from ..data.frame import Frame
-from ..data.periods import Periods
 from ..data.record import Record, Track
-from ..data.timeline import Timeline
+from ..data.time.periods import Periods
+from ..data.time.timeline import Timeline
+from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
 from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 from ..terms.noise import Noise
-from ..terms.scaling import Scaling, Unit
 from ..terms.specification import Branch, Past, Specification
 from ..terms.timed import Line
+from ..terms.units import Unit
 from .schema import Entry, Schema
 
 _OBJECTS = {

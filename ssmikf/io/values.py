@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.stamps import plain
+from ..data.time.stamps import plain
 from ..kalman.compiled import Array
 
 

@@ -9,20 +9,20 @@ from ..data.columns import count_columns
 from ..data.conventions import Conventions, refuse_unknown
 from ..data.frame import Frame, same_series
 from ..engines.base import Posterior
-from ..engines.laplace import solver
+from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
+from ..problem.explicit import OUTCOME, SIZE, Latent, pose
+from ..results.additive import AdditiveResults
+from ..results.additive_prediction import size_of
+from ..results.additive_terms import AdditiveEstimate
+from ..results.refusals import refusing
 from ..terms.covariates import Categorical, Random
 from ..terms.families import COUNTS
-from ..terms.latent import OUTCOME, SIZE, Latent, pose
 from ..terms.specification import choice
 from ..terms.term import Term
-from .additive_prediction import size_of
-from .additive_results import AdditiveResults
-from .additive_terms import AdditiveEstimate
 from .base import EngineModel
-from .refusals import refusing
 
 
 @refusing("the states depend on the rows, and are built by the engine", "ssm")

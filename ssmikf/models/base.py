@@ -15,8 +15,8 @@ from ..kalman.compiled import STEP, Array, nudged
 from ..optimize.ascent import Summit
 from ..optimize.search import Search
 from ..optimize.tuning import tune
+from ..results.refusals import USE_STATESPACE, refusing
 from ..terms.parameters import Space
-from .refusals import USE_STATESPACE, refusing
 
 
 @refusing(

@@ -15,26 +15,26 @@ from ..data.alignment import align
 from ..data.continuation import continued
 from ..data.conventions import Conventions
 from ..data.frame import Frame
-from ..data.reach import in_steps
 from ..data.record import Record, Track
+from ..data.time.reach import in_steps
 from ..engines.base import Posterior
-from ..engines.laplace import solver
+from ..engines.explicit.laplace import solver
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
+from ..problem.explicit import OUTCOME, SIZE, outcome, priors
+from ..results.additive import AdditiveResults
+from ..results.additive_prediction import size_of
 from ..selection.resolve import TRIED, Rival, Selection
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
 from ..terms.families import COUNTS
-from ..terms.latent import OUTCOME, SIZE, outcome, priors
 from ..terms.noise import Noise
 from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from ..terms.term import Term
 from ..terms.timed import AR, Line, Seasonal, Trend
 from .additive import Additive
-from .additive_prediction import size_of
-from .additive_results import AdditiveResults
 
 
 def _series(record: Record, track: Track, name: str) -> pd.Series:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..engines.choose import ENGINES, make_engine, memory
-from ..terms.problem import Problem
+from ..problem.convolutional import Problem
+from ..results.base import EngineResults
 from ..terms.specification import choice
-from .results import EngineResults
 
 
 def cross_check(results: EngineResults, engines: Sequence[str] | None = None) -> pd.DataFrame:

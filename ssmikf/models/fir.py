@@ -14,8 +14,8 @@ from .. import kernels
 from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
 from ..data.conventions import Conventions
-from ..data.reach import in_steps
 from ..data.record import Record
+from ..data.time.reach import in_steps
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, make_engine
 from ..kalman import covariance
@@ -24,19 +24,19 @@ from ..optimize.ascent import Summit
 from ..optimize.two_step import noise_variance, read_noise_variance
 from ..optimize.unseen import sized_by_output
 from ..optimize.weights import pilot_fit, with_student_weights
+from ..problem.convolutional import Problem, assemble
+from ..problem.scaling import constant_inputs, warn_of_twins
+from ..results.estimate import FIREstimate
+from ..results.fir import FIRResults
+from ..results.streamed import Streamed
 from ..selection.candidate import Request
 from ..selection.resolve import Selection, opening, resolve
 from ..terms.families import COUNTS
 from ..terms.noise import Noise
-from ..terms.problem import Problem, assemble
-from ..terms.scaling import constant_inputs, warn_of_twins
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
 from .count_fir import CountFIR
-from .estimate import FIREstimate
-from .fir_results import FIRResults
 from .outputs import MultiFIR
-from .streamed import Streamed
 from .time_domain import StateSpaceFIR
 
 _WIDEST_MATRIX = 20_000

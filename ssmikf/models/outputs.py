@@ -24,12 +24,12 @@ from ..io import plots
 from ..kalman.compiled import Array
 from ..posterior.mixture import Mixture
 from ..posterior.responses import Response, Term
-from .bands import banded
-from .fir_responses import ResponseResults
-from .fir_results import FIRResults
-from .markup import TextSummary
-from .refusals import refusing, refusing_the_rest
-from .views import ResponseViews
+from ..results.bands import banded
+from ..results.fir import FIRResults
+from ..results.markup import TextSummary
+from ..results.refusals import refusing, refusing_the_rest
+from ..results.responses import ResponseResults
+from ..results.views import ResponseViews
 
 _ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..engines.base import Posterior
-from ..engines.laplace import solver
+from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array, seeded
 from ..optimize.adaptive import Adapted, adapt, with_profile
 from ..optimize.sweep import Sweep
-from ..terms.latent import Latent
+from ..problem.explicit import Latent
+from ..results.smoother import CURVE, SmootherResults
 from ..terms.timed import Trend
 from .additive import Additive
-from .smoother_results import CURVE, SmootherResults
 
 _PROFILES = 8  # draws of the local variance that the bands allow for
 

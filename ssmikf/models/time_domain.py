@@ -10,8 +10,8 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel, MLEResults, MLEResults
 from ..data.continuation import continued
 from ..engines.statespace import statespace_form
 from ..kalman.compiled import Array
-from ..terms.problem import Problem, assemble
-from .fir_prediction import require_future
+from ..problem.convolutional import Problem, assemble
+from ..results.fir_prediction import require_future
 
 _MATRICES = "design", "obs_cov", "transition", "selection", "state_cov"
 

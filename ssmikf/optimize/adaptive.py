@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.frame import Frame
-from ..engines.laplace import solver
-from ..engines.weighted import Joint, Weighted
+from ..engines.explicit.laplace import solver
+from ..engines.explicit.weighted import Joint, Weighted
 from ..kalman.compiled import Array
 from ..kernels.processes import Profile
+from ..problem.explicit import OUTCOME, Latent, pose
 from ..progress import tick, watching
-from ..terms.latent import OUTCOME, Latent, pose
 from ..terms.timed import Trend
 from .sweep import Sweep
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from ..engines.choose import check_size
-from ..engines.moments import Moments
-from ..terms.problem import Problem
+from ..engines.information.moments import Moments
+from ..problem.convolutional import Problem
 
 
 def read_noise_variance(setting: Any) -> str | float:

@@ -10,9 +10,9 @@ from ..engines.base import Posterior
 from ..engines.choose import make_engine
 from ..engines.residuals import innovations, residuals
 from ..kalman.compiled import Array
-from ..terms.aggregation import moving
-from ..terms.problem import Problem, assemble
-from ..terms.rows import Driver, gap_variance
+from ..problem.aggregation import moving
+from ..problem.convolutional import Problem, assemble
+from ..problem.rows import Driver, gap_variance
 from .search import Search
 from .tuning import tune
 

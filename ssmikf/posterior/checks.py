@@ -9,12 +9,12 @@ from scipy import fft
 
 from ..data.record import Track
 from ..engines.base import Posterior
-from ..engines.burg import fit_track
+from ..engines.iterative.burg import fit_track
 from ..kalman.compiled import Array
 from ..optimize.weights import pilot_fit
-from ..terms.design import Span, gather
+from ..problem.convolutional import TooFewRows, assemble
+from ..problem.design import Span, gather
 from ..terms.parameters import levinson
-from ..terms.problem import TooFewRows, assemble
 from .cross_correlation import CrossCorrelation
 from .mixture import Mixture
 from .responses import Response

@@ -8,8 +8,8 @@ from ..engines.base import Posterior
 from ..kalman.chain import delayed
 from ..kalman.compiled import Array
 from ..kalman.filter import smooth
-from ..terms.design import slices
-from ..terms.problem import Problem
+from ..problem.convolutional import Problem
+from ..problem.design import slices
 from .mixture import Mixture
 
 

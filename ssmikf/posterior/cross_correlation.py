@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from ..data.record import Track
-from ..engines.burg import fit_track, prediction_gains
+from ..engines.iterative.burg import fit_track, prediction_gains
 from ..kalman.compiled import Array
-from ..terms.convolution import correlate
+from ..problem.convolution import correlate
+from ..problem.convolutional import Problem
 from ..terms.parameters import levinson
-from ..terms.problem import Problem
 
 _FALSE_ALARM = 1e-4
 

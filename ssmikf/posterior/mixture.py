@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engines.base import Engine, Linear, Posterior, Shifted
-from ..engines.information import Information
+from ..engines.information.engine import Information
 from ..kalman.compiled import Array
 from ..progress import tick, watching
 

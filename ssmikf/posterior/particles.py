@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engines.laplace import solver
+from ..engines.explicit.laplace import solver
 from ..kalman.chain import repeated
 from ..kalman.compiled import Array
 from ..kalman.factor import roots
+from ..problem.explicit import Latent, unbounded
+from ..problem.regressors import Rows
 from ..progress import tick, watching
-from ..terms.latent import Latent, unbounded
-from ..terms.regressors import Rows
 from .sampling import misfit
 
 _EVENTS, _WIDER = 3, 1.3  # the counts that the opening needs for each flat effect; the proposal's sd for them

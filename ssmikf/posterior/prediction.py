@@ -14,9 +14,9 @@ from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
 from ..kalman.filter import predict
-from ..terms.design import last_run
-from ..terms.problem import Problem
-from ..terms.rows import Driver, usable_rows
+from ..problem.convolutional import Problem
+from ..problem.design import last_run
+from ..problem.rows import Driver, usable_rows
 
 _TRANSIENT_DRAWS = 256
 

@@ -9,11 +9,11 @@ from scipy.linalg import lapack
 
 from ..data.record import Track
 from ..engines.base import Linear, Posterior, RootPosterior, summed_squares
-from ..engines.moments import square
+from ..engines.information.moments import square
 from ..kalman.compiled import Array
-from ..terms.aggregation import EXTRA_STEPS, level_gain
-from ..terms.problem import Problem
-from ..terms.taps import Taps
+from ..problem.aggregation import EXTRA_STEPS, level_gain
+from ..problem.convolutional import Problem
+from ..problem.taps import Taps
 from .marginal import Marginal, Normal
 from .mixture import Mixture
 

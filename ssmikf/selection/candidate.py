@@ -14,8 +14,8 @@ from ..engines.choose import fastest, make_engine
 from ..engines.residuals import residuals
 from ..kalman.compiled import Array
 from ..kernels import TC, Kernel
+from ..problem.convolutional import Problem, assemble
 from ..terms.noise import Noise
-from ..terms.problem import Problem, assemble
 from ..terms.specification import Branch, Specification
 from . import constants
 

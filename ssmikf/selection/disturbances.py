@@ -8,11 +8,11 @@ import numpy as np
 from scipy import fft, ndimage, special
 
 from ..data.record import Track
-from ..engines.burg import prediction_gains, reflections_of
-from ..engines.moments import Moments
+from ..engines.information.moments import Moments
+from ..engines.iterative.burg import prediction_gains, reflections_of
 from ..kalman.compiled import Array
 from ..kalman.filter import reduce
-from ..terms.design import Design
+from ..problem.design import Design
 from ..terms.noise import Noise
 from ..terms.parameters import levinson
 from . import constants

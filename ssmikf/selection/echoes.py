@@ -9,7 +9,7 @@ from scipy import fft
 
 from .. import kernels
 from ..kalman.compiled import Array
-from ..terms.convolution import correlate
+from ..problem.convolution import correlate
 from ..terms.specification import Branch
 from . import constants
 from .candidate import Candidate, Proposal, decay, time_constant, with_noise

@@ -10,9 +10,9 @@ from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
 from ..optimize.search import Search
 from ..optimize.tuning import tune
+from ..problem.convolutional import Problem, TooFewRows
+from ..problem.scaling import Unidentified
 from ..terms.prior import Component
-from ..terms.problem import Problem, TooFewRows
-from ..terms.scaling import Unidentified
 from ..terms.specification import Branch, Specification
 from . import constants
 from .candidate import Candidate, Proposal, coordinates, decay, time_constant

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import fft, linalg
 
 from ..data.record import Track
-from ..engines.information import Information
+from ..engines.information.engine import Information
 from ..engines.residuals import innovations, residuals
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
-from ..terms.convolution import convolve
+from ..problem.convolution import convolve
 from .candidate import Candidate
 from .score import unexplained
 

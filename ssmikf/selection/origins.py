@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import kernels
-from ..terms.rows import moves, resting_value, steadied
+from ..problem.rows import moves, resting_value, steadied
 from ..terms.specification import Branch, Past
 from . import constants
 from .candidate import Candidate, Proposal, Term, Values, decay, time_constant

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..terms.problem import assemble
-from ..terms.rows import Driver, usable_rows
+from ..problem.convolutional import assemble
+from ..problem.rows import Driver, usable_rows
 from ..terms.specification import Specification
 from .candidate import Candidate, Proposal, Values, coordinates, engine_of, with_noise, with_terms
 from .score import score, unexplained

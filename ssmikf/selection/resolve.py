@@ -12,11 +12,11 @@ from ..engines.base import Engine, Posterior
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..optimize.weights import gap_costs, with_student_weights
+from ..problem.convolutional import Problem, TooFewRows, assemble
+from ..problem.filtering import reusing_columns
+from ..problem.rows import resting_value, rounding
+from ..problem.scaling import Unidentified
 from ..progress import watching
-from ..terms.filtering import reusing_columns
-from ..terms.problem import Problem, TooFewRows, assemble
-from ..terms.rows import resting_value, rounding
-from ..terms.scaling import Unidentified
 from ..terms.specification import TRANSIENT, Past, Specification
 from . import constants
 from .candidate import (

@@ -9,8 +9,8 @@ from scipy import fft
 
 from .. import kernels
 from ..kalman.compiled import Array
+from ..problem.taps import Taps
 from ..terms.specification import Branch
-from ..terms.taps import Taps
 from . import constants
 from .candidate import Candidate, Proposal, Term, time_constant
 from .look import look

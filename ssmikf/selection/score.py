@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.record import Track
-from ..engines.burg import fit_track
+from ..engines.iterative.burg import fit_track
 from ..kalman.compiled import Array
 from ..kalman.filter import whiten
+from ..problem.convolutional import Problem
+from ..problem.rows import Driver, moves, resting_value, usable_rows
 from ..terms.noise import Noise
-from ..terms.problem import Problem
-from ..terms.rows import Driver, moves, resting_value, usable_rows
 from ..terms.specification import Specification
 from . import constants
 from .candidate import Candidate, rings, time_constant

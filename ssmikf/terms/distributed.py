@@ -11,13 +11,13 @@ from ..data.columns import Column, as_columns
 from ..data.frame import Axis, Frame
 from ..data.grid import place_column
 from ..data.record import Track
-from ..data.stamps import as_stamps
-from ..data.timeline import Timeline
+from ..data.time.stamps import as_stamps
+from ..data.time.timeline import Timeline
 from ..kalman.compiled import Array
 from .gaps import fill_gaps
-from .scaling import Unit
 from .specification import read_lags
 from .term import MAX_CELLS, Columns, Term
+from .units import Unit
 
 
 class Lags(Term):

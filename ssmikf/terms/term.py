@@ -15,7 +15,7 @@ from ..data.frame import Axis, Frame, series_of
 from ..kalman.compiled import Array
 from ..kernels.base import Kernel
 from ..kernels.processes import FromKernel, Process, Walk
-from .scaling import Unit
+from .units import Unit
 
 MAX_CELLS = 500_000_000  # of a regression matrix that is written out
 

@@ -9,9 +9,9 @@ import pandas as pd
 from ..data.frame import Axis, as_covariate
 from ..kalman.compiled import Array
 from ..kernels.processes import Cycle, Memory
-from .scaling import Unit
 from .specification import read_seasons
 from .term import Columns, Term, processes_along, read_order
+from .units import Unit
 
 
 class _Timed(Term):

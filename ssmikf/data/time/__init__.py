@@ -1,0 +1,1 @@
+"""Stamps, their grid, and periods and durations on it."""

@@ -1,0 +1,1 @@
+"""The cross-check, with every matrix written out."""

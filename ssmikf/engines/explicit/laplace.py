@@ -1,0 +1,115 @@
+"""Counts: the posterior mode by iterated Kalman smoothing, and the Laplace likelihood.
+
+At each step the counts are replaced by the Gaussian rows whose log density has the same slope and
+curvature. At the mode, with f the part of η that has a prior, K its covariance and W those weights,
+
+    llf = log p(y | η) - f' K⁻¹ f / 2 - log|I + W K| / 2
+"""
+
+import math
+from typing import Any, cast
+
+import numpy as np
+
+from ...kalman.compiled import Array
+from ...problem.explicit import Latent
+from ...progress import tick
+from ...terms.families import Family
+from ..base import AnalyticEngine, Engine, Evaluation
+from .weighted import Joint, Weighted, engine_name
+
+_SETTLED, _MOST_STEPS = 1e-6, 200  # the first in η, where it has any weight
+_LIGHTEST = 1e-10
+
+
+class Laplace(AnalyticEngine):
+    """Each mode is sought from the last one."""
+
+    problem: Any
+    _tangent: tuple[Array, Array, dict[int, Array]] | None = None  # a z, its mode, and the mode's slopes
+
+    def __init__(self, problem: Latent, start: Array | None = None) -> None:
+        super().__init__(problem, 1.0)  # type: ignore[arg-type]
+        self.family = cast(Family, problem.family)
+        self.name = engine_name(problem)
+        # Halfway to each count's own guess, since a count of 0 or 1 says little.
+        self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * (problem.y / (problem.y + 2))
+        self.eta, self._last = self.eta if start is None else start, dict[bytes, Joint]()
+
+    def logpdf(self, eta: Array, z: Array) -> Array:
+        """Return the log probability of each count."""
+        problem = self.problem
+        return self.family.logpdf(problem.y, problem.base + eta, problem.size, z[problem.noise_index.stop :])
+
+    def _slopes(self, eta: Array, z: Array) -> Any:
+        problem = self.problem
+        return self.family.slopes(problem.y, problem.base + eta, problem.size, z[problem.noise_index.stop :])
+
+    def _linearized(self, eta: Array, z: Array) -> Weighted:
+        score, weights, _ = self._slopes(eta, z)
+        weights = np.maximum(weights, _LIGHTEST)
+        return Weighted(self.problem, weights, eta + score / weights, 1.0)
+
+    def posterior(self, z: Array) -> Joint:
+        if z.tobytes() in self._last:
+            return self._last[z.tobytes()]
+        # `pull` is K⁻¹ f, which is known at zero and after each step, and mixes as η does.
+        eta, here, pull = self.eta, 0 * self.eta, 0 * self.eta
+        if self._tangent and np.abs(z - self._tangent[0]).max() < 1:
+            eta = self._tangent[1] + sum((z - self._tangent[0])[k] * slope for k, slope in self._tangent[2].items())
+        height = self.logpdf(here, z).sum()
+        for _ in range(_MOST_STEPS):
+            tick()
+            joint = self._linearized(eta, z).posterior(z)
+            there, pulled = joint.fitted, joint.engine.weights * (joint.engine.target - joint.fitted)
+            settled = (np.abs(there - eta) * np.minimum(1e4 * joint.engine.weights, 1)).max() < _SETTLED
+            for _ in range(40):
+                top = self.logpdf(there, z).sum() - (pulled * there).sum() / 2
+                if settled or top > height - 1e-7 * (1 + abs(height)):
+                    break
+                there, pulled = (here + there) / 2, (pull + pulled) / 2
+            if settled:
+                break
+            eta, here, pull, height = there, there, pulled, top
+        else:
+            raise np.linalg.LinAlgError("the mode of the counts' posterior was not found")
+        llf = top - joint.logdet / 2 + len(self.problem.regressors.effects) * math.log(2 * math.pi) / 2
+        joint.evaluation, self.eta, self._last = Evaluation(float(llf), 1.0), there, {z.tobytes(): joint}
+        return joint
+
+    def evaluate(self, z: Array) -> Evaluation:
+        return self.posterior(z).evaluation
+
+    def near(self, z: Array, rough: bool = False) -> Engine:
+        """If `rough`, return the Gaussian rows of the mode at `z`."""
+        return self.posterior(z).engine if rough else self
+
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        free, joint = np.arange(len(z)) if free is None else free, self.posterior(z)
+        shared, own = free[free < self.problem.noise_index.stop], free[free >= self.problem.noise_index.stop]
+        _, _, gradient, curvature, _ = joint.engine.differentiate(z, shared)
+        # The weights move with the mode, and the determinant with them.
+        eta, variance = joint.along()
+        sway, slopes = -variance * self._slopes(eta, z).skew / 2, {}
+        for k in shared:
+            step = self.problem.space.steps[k] * np.eye(len(z))[k]
+            slopes[k] = (joint.engine.posterior(z + step).fitted - eta) / step[k]
+            gradient[k] += (sway * slopes[k]).sum()
+        self._tangent = z.copy(), eta, slopes
+        for k in own:
+            weights, step = joint.engine.weights, self.problem.space.steps[k] * np.eye(len(z))[k]
+            carried = Weighted(self.problem, weights, sway / weights, 1.0).posterior(z).fitted
+            heights = []
+            for point in z - step, z, z + step:
+                score, weight, _ = self._slopes(eta, point)
+                heights.append((self.logpdf(eta, point) - variance * weight / 2 + carried * score).sum())
+            gradient[k], curvature[k, k] = (
+                (heights[2] - heights[0]) / (2 * step[k]),
+                abs(np.diff(heights, 2)[0]) / step[k] ** 2,
+            )
+        return joint.evaluation._replace(gradient=gradient, curvature=curvature)
+
+
+def solver(problem: Latent, start: Array | None = None) -> Any:
+    """Return the engine of an additive model. For counts, `start` is a guess at η."""
+    return Laplace(problem, start) if problem.family else Weighted(problem, problem.size, problem.y)

@@ -1,0 +1,242 @@
+"""An additive model with Gaussian rows of known weights: the information engine, beside a filter along time.
+
+With K the covariance of the processes along time, Σ = 1 / weights + K. The filter whitens Z and y by
+it, as it does under a FIR's noise. The likelihood leaves out the log determinant of the weights.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...kalman.chain import Chain
+from ...kalman.compiled import Array, TooWide
+from ...kalman.filter import predict, reduce, smooth
+from ...kalman.simulate import Simulator, output_variances, outputs
+from ...problem.explicit import Latent
+from ...problem.regressors import Rows, times
+from ..base import Engine, Evaluation, RootPosterior
+from ..information.engine import Information
+from ..information.moments import Whitened, square
+
+_CHUNK = 2**23  # numbers
+
+
+class _Products:
+    """[Z y]' Σ⁻¹ [Z y] and log|Σ|, for the parameters of the processes."""
+
+    def __init__(self, problem: Latent, weights: Array, target: Array) -> None:
+        self.problem, self.weights, self.target = problem, weights, target
+        self._seen: dict[bytes, Whitened] = {}
+        if problem.paths:
+            seen = weights > 0
+            uniform = weights.min() == weights.max()
+            self.variance = np.divide(1, weights, out=np.full(len(weights), np.inf), where=seen)[
+                : 1 if uniform else None
+            ]
+            self.level = len(weights) * math.log(weights[0]) if uniform else np.log(weights[seen]).sum()
+            self.data = np.column_stack([problem.rows.matrix, target])
+
+    def whitened(self, z: Array) -> Whitened:
+        if z.tobytes() not in self._seen:
+            gram, logdet = self._filtered(z) if self.problem.paths else (self._plain(), 0.0)
+            if not np.isfinite(gram[-1, -1] + logdet):
+                raise TooWide
+            gram[-1, -1] += 1e-30  # so that an exact fit can be factored
+            if self.problem.ridge is not None:
+                flat = np.arange(len(gram))[self.problem.effects]
+                gram[flat, flat] += self.problem.ridge
+            # Differences come back to the same few points.
+            recent = list(self._seen.items())[-min(1 + len(z) * (len(z) + 3) // 2, _CHUNK // gram.size + 1) :]
+            self._seen = dict([*recent, (z.tobytes(), Whitened(gram, logdet, gram[:0]))])
+        return self._seen[z.tobytes()]
+
+    def _plain(self) -> Array:
+        matrix, root = self.problem.rows.matrix, np.sqrt(self.weights)[:, None]
+        if not sparse.issparse(matrix):
+            return square(np.column_stack([matrix, self.target]) * root)
+        pulled = (self.weights * self.target) @ matrix
+        inner = (matrix.T @ matrix.multiply(self.weights[:, None]).tocsr()).toarray()
+        return np.block([[inner, pulled[:, None]], [pulled, (self.weights * self.target**2).sum()]])
+
+    def _filtered(self, z: Array) -> tuple[Array, float]:
+        chain = self.problem.chain(self.problem.processes(np.append(np.zeros(self.problem.noise_index.start), z)))
+        if self.data.shape[1] <= 8:
+            gram, logdet = reduce(chain, self.variance, self.data, careful=True)
+            return gram, logdet + self.level
+        errors, spread = predict(chain, self.variance, self.data, careful=True)
+        with np.errstate(invalid="ignore"):
+            np.subtract(self.data, errors, out=errors)
+            errors /= np.sqrt(spread + self.variance)[:, None]
+            return square(errors), np.log1p(spread * self.weights).sum()
+
+
+def engine_name(problem: Latent) -> str:
+    """Return "kalman" if the filter along time carries every prior, and otherwise "information"."""
+    return "information" if problem.prior.blocks or not problem.paths else "kalman"
+
+
+class Weighted(Information):
+    """Exact, at a cost of rows times coefficients squared for each size of the processes."""
+
+    problem: Any  # a Latent, which offers what the information engine reads of a FIR's problem
+    moments: Any
+
+    def __init__(self, problem: Latent, weights: Array, target: Array, noise_variance: float | None = None) -> None:
+        Engine.__init__(self, problem, noise_variance)  # type: ignore[arg-type]
+        self.moments, self.weights, self.target = _Products(problem, weights, target), weights, target
+        self.name = engine_name(problem)
+
+    def posterior(self, z: Array) -> "Joint":
+        system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
+        mean, root = system.moments()
+        logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
+        return Joint(self, z, evaluation, mean, root * evaluation.scale**0.5, logdet)
+
+    def apart(self, z: Array) -> Engine:
+        return self
+
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        """The gradient is analytic for θ's prior, and from differences for the processes."""
+        where, free = self.problem.noise_index, np.arange(len(z)) if free is None else free
+        own, timed = free[free < where.start], free[(free >= where.start) & (free < where.stop)]
+        if len(own) == 0:
+            return Engine.differentiate(self, z, timed)
+        out = super().differentiate(z, own)
+        if len(timed) == 0:
+            return out
+        rest = Engine.differentiate(self, z, timed)
+        return out._replace(gradient=out.gradient + rest.gradient, curvature=out.curvature + rest.curvature)
+
+
+class Joint(RootPosterior):
+    """The posterior of θ and of the processes. Given θ, they are the smoother's of y - Z θ."""
+
+    problem: Any
+
+    def __init__(
+        self, engine: Weighted, z: Array, evaluation: Evaluation, mean: Array, root: Array, logdet: float
+    ) -> None:
+        super().__init__(engine.problem, z, evaluation, mean, root)
+        self.engine, self.logdet = engine, logdet
+
+    @cached_property
+    def processes(self) -> list[Chain]:
+        """Each process along the rows."""
+        return self.problem.processes(self.z)
+
+    @cached_property
+    def chain(self) -> Chain:
+        """Their part of η."""
+        return self.problem.chain(self.processes)
+
+    def smoothed(self, columns: Array, **options: bool) -> Any:
+        """Run the smoother on columns of the fitted rows."""
+        return smooth(self.chain, self.engine.moments.variance, columns, careful=True, **options)
+
+    @cached_property
+    def residual(self) -> Array:
+        """y less Z θ at the mean, as a column."""
+        return (self.engine.target - times(self.problem.rows.matrix, self.mean))[:, None]
+
+    @cached_property
+    def fitted(self) -> Array:
+        """The mean of η in the fitted rows."""
+        if not self.problem.paths:
+            return times(self.problem.rows.matrix, self.mean)
+        return self.engine.target + (outputs(self.chain, self.smoothed(self.residual).states) - self.residual)[:, 0]
+
+    def loadings(self, matrix: Any, depth: int = 1) -> Iterator[Array]:
+        """Yield `matrix` times the root of θ's covariance, in stretches of columns small enough to work on."""
+        width = max(_CHUNK // (matrix.shape[0] * depth), 2)
+        for first in range(0, self.root.shape[1], width):
+            yield times(matrix, self.root[:, first : first + width])
+
+    def along(self) -> tuple[Array, Array]:
+        """Return the mean and variance of η in the fitted rows."""
+        matrix, variance = self.problem.rows.matrix, np.zeros(0)
+        if not self.problem.paths:
+            return self.read(self.problem.rows)
+        for columns in self.loadings(matrix, self.chain.states):
+            first = not len(variance)  # the residual rides along with the first stretch
+            columns = np.hstack([columns, self.residual]) if first else columns
+            states, covs = self.smoothed(columns, covariances=first)[1:3]
+            columns -= outputs(self.chain, states)
+            if first:
+                mean, columns = self.engine.target - columns[:, -1], columns[:, :-1]
+                variance = self.evaluation.scale * output_variances(self.chain, covs)
+            variance += np.einsum("ij,ij->i", columns, columns)
+        return mean, variance
+
+    def beside(self, rows: Rows, first: bool = False) -> tuple[Weighted, Array]:
+        """Return an engine that has `rows` too, unobserved, and where they lie in it."""
+        problem, old, new = self.problem.beside(rows, first)
+        weights, target = np.zeros((2, len(old) + len(new)))
+        weights[old], target[old] = self.engine.weights, self.engine.target
+        return Weighted(problem, weights, target, self.evaluation.scale), new
+
+    def read(self, rows: Rows) -> tuple[Array, Array]:
+        """Return the mean and variance of any rows."""
+        if rows.loadings and rows is self.problem.rows:
+            return self.along()
+        if rows.loadings:
+            engine, new = self.beside(rows)
+            mean, variance = (each[new] for each in engine.posterior(self.z).along())
+        else:
+            mean = times(rows.matrix, self.mean)
+            variance = np.asarray(sum(np.einsum("ij,ij->i", each, each) for each in self.loadings(rows.matrix)))
+        for part in self.problem.prior.components:
+            if part.owner in rows.fresh:
+                variance = variance + self.evaluation.scale * math.exp(self.z[part.index]) * rows.fresh[part.owner]
+        return mean, variance
+
+    def forwards(self, rows: Rows, first: bool) -> tuple[Array, Array]:
+        """Return the mean and variance of `rows` given the data up to their times, or if `first` before them.
+
+        θ must be flat effects only. They are estimated afresh at each row, which is the exact diffuse start.
+        """
+        engine, new = self.beside(rows, first)
+        data, variance = engine.moments.data, engine.moments.variance
+        predicted, spread = predict(
+            engine.problem.chain(engine.problem.processes(self.z)), variance, data, careful=True
+        )
+        errors = data - predicted
+        white = errors / np.sqrt(spread + variance)[:, None]
+        sums = np.cumsum(white[:, :-1, None] * white[:, None, :], axis=0)[new]
+        gram, pulled, left = sums[:, :, :-1], sums[:, :, -1], errors[new, :-1]
+        known = np.linalg.det(gram) > 1e-10 * np.prod(gram.diagonal(axis1=1, axis2=2), axis=1)
+        gram[~known] = np.eye(len(self.mean))
+        gains = np.linalg.solve(gram, left[:, :, None])[:, :, 0]
+        mean = predicted[new, -1] + np.einsum("ij,ij->i", gains, pulled)
+        variance = self.evaluation.scale * np.maximum(spread[new] + np.einsum("ij,ij->i", gains, left), 0)
+        return np.where(known, mean, np.nan), np.where(known, variance, np.nan)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self.chain)
+
+    @property
+    def freedom(self) -> int:
+        """How many standard normal numbers one draw takes."""
+        return len(self.mean) + (self.chain.length + self._simulator.freedom if self.problem.paths else 0)
+
+    def path(self, white: Array, centred: bool = False) -> tuple[Array, Array, Array]:
+        """Return the draw that `white` gives: θ, the states of shape (rows, p), and η; if `centred`, less means.
+
+        The processes are drawn given θ, by Durbin and Koopman's filter forwards and smoother backwards.
+        """
+        theta = self.root @ white[: len(self.mean)] + (0.0 if centred else self.mean)
+        eta = times(self.problem.rows.matrix, theta)
+        if not self.problem.paths:
+            return theta, np.empty((len(eta), 0)), eta
+        chain, sd = self.chain, self.evaluation.scale**0.5
+        errors, shocks = np.split(white[len(theta) :], [chain.length])
+        states = self._simulator.states(shocks)
+        made = outputs(chain, states)[:, 0] + errors * np.sqrt(self.engine.moments.variance)
+        left = (0.0 if centred else self.engine.target) - eta - sd * made
+        states *= sd
+        states += self.smoothed(left[:, None]).states
+        return theta, states[:, :, 0], eta + outputs(chain, states)[:, 0]

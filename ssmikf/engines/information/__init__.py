@@ -1,0 +1,1 @@
+"""The Kalman filter in information form, and the statistics that it reads."""

@@ -1,0 +1,78 @@
+"""Z'Z over a run of rows, from correlations. Z is never built.
+
+One step down a diagonal moves both windows back a row, so it adds the product of the row
+before the run and takes away that of the last.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from ...kalman.compiled import Array, compiled
+from ...problem.convolution import correlate
+from ...problem.design import Span, slices
+
+_MOST_KEPT = 2000
+_memory: ContextVar[dict | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Inside this block, correlate the same two inputs only once. The last span, the output, is not kept."""
+    token = _memory.set({})
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
+def _remembered(span: Span, other: Span, low: int, high: int) -> Array:
+    memory = _memory.get()
+    if memory is None:
+        return first_row(span, other, low, high)
+    key = low, high, *((hash(each.track.values.tobytes()), each.track.start, each.lags) for each in (span, other))
+    if key not in memory and len(memory) < _MOST_KEPT:
+        memory[key] = first_row(span, other, low, high)
+    return memory[key] if key in memory else first_row(span, other, low, high)
+
+
+def gram(spans: list[Span], low: int, high: int) -> Array:
+    """Return Z'Z over rows `low` to `high` - 1, for spans whose lags increase."""
+    columns = slices([len(span.lags) for span in spans])
+    size = columns[-1].stop
+    out = np.empty((size, size))
+    before, last = np.empty(size), np.empty(size)
+    for k, (span, where) in enumerate(zip(spans, columns)):
+        before[where] = span.track.window(low - 1 - span.last, low - span.first)[::-1]
+        last[where] = span.track.window(high - 1 - span.last, high - span.first)[::-1]
+        # A span of one lag has its whole row from the others' first rows.
+        for j, (other, there) in enumerate(zip(spans, columns)):
+            if j <= k or len(other.lags) > 1:
+                out[where.start, there] = out[there, where.start] = (
+                    _remembered if max(j, k) < len(spans) - 1 else first_row
+                )(span, other, low, high)
+    _fill(out, np.array([where.start for where in columns] + [size]), before, last)
+    return out
+
+
+def first_row(span: Span, other: Span, low: int, high: int) -> Array:
+    """Return the products of a span's first column with every column of another."""
+    low, high = other.reach(max(low, span.track.start + span.first), min(high, span.track.stop + span.first))
+    if low >= high:
+        return np.zeros(len(other.lags))
+    column = span.track.window(low - span.first, high - span.first)
+    return correlate(other.track.window(low - other.last, high - other.first), column)[::-1]
+
+
+@compiled
+def _fill(out: Array, edges: Array, before: Array, last: Array) -> None:
+    for block in range(len(edges) - 1):
+        for i in range(edges[block], edges[block + 1] - 1):
+            for other in range(len(edges) - 1):
+                low, high = edges[other], edges[other + 1]
+                old, new = out[i, low : high - 1], out[i + 1, low + 1 : high]
+                gained, lost = before[low : high - 1], last[low : high - 1]
+                for j in range(high - low - 1):
+                    new[j] = old[j] + (before[i] * gained[j] - last[i] * lost[j])

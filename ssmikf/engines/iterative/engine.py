@@ -1,0 +1,249 @@
+"""Any input and any number of lags, by conjugate gradients.
+
+A solve is dear, so the hyperparameters are not tuned on solves. Each solve anchors the
+surrogate: it gets the data under which its own likelihood has the true value and gradient
+there. The search climbs that cheap likelihood and anchors again where it ends.
+"""
+
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from ...data.record import Track
+from ...kalman import covariance
+from ...kalman.compiled import Array, seeded
+from ...kalman.factor import Factor
+from ...problem.convolutional import Problem
+from ...terms.prior import Block, Component, Sized
+from ..apart import Anchor, Apart
+from ..base import Engine, Evaluation, Glance, Posterior, Shifted
+from ..information.moments import Moments
+from .krylov import conjugate_gradients, dot
+from .posterior import Probed
+from .preconditioned import Probes, System
+from .products import Products
+from .surrogate import Surrogate
+
+_SHORT = 600  # lags whose covariance is cheap to write out
+
+
+class Iterative(Engine):
+    """Conjugate gradients with FFT products, preconditioned by a Kalman smoother."""
+
+    name = "iterative"
+    direct = False
+
+    def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
+        super().__init__(problem, noise_variance)
+        if problem.design.weights is not None:
+            raise ValueError("family='t' needs the 'information' engine; use fewer lags or rows")
+        self._guide: list[Array] | None = None
+        self._statistics: tuple[Products, list[Surrogate]] | None = None
+        self._last: Anchored | None = None
+
+    def variant(self, problem: Problem) -> "Iterative":
+        engine = super().variant(problem)
+        engine._last = None
+        return engine
+
+    def statistics(self, z: Array) -> tuple[Products, list[Surrogate]]:
+        """Return G and its surrogates at the noise parameters in `z`."""
+        noise = z[self.problem.noise_index]
+        if self._statistics is None or not np.array_equal(self._statistics[0].z, noise):
+            self._statistics = None
+            products = Products(self.problem.design, self.problem.noise, noise.copy())
+            self._statistics = products, [Surrogate(products, span, products.polynomial) for span in products.lagged]
+        return self._statistics
+
+    def near(self, z: Array, rough: bool = False) -> "Anchored":
+        last = self._last
+        if last is None or not np.array_equal(last.z, z) or last.rough > rough:
+            self._last = last = None  # free its memory first
+            self._last = last = Anchored(self, z.copy(), rough, self._guide)
+            self._guide = last.data
+        return last
+
+    def apart(self, z: Array) -> Engine:
+        near, blocks = self.near(z), self.problem.design.columns[: len(self.problem.prior.blocks)]
+        if not self.problem.crowded or max(where.stop - where.start for where in blocks) > _SHORT:
+            return near
+
+        @cache
+        def own(k: int) -> Array:
+            scale = near.surrogates[k].scale
+            return scale * near.system.smoothers[k].solve(np.diag(scale))
+
+        @cache
+        def carried(k: int) -> Array:
+            columns = np.zeros((self.problem.design.size, len(own(k))))
+            columns[blocks[k]] = np.eye(len(own(k))) - covariance.multiply(near.system.chains[k], own(k))
+            return columns
+
+        return Apart(self, Anchor(z.copy(), near.exact, near.residual, near.logdet, near.pull, own, carried))
+
+    def evaluate(self, z: Array) -> Evaluation:
+        return self.posterior(z).evaluation
+
+    def glance(self, z: Array) -> Glance:
+        return self.near(z, rough=True).glance(z)
+
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        return self.near(z).differentiate(z, free)
+
+    def posterior(self, z: Array) -> Posterior:
+        return self.near(z).exact
+
+
+class Anchored(Engine):
+    """The surrogate's likelihood and posterior, which are the true ones at `z`.
+
+    A `rough` anchor is solved loosely and has no probes. `guide` is the data of an earlier anchor.
+    """
+
+    name = "iterative"
+
+    def __init__(self, engine: Iterative, z: Array, rough: bool, guide: list[Array] | None) -> None:
+        super().__init__(engine.problem, engine.noise_variance)
+        problem, self.z, self.rough = engine.problem, z, rough
+        products, self.surrogates = engine.statistics(z)
+        self.system = system = System(products, self.surrogates, problem.prior.chains(z))
+        white = self._solve(guide)
+        self.mean = system.color(white)[0]
+        self.pull = pull = products.border[-1, :-1] - products(self.mean[None])[0]
+        penalty = white[0, : products.random] @ white[0, : products.random]
+        self.residual = products.border[-1, -1] - self.mean @ (products.border[-1, :-1] + pull) + penalty
+        self.data = [s.observation(self.mean[where], pull[where]) for s, where in zip(self.surrogates, system.blocks)]
+        self._seen: list[dict[bytes, tuple[float, float]]] = [{} for _ in self.data]
+
+    def _solve(self, guide: list[Array] | None) -> Array:
+        system, design = self.system, self.problem.design
+        rhs, total = system.pull_back(system.products.border[-1:, :-1]), system.products.border[-1, -1]
+        start, left = np.zeros_like(rhs), rhs
+        if guide is not None:
+            for k, (where, data) in enumerate(zip(system.blocks, guide)):
+                start[:, where] = system.smoothed(k, data[None])
+            left = rhs - system.multiply(start)
+        unexplained = total - dot(start, rhs + left)
+        # The error's squared norm, in noise variances, bounds that of any linear function in posterior sd.
+        allowed = 1 + 3e-3 * design.size if self.rough else 1e-3 + 2e-6 * design.size
+
+        def enough(explained: Array, _: Array) -> Array:
+            scale = self.noise_variance or (unexplained - explained) / design.dof
+            return np.maximum(allowed * scale, 1e-15 * total)
+
+        return start + conjugate_gradients(system.multiply, system.precondition, left, enough).solution
+
+    @cached_property
+    def probes(self) -> Probes:
+        """The same random numbers at every anchor, so that the search sees a smooth function."""
+        size, rng = self.problem.design.size, seeded(0)
+        batches = [self.system.probe(rng, int(np.clip(40_000 // size, 1, 16)))]
+        # A poor surrogate makes noisy probes, and on a small problem more are cheap.
+        wanted = min(batches[0].spreads.mean() / 4, 400_000 / size, 128) // len(batches[0].spreads)
+        if wanted >= 4 and size <= 8000:
+            batches += [self.system.probe(rng, len(batches[0].spreads)) for _ in range(int(wanted) - 1)]
+        return Probes(*map(np.concatenate, zip(*batches)))
+
+    @property
+    def logdet(self) -> float:
+        """The log-determinants of the likelihood at the anchor."""
+        return float(self.system.rough_logdet + self.probes.logdets.mean() + self._noise_at_anchor[1])
+
+    @cached_property
+    def exact(self) -> Probed:
+        """The posterior at the anchor."""
+        probes = self.probes
+        error = (probes.spreads.mean() / len(probes.spreads)) ** 0.5 / 2
+        evaluation = self.likelihood(self.residual, self.logdet)._replace(error=error)
+        return Probed(self.problem, self.z, evaluation, self.mean, self.system, probes)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        """The statistics of the residual series alone."""
+        design, products = self.problem.design, self.system.products
+        fitted = design.apply(self.mean[:, None], products.low, products.high)[:, 0]
+        residuals = Track(design.target.window(products.low, products.high) - fitted, products.low)
+        return Moments(replace(design, spans=[], flat=0, target=residuals), self.problem.noise)
+
+    def _noise(self, z: Array) -> Array:
+        """Return the residuals' whitened sum of squares, and log|Σe|."""
+        if self.problem.noise.white:
+            return np.zeros(2)
+        whitened = self._moments.whitened(z[self.problem.noise_index])
+        return np.array([whitened.gram.item(), whitened.logdet])
+
+    @cached_property
+    def _noise_at_anchor(self) -> Array:
+        return self._noise(self.z)
+
+    def groups(self, free: Array) -> list[Array]:
+        return self.problem.by_input(free) if self.problem.crowded else [free]
+
+    def _shared(self, block: Block) -> bool:
+        """A transient that many inputs share is dear and tells little about any, so it stays as it was anchored."""
+        return len(block.input_names) > 1 and self.problem.crowded
+
+    def _blocks(self, z: Array) -> Array:
+        """Return the surrogates' sums of squares and log-determinants, added up."""
+        prior, total, sized = self.problem.prior, np.zeros(2), dict[Component, Sized]()
+        for k, (block, seen) in enumerate(zip(prior.blocks, self._seen)):
+            key = b"" if self._shared(block) else z[block.indices].tobytes()
+            if key not in seen:
+                sized |= {part: part.sized(z) for part, _ in block.sources if part not in sized}
+                seen[key] = self.surrogates[k].run(block.chain(sized), self.data[k])[:2]
+            total += seen[key]
+        return total
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """What takes the surrogate's sum of squares and log-determinant to the true ones at the anchor."""
+        logdet = self.system.rough_logdet + (0.0 if self.rough else self.probes.logdets.mean())
+        return np.array([self.residual - self._noise_at_anchor[0], logdet]) - self._blocks(self.z)
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """The gradient of what the surrogate's log-determinant leaves out."""
+        slopes, system, problem = np.zeros(len(self.z)), self.system, self.problem
+        for k in range(len(self.z))[problem.noise_index]:
+            moved = (self.z + 1e-4 * np.eye(len(self.z))[k])[problem.noise_index]
+            polynomial = problem.noise.polynomial(moved)
+            for span, old, chain in zip(system.products.lagged, self.surrogates, system.chains):
+                slopes[k] += (
+                    Surrogate(system.products, span, polynomial, old.order).run(chain)[1] - old.run(chain)[1]
+                ) / 1e-4
+        if self.rough:
+            return slopes
+        # d log|M| = 2 E[(G L w)' dL w] for w ~ N(0, M⁻¹), and likewise for the surrogate. That is noisy
+        # where G is large. But a part L x of dL w adds -2 E[w'x] and a constant, so the smoother splits one off.
+        white = np.vstack(self.probes[:2])
+        taps = system.color(white)
+        exact, rough = np.vsplit(taps, 2)
+        pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
+        for k, step in enumerate(problem.space.steps[: problem.noise_index.start] / 100):
+            z = self.z + step * np.eye(len(self.z))[k]
+            for b, (block, where) in enumerate(zip(problem.prior.blocks, system.blocks)):
+                if k in block.indices and not self._shared(block):
+                    factor = Factor.of(block.alone(z))
+                    change = factor.color_rows(white[:, where]) - taps[:, where]
+                    split = system.smoothed(b, self.surrogates[b].scale * change)
+                    terms = dot(pulls[:, where], change - system.factors[b].color_rows(split)) - dot(
+                        white[:, where], split
+                    )
+                    slopes[k] += 2 * np.subtract(*terms.reshape(2, -1)).mean() / step
+        return slopes
+
+    def evaluate(self, z: Array) -> Evaluation:
+        residual, logdet = self._blocks(z) + self._noise(z) + self._offsets
+        # Far from the anchor, neither a linear correction nor a vanishing residual is to be believed.
+        logdet += self._slopes @ np.tanh(z - self.z)
+        return self.likelihood(max(residual, self.residual / 100), logdet)
+
+    def posterior(self, z: Array) -> Posterior:
+        mean, blocks = self.mean.copy(), self.problem.prior.blocks
+        for where, surrogate, block, data in zip(self.system.blocks, self.surrogates, blocks, self.data):
+            if not (self._shared(block) or np.array_equal(z[block.indices], self.z[block.indices])):
+                chain = block.alone(z)
+                factor, pull = Factor.of(chain), surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
+                mean[where] = factor.color_rows(factor.pull_back_rows(pull))[0]
+        return Shifted(self.exact, self.problem, z, self.evaluate(z), mean)

@@ -1,0 +1,111 @@
+"""Posterior variances without a covariance matrix.
+
+The surrogate's variance is the control variate. Each probe pairs an exact draw with one of the
+surrogate, and the ratio of their squares, smoothed along the output, corrects it.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from ...kalman.compiled import Array, seeded
+from ...problem.convolutional import Problem
+from ...progress import watching
+from ..base import Evaluation, Linear, Posterior, sampled_variance
+from .preconditioned import Probes, System
+
+_TARGET = 0.025  # the root-mean-square relative error of the taps' sd at which probing stops
+_MOST_NUMBERS = 2**22  # in the probes, unless that would be fewer than eight of them
+_BATCH = 2**17
+
+
+class Probed(Posterior):
+    """The iterative engine's posterior."""
+
+    def __init__(
+        self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array, system: System, first: Probes
+    ) -> None:
+        super().__init__(problem, z, evaluation, mean)
+        self.system, self.first = system, first
+
+    def _probes(self, rng: np.random.Generator, count: int) -> Iterator[Probes]:
+        batch = _BATCH // len(self.mean) + 1
+        return (self.system.probe(rng, min(batch, count - done)) for done in range(0, count, batch))
+
+    @cached_property
+    def _settled(self) -> tuple[Array, Array]:
+        """Probe until the variances of the responses settle. Return those over σ², and the pairs of draws."""
+        system, rng = self.system, seeded(1)
+        rough = [s.run(chain, keep=2)[2].variances() for s, chain in zip(system.surrogates, system.chains)]
+        wanted = [k for k, span in enumerate(system.products.lagged) if len(span.track.values) > 1] or [0]
+        batches, most = [self.first], int(np.clip(_MOST_NUMBERS // len(self.mean), 8, 1024))
+        pairs = np.empty((2, 0, len(self.mean)), np.float32)
+        with watching("bands"):
+            while True:
+                fresh = [np.array([system.color(b.exact), system.color(b.rough)], np.float32) for b in batches]
+                pairs = np.concatenate([pairs, *fresh], axis=1)
+                count = pairs.shape[1]
+                if count > 1:
+                    results = [_corrected(v, pairs[:, :, where]) for v, where in zip(rough, system.blocks)]
+                    if max(results[k][1] for k in wanted) < _TARGET or count >= most:
+                        break
+                batches = list(self._probes(rng, min(count, most - count)))
+        flat = _corrected(system.flat_inverse.diagonal(), pairs[:, :, system.flat], smooth=False)
+        return np.concatenate([variance for variance, _ in (*results, flat)]), pairs
+
+    def variance(self, taps: Array) -> Array:
+        return self.evaluation.scale * self._settled[0][taps]
+
+    def total_variance(self, taps: Array) -> Array:
+        return self.evaluation.scale * np.array(
+            [self.system.variance_of_sum(1.0 * np.bincount(taps, None, len(self.mean)))]
+        )
+
+    def variance_of(self, linear: Linear) -> Array:
+        system, pairs = self.system, self._settled[1]
+        rough = sampled_variance(
+            lambda rng, size: linear(system.color(system.precondition(system.shocks(rng, size))).T), len(self.mean)
+        )
+        halves = np.zeros((2, 2, len(rough)))
+        batch = _BATCH // max(len(rough), len(self.mean)) + 1
+        for kind, half in np.ndindex(2, 2):
+            draws = pairs[kind, half::2]
+            for done in range(0, len(draws), batch):
+                halves[kind, half] += (linear(draws[done : done + batch].T.astype(float)) ** 2).sum(axis=1)
+        return self.evaluation.scale * _corrected(rough, np.sqrt(halves))[0]
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        errors = np.vstack([self.system.color(probes.exact) for probes in self._probes(rng, size)])
+        return self.mean[:, None] + self.evaluation.scale**0.5 * errors.T
+
+
+def _corrected(rough: Array, pairs: Array, smooth: bool = True) -> tuple[Array, float]:
+    """Return corrected variances and the relative error of their square roots.
+
+    `pairs` has shape (2, draws, outputs). The width of the smoothing is the one at which half
+    of the draws best predict the other half.
+    """
+    if len(rough) == 0:
+        return rough, 0.0
+    known = rough > 1e-60 * rough.max()  # single precision holds no less
+    inverse = np.divide(1, rough, out=np.zeros(len(rough)), where=known)
+    halves = np.array([[np.einsum("ij,ij->j", kind[k::2], kind[k::2], dtype=float) for k in (0, 1)] for kind in pairs])
+    halves = halves * inverse + 1e-9
+    cell = len(rough) // 8192 + 1 if smooth else 1
+    cells = np.add.reduceat(halves, np.arange(0, len(rough), cell), axis=-1)
+    best: tuple[float, Array] = (np.inf, cells)
+    width = 1
+    while width == 1 or (smooth and width < 4 * cells.shape[-1]):
+        sums = np.maximum(uniform_filter1d(cells, width, mode="reflect"), 1e-12) if width > 1 else cells
+        ratios, weights = np.log(sums[0] / sums[1]), cells[1].sum(axis=0)
+        loss = np.sum((ratios[::-1] - np.log(cells[0] / cells[1])) ** 2 * weights)
+        best = min(best, (loss, sums), key=lambda pair: pair[0])
+        width = 3 * width
+    exact, surrogate = best[1]
+    # The halves differ by noise. What smoothing took from both alike is bias.
+    noise = np.mean(np.diff(np.log(exact / surrogate), axis=0) ** 2) / 4
+    bias = np.mean(np.prod(np.log(cells[0] / cells[1]) - np.log(exact / surrogate), axis=0))
+    error = np.sqrt(noise + max(bias, 0)) / 2
+    return rough * np.repeat(exact.sum(axis=0) / surrogate.sum(axis=0), cell)[: len(rough)], float(error)

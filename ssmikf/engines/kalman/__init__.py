@@ -1,0 +1,1 @@
+"""The Kalman filter along the lag axis."""

@@ -1,0 +1,1 @@
+"""One problem: a design, a prior, a disturbance and a family."""

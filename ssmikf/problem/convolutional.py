@@ -1,0 +1,230 @@
+"""Records and a specification, assembled into what an engine solves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+from scipy import special
+
+from ..data.record import Record, Track
+from ..kalman.compiled import Array
+from ..terms.noise import Noise
+from ..terms.parameters import Space
+from ..terms.prior import Prior
+from ..terms.specification import Specification
+from .aggregation import aggregated
+from .design import Design, Span
+from .lagged import Lagged
+from .rows import Driver, Pads, usable_rows
+from .scaling import Scaling, regressors
+from .taps import Taps
+
+_CROWD = 4
+
+
+class TooFewRows(ValueError):
+    """The records leave too few usable rows for the model."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """y = Z θ + noise in standardized units, with the prior on θ.
+
+    θ holds the responses, then the transients, then the flat effects. z holds the prior's
+    parameters, then the noise's.
+    """
+
+    design: Design
+    prior: Prior
+    noise: Noise
+    scaling: Scaling
+    spec: Specification
+    records: list[Record]
+    pads: list[Pads]
+    left_out: dict[str, int]
+    origin: "Problem | None" = None  # what it was streamed from, whose prior it keeps
+
+    @cached_property
+    def space(self) -> Space:
+        """The parameters."""
+        rows, first = len(self.design.rows) + self.design.forgotten, self.noise_index.start
+        shapes = [parameter for part in self.prior.components for parameter in part.parameters(rows)]
+        middle = first + self.noise.order
+        return Space(shapes + self.noise.parameters, slice(first, middle), slice(middle, middle + self.noise.ma))
+
+    @cached_property
+    def noise_index(self) -> slice:
+        """Where the noise's parameters lie in z."""
+        first = self.prior.components[-1].shape.stop
+        return slice(first, first + len(self.noise.parameters))
+
+    @cached_property
+    def log_jacobian(self) -> float:
+        """What takes a log-likelihood from standardized units to the user's, and from Gaussian rows to Student's."""
+        effects = sum(math.log(unit.scale) for unit in self.scaling.effects.values())
+        return (
+            -self.design.dof * math.log(self.scaling.output) - effects + _heavy_tails(self.design.weights, self.spec.df)
+        )
+
+    @property
+    def unit(self) -> float:
+        """What takes the output to the user's units."""
+        return self.scaling.output
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of the innovations."""
+        return self.spec.df
+
+    @property
+    def effects(self) -> slice:
+        """Where the flat effects lie in θ."""
+        return slice(self.design.size - self.design.flat, self.design.size)
+
+    @cached_property
+    def offset(self) -> Array:
+        """The θ that was taken out of the output beforehand, as a column."""
+        offset = np.zeros((self.design.size, 1))
+        offset[self.effects, 0] = self.scaling.offset / self.scaling.output
+        return offset
+
+    @property
+    def floor(self) -> float:
+        """The least variance of the innovations."""
+        return self.spec.floor / self.scaling.output**2
+
+    def taps(self, name: str) -> Taps:
+        """Return what reads an input's response from θ."""
+        triples = zip(self.prior.blocks, self.design.spans, self.design.columns)
+        return Taps([(span, columns) for block, span, columns in triples if block.input == name], self.spec.lags[name])
+
+    @cached_property
+    def crowded(self) -> bool:
+        """Whether there are enough responses that each one's hyperparameters are best handled alone."""
+        return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD
+
+    def by_input(self, free: Array) -> list[Array]:
+        """Split coordinates of z into those of each response, and the rest."""
+        groups = [np.intersect1d(free, block.indices) for block in self.prior.blocks if block.input]
+        return [group for group in (*groups, np.setdiff1d(free, np.concatenate(groups))) if len(group)]
+
+    def ingredients(self) -> dict:
+        """Return the arguments with which `assemble` makes it again."""
+        return {"records": self.records, "spec": self.spec, "scaling": self.scaling, "pads": self.pads}
+
+    def variant(self, spec: Specification) -> "Problem":
+        """Return the same rows and columns under other kernels, delays or stationary noise."""
+        if self.origin:
+            return replace(self, prior=self.origin.variant(spec).prior, spec=spec)
+        tracks = {block.input: span.track for block, span in zip(self.prior.blocks, self.design.spans) if block.input}
+        terms = _lagged(self.records, spec, self.scaling, self.pads, self.design.starts.tolist(), tracks)
+        return replace(self, prior=Prior(terms.components, terms.blocks), noise=spec.noise, spec=spec)
+
+
+def assemble(
+    records: list[Record], spec: Specification, scaling: Scaling | None = None, pads: Sequence[Pads] = ()
+) -> Problem:
+    """Build the problem. To carry on from another, pass its `scaling` and the `pads` of its records."""
+    drivers = [{name: Driver.of(record, name, spec) for name in spec.lags} for record in records]
+    for each, kept in zip(drivers, pads):
+        each |= {name: driver._replace(pad=kept[name]) for name, driver in each.items()}
+    rows, left_out = [], dict[str, int]()
+    for record, each in zip(records, drivers):
+        used, reasons = usable_rows(record, spec, each)
+        rows.append(used)
+        left_out |= {reason: left_out.get(reason, 0) + count for reason, count in reasons.items()}
+    if scaling is None:
+        count, needed = sum(map(len, rows)), len(regressors(records[0], spec)) + len(spec.noise.parameters) + 2
+        if count < needed:
+            why = "".join(f"; {rows} left out for {reason}" for reason, rows in left_out.items())
+            raise TooFewRows(f"only {count} rows can be used and the model needs {needed}{why}")
+        scaling = Scaling.measure(records, spec, rows, drivers)
+
+    # Records lie end to end, far enough apart that no window reaches from one into the next.
+    margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in map(spec.reach, spec.lags)) + 2
+    starts = [0, *accumulate(len(record) + margin for record in records[:-1])]
+    tracks = {
+        name: _end_to_end(
+            [_input(each[name], len(r), name, spec, scaling) for r, each in zip(records, drivers)], starts
+        )
+        for name in spec.lags
+    }
+    pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
+    terms = _lagged(records, spec, scaling, pads, starts, tracks)
+    effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
+    spans = aggregated(terms.listed(), records, starts) + [
+        Span(_end_to_end(list(column), starts)) for column in zip(*effects)
+    ]
+    all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
+    weights = None
+    if records[0].weights is not None:
+        held = [Track(np.ones(1) if r.weights is None else r.weights).window(0, len(r), 1.0) for r in records]
+        weights = np.concatenate([values[used] for values, used in zip(held, rows)])
+    design = Design(
+        spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts), weights
+    )
+    return Problem(design, Prior(terms.components, terms.blocks), spec.noise, scaling, spec, records, pads, left_out)
+
+
+def _lagged(
+    records: list[Record],
+    spec: Specification,
+    scaling: Scaling,
+    pads: list[Pads],
+    starts: list[int],
+    tracks: dict[str, Track],
+) -> Lagged:
+    terms = Lagged(spec)
+    for name, track in tracks.items():
+        terms.add_response(name, track)
+    for record, start, pad in zip(records, starts, pads):
+        terms.add_transients(record, start, pad, scaling.variances)
+    return terms
+
+
+def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
+    """Return a standardized input over all that the window reaches. The unknown is its mean."""
+    (track, _, pad), lags, unit = driver, spec.reach(name), scaling.inputs[name]
+    low, high = min(-lags[-1], 0), length - min(lags[0], 0)
+    fill = scaling.means[name] if pad is None else pad
+    if fill == unit.centre:
+        low = max(low, track.start)
+    values = unit.standardize(track.window(low, max(high, low + 1), fill))
+    if pad is not None and spec.initial == "auto" and low < track.stop < high:  # a test signal stays where it ends
+        values[track.stop - low :] = values[track.stop - low - 1]
+    return Track(values, low)
+
+
+def _heavy_tails(weights: Array | None, df: float) -> float:
+    """Return what turns the likelihood at given weights into the variational bound on Student's."""
+    if weights is None or df == np.inf:
+        return 0.0
+    level = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) + df / 2 * math.log(df / 2)
+    level += (df + 1) / 2 * (1 - math.log((df + 1) / 2))
+    return float(len(weights) * level + df / 2 * (np.log(weights) - weights).sum())
+
+
+def _effects(record: Record, spec: Specification, scaling: Scaling, rows: Array) -> tuple[list[Track], Track]:
+    """Return the standardized regressors and output."""
+    table = regressors(record, spec)
+    columns = [unit.standardize(table[name]) for name, unit in scaling.effects.items()]
+    left = record.output.copy()
+    for column, offset in zip(columns, scaling.offset):
+        column[np.isnan(column)] = 0.0
+        left -= offset * column
+    target = np.zeros(len(record))
+    target[rows] = left[rows] / scaling.output
+    return [Track(column) for column in columns], Track(target)
+
+
+def _end_to_end(pieces: list[Track], starts: list[int]) -> Track:
+    if len(pieces) == 1:
+        return pieces[0]
+    low = pieces[0].start
+    values = np.zeros(starts[-1] + pieces[-1].stop - low)
+    for piece, start in zip(pieces, starts):
+        values[start + piece.start - low : start + piece.stop - low] = piece.values
+    return Track(values, low)

@@ -1,0 +1,1 @@
+"""A fit, and the statsmodels results classes over it."""

@@ -1,0 +1,84 @@
+"""On-line estimates of a curve, with labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.frame import Frame
+from ..posterior.particles import Cloud
+from ..problem.explicit import OUTCOME, SIZE, outcome
+from .additive import AdditiveResults
+from .additive_prediction import size_of
+from .bands import quantile
+
+
+class ParticleFilter:
+    """On-line estimates of a Smoother's curve. `SmootherResults.particle_filter` makes one."""
+
+    def __init__(
+        self, results: AdditiveResults, term: str, particles: int, alpha: float, rng: np.random.Generator
+    ) -> None:
+        quantile(alpha)
+        if not isinstance(particles, int | np.integer) or not 10 <= particles <= 10_000_000:
+            raise ValueError(f"particles must be a whole number from 10 to 10,000,000, not {particles!r}")
+        self._results, estimate, latent = results, results._estimate, results._latent
+        self._term = results._term(term)
+        self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, rng)
+        self._labels, self._level = [results.model._frame.times[latent.used]], latent.log_jacobian
+
+    @property
+    def llf(self) -> float:
+        """An estimate of the log-likelihood of all rows so far, to set beside the results' `llf`."""
+        return self._cloud.llf + self._level
+
+    def _dataset(self, labels: pd.Index) -> xr.Dataset:
+        last, seen = ~labels.duplicated(keep="last"), np.array(self._cloud.seen[-len(labels) :])
+        columns = zip(("estimate", "sd", "lower", "upper", "ess"), seen[last].T)
+        return xr.Dataset(
+            {name: ("x", v) for name, v in columns}, {"x": labels[last].rename("x")}, {"alpha": self._cloud.alpha}
+        )
+
+    @property
+    def curve(self) -> xr.Dataset:
+        """The filtered curve over ``x``, and ``ess``, the effective number of particles. It opens with a few NaN."""
+        return self._dataset(self._labels[0].append(self._labels[1:]))
+
+    def update(self, endog: Any, x: Any = None, **size: Any) -> xr.Dataset:
+        """Take in later rows, at a cost that does not grow with the history.
+
+        Parameters
+        ----------
+        endog : number, array_like or Series
+            Where it is missing, the curve is predicted.
+        x : number or array_like, optional
+            By default the labels of `endog`, or else the next steps.
+        **size
+            `weights`, `exposure` or `trials`.
+
+        Returns
+        -------
+        xarray.Dataset
+            `curve` at the new rows.
+        """
+        results, latent = self._results, self._results._latent
+        time, given = latent.regressors.time, size_of(latent.family, **size)
+        endog = endog if isinstance(endog, pd.Series) else np.atleast_1d(endog)
+        if x is None and isinstance(endog, pd.Series) and results.model._frame.clock is None:
+            x = endog.index
+        elif x is None:
+            x = time.timeline.labels(self._cloud.position + np.arange(1, len(endog) + 1))
+        frame = Frame.of({OUTCOME: endog, "x": x}, "x").updated(SIZE, given)
+        (y, weights), labels = outcome(frame, results.model.endog_names, latent.family), frame.times
+        order = time.read(labels).argsort(kind="stable")
+        y, weights, (labels, rows) = y[order], weights[order], results._shown(self._term, labels[order])
+        if rows.positions[0] < self._cloud.position:
+            raise ValueError(f"the new rows start at {labels[0]}, but the filter has reached {self._labels[-1][-1]}")
+        if latent.family is None:
+            y, weights = (y - rows.matrix @ latent.offset) / latent.unit, weights / latent.weight
+            self._level += (np.log(weights[~np.isnan(y) & (weights > 0)]) / 2 - math.log(latent.unit)).sum()
+        self._cloud.advance(rows.matrix, rows.positions, y, weights)
+        self._labels.append(labels)
+        return self._dataset(labels)

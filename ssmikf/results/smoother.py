@@ -1,0 +1,140 @@
+"""The results of a Smoother."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.frame import Frame, series_of
+from ..engines.explicit.laplace import solver
+from ..io import plots
+from ..kalman.compiled import Array
+from ..optimize.adaptive import with_profile
+from ..posterior.sampling import Draw, Sampler, log_prior, misfit, stretch
+from ..problem.explicit import SIZE, outcome
+from ..problem.regressors import Rows
+from ..terms.specification import choice
+from .additive import AdditiveResults
+from .bands import banded, transformed
+from .particle_filter import ParticleFilter
+
+CURVE = "curve"
+
+
+class SmootherResults(AdditiveResults):
+    """A fitted `Smoother`. Where a method of `AdditiveResults` takes `data`, it takes values of x."""
+
+    def _frame_of(self, data: Any, size: Any) -> Frame:
+        if data is None or isinstance(data, Mapping | pd.DataFrame):
+            return super()._frame_of(data, size)
+        x = series_of(data, "x")
+        return Frame.of({"x": x if x.ndim else x[None]}, "x").updated(SIZE, size)
+
+    def _rows_at(self, x: Any) -> tuple[pd.Index, Rows, Any]:
+        """Return labels, rows, and which of the rows go with the labels."""
+        latent, time = self._latent, self._latent.regressors.time
+        if x is None and len(latent.used) == self.nobs:
+            return time.labels, latent.rows, latent.distinct
+        return *self._shown(self._term(CURVE), x), ...
+
+    def get_curve(
+        self, x: Any = None, alpha: float = 0.05, conditional: bool = False, kind: str = "smoothed"
+    ) -> xr.Dataset:
+        """Return the curve with pointwise bands. For counts it is the rate per unit of exposure, or the probability.
+
+        Parameters
+        ----------
+        x : array_like, optional
+            Where, inside the data or beyond them. By default at each distinct x.
+        alpha : float
+            The bands cover 1 - `alpha`.
+        conditional : bool
+            Fix the smoothing parameter at its estimate. By default its uncertainty is included.
+        kind : {"smoothed", "filtered", "predicted"}
+            Use all rows, those up to x, or those before x. The last two are NaN until the start is
+            known, and for counts they come from `particle_filter`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``.
+        """
+        (labels, rows, picked), family = self._rows_at(x), self._latent.family
+        read = None
+        if choice(kind, ("smoothed", "filtered", "predicted"), "kind") != "smoothed":
+            if family:
+                raise ValueError("a filtered curve for counts comes from particle_filter()")
+            read = lambda member: member.forwards(rows, kind == "predicted")  # noqa: E731
+        mean, sd = self._spread(rows, conditional, read)
+        curve = banded(mean[picked], sd[picked], {"x": labels.rename("x")}, alpha)
+        return transformed(curve, family.rate, family.rate_slope) if family else curve
+
+    @property
+    def smoothing(self) -> Any:
+        """λ of the penalized least squares. With `adaptive`, a Series of it from each x to the next."""
+        latent, process = self._latent, self._latent.paths[0].process
+        value = latent.weight * math.exp(-self._estimate.z[0])
+        if profile := getattr(process, "profile", None):
+            labels = self.model._frame.times[latent.used].unique()[:-1]
+            return pd.Series(value * np.exp(-profile.logs), labels.rename("x"), name="smoothing")
+        return value
+
+    def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
+        if not self.model.adaptive:
+            return super()._chain(priors)
+        if self._latent.family or priors:
+            raise ValueError("with adaptive=True, sample takes Gaussian data and the default priors only")
+        doubt, z, space = self.model._adapted.doubt, self._estimate.z, self._latent.space
+
+        def remainder(logs: Array, _: Array) -> float:
+            if not space.lower[0] < z[0] + logs.mean() < space.upper[0] or logs.max() > 100:
+                return -math.inf
+            return solver(with_profile(self._latent, logs)).evaluate(z).llf + misfit(doubt.engine, logs)
+
+        one, inner = np.arange(1), doubt.problem.space
+        sampler = Sampler(doubt.engine, doubt.z, one, doubt.engine.bend(doubt.z, one), log_prior(inner, {}), remainder)
+
+        def chain(draws: int, warmup: int, rng: np.random.Generator) -> Iterator[Draw]:
+            for draw in sampler.chain(draws, warmup, rng):
+                logs = np.asarray(draw.eta)
+                engine, moved = solver(with_profile(self._latent, logs - logs.mean())), z + logs.mean()
+                yield Draw(moved, engine.posterior(moved), stretch(engine, rng))
+
+        return chain
+
+    def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
+        (chain, terms, axes), family = super()._sampled(priors), self._latent.family
+
+        def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
+            curve = terms(draw, rng)[CURVE]
+            return {CURVE: family.rate(curve) if family else curve}
+
+        return chain, values, {CURVE: axes[CURVE].rename("x")}
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the curve and its band over the data. `options` are those of `get_curve`."""
+        own, frame = plots.axes_for(ax, 1, 1)[0, 0], self.model._frame
+        y, size = outcome(frame, self.model.endog_names, self._latent.family)
+        rates = np.divide(y, size, out=np.full(len(y), np.nan), where=size > 0) if self._latent.family else y
+        plots.points(own, frame.times, rates)
+        plots.curve(own, self.get_curve(**options), frame.clock or frame.labels.name, self.model.endog_names)
+        return own.figure
+
+    def particle_filter(self, particles: int = 10_000, alpha: float = 0.05, rng: Any = 0) -> ParticleFilter:
+        """Filter the data by particles, at the fitted hyperparameters.
+
+        Parameters
+        ----------
+        particles : int
+        alpha : float
+            The limits are quantiles that cover 1 - `alpha`.
+        rng : int or numpy.random.Generator
+
+        Returns
+        -------
+        ParticleFilter
+        """
+        return ParticleFilter(self, CURVE, particles, alpha, np.random.default_rng(rng))
