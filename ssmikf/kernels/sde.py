@@ -9,6 +9,7 @@ and nothing in it underflows however long the window is.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from ..kalman.chain import Chain
@@ -131,27 +132,12 @@ def _leaps(
 @compiled
 def _advance(leap: Array, spread: Array, flow: Array, noise: Array, work: Array) -> None:
     """Overwrite `flow` with leap flow, and `noise` with leap noise leap' + spread."""
-    p = len(leap)
-    for i in range(p):
-        for j in range(p):
-            entry = 0j
-            for k in range(p):
-                entry += leap[i, k] * noise[k, j]
-            work[i, j] = entry
-    for i in range(p):
-        for j in range(p):
-            entry = spread[i, j]
-            for k in range(p):
-                entry += work[i, k] * leap[j, k]
-            noise[i, j] = entry
-    for i in range(p):
-        for j in range(p):
-            entry = 0j
-            for k in range(p):
-                entry += leap[i, k] * flow[k, j]
-            work[i, j] = entry
-    for i in range(p):
-        for j in range(p):
+    _multiply(leap, noise, work)
+    _multiply(work, leap.T, noise)
+    _multiply(leap, flow, work)
+    for i in range(len(leap)):
+        for j in range(len(leap)):
+            noise[i, j] += spread[i, j]
             flow[i, j] = work[i, j] if abs(work[i, j].real) > 1e-100 else 0j
 
 
@@ -239,11 +225,11 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
     power = np.zeros((p, p), np.complex128)
     for i in range(p):
         power[i, i] = 1
-    term = _product(diffusion, diffusion, True)
+    term = _product(diffusion, diffusion.T)
     flow, noise = np.zeros((p, p), np.complex128), np.zeros((p, p), np.complex128)
     weight = 1.0
     for order in range(1, 15 + 2 * p):
-        moved = _product(drift, term, False)
+        moved = _product(drift, term)
         for i in range(p):
             for j in range(p):
                 flow[i, j] += weight * power[i, j]
@@ -251,14 +237,14 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
                 term[i, j] = moved[i, j] + moved[j, i]
         if size == 0:
             break
-        power = _product(drift, power, False)
+        power = _product(drift, power)
         weight *= time / order
     for _ in range(doublings):
-        moved = _product(_product(flow, noise, False), flow, True)
+        moved = _product(_product(flow, noise), flow.T)
         for i in range(p):
             for j in range(p):
                 noise[i, j] += moved[i, j]
-        flow = _product(flow, flow, False)
+        flow = _product(flow, flow)
     return flow, noise
 
 
@@ -282,10 +268,18 @@ def _each_step(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, A
 
 
 @compiled
-def _product(left: Array, right: Array, transpose: bool) -> Array:
-    out = np.zeros((len(left), len(left)), np.complex128)
-    for i in range(len(left)):
-        for j in range(len(left)):
-            for k in range(left.shape[1]):
-                out[i, j] += left[i, k] * (right[j, k] if transpose else right[k, j])
+def _product(left: Array, right: Array) -> Array:
+    out = np.empty((len(left), len(left)), np.complex128)
+    _multiply(left, right, out)
     return out
+
+
+@numba.njit(inline="always")  # a call would cost more than a product of so few states
+def _multiply(left: Array, right: Array, out: Array) -> None:
+    """Overwrite the square matrix `out` with left right."""
+    for i in range(len(out)):
+        for j in range(len(out)):
+            entry = 0j
+            for k in range(len(right)):
+                entry += left[i, k] * right[k, j]
+            out[i, j] = entry
