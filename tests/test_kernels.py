@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from simulated import KERNELS
+from simulated import KERNELS, lagged, record, taps
 
+import ssmikf
 from ssmikf import kernels
 from ssmikf.engines.dense.closed_forms import kernel_matrix
 
@@ -99,7 +100,7 @@ def test_only_the_walks_are_not_stable(name):
         (kernels.SSMi(-1, lambda t: (1 + t) ** -0.5, 1), "not stable", "part 3"),
         (kernels.SSMi(-1, lambda t: (1 + t) ** -0.6, 1), "stable", "part 1"),
         (kernels.SSMi(-np.eye(2), [1, 1], [1, 0]), "not stable", "does not fade"),
-        (kernels.SSMi(-np.eye(2), lambda t: [np.exp(-t), 1], [1, 0]), "undecided", "not clearly"),
+        (kernels.SSMi(-1, lambda t: (1 + t) ** -0.505, 1), "undecided", "not clearly"),
         (kernels.SSMi(np.diag([-1, 0]), [1, 1], [1, 0], fade=1), "undecided", "does not apply"),
         (kernels.SSMi(0.01, 0, 1, 1), "not stable", "does not decay"),
         (kernels.SSMi(lambda a: a, 0, 1, 1, params={"a": (-1, 0.1)}), "undecided", "depends on a"),
@@ -109,3 +110,67 @@ def test_only_the_walks_are_not_stable(name):
 )
 def test_stability_verdicts(kernel, status, reason):
     assert kernel.stability().status == status and reason in kernel.stability().reason
+
+
+TURN = np.array([[0.8, 0.6], [-0.6, 0.8]])
+
+
+@pytest.mark.parametrize(
+    ("A", "B", "C", "status", "reason"),
+    [
+        (-np.eye(2), lambda t: [np.exp(-t), 1], [1, 0], "stable", "part 1"),
+        (TURN @ np.diag([-1, -2]) @ TURN.T, lambda t: TURN @ [np.exp(-t), 1 + 0 * t], TURN[:, 0], "stable", "part 1"),
+        ([[-1, 1], [0, -2]], lambda t: [np.exp(-t), (1 + t) ** -0.3], [1, 0], "not stable", "part 2"),
+        # Its gain is zero, so the integral (17) is finite and says nothing.
+        ([[0, 1], [-1, -1]], lambda t: [0, (1 + t) ** -0.3], [0, 1], "not stable", "(15)"),
+    ],
+)
+def test_condition_15_agrees_with_the_sums_that_it_bounds(A, B, C, status, reason):
+    kernel = kernels.SSMi(A, B, C)
+    assert kernel.stability().status == status and reason in kernel.stability().reason
+    matrix = kernel.matrix(800)
+    waves = np.cos(np.outer(np.arange(800), [0, 1]))
+    short, long = (np.abs(matrix[:n, :n] @ waves[:n]).sum(axis=0).max() for n in (200, 800))
+    assert long < 1.001 * short if status == "stable" else long > 1.5 * short
+
+
+def test_a_rank_one_kernel_shrinks_the_regression_on_its_shape():
+    shape = np.hanning(14)[1:-1]
+    y, u = record(120, g=-0.05 * shape, sd=0.5)
+    options = {"noise": "white", "trend": "n", "initial": "pw"}
+    res = ssmikf.FIR(y, u, 15, kernel=kernels.RankOne(1e9 * shape), **options).fit()
+    column = lagged(u, range(12)) @ shape
+    slope = column @ y / (column @ column)
+    # The likelihood's optimum has a closed form, which is James and Stein's factor.
+    factor = 1 - np.sum((y - slope * column) ** 2) / 119 / (slope**2 * column @ column)
+    assert_allclose(taps(res)[0], np.pad(factor * slope * shape, (0, 4)), rtol=1e-3, atol=1e-12)
+    assert (ssmikf.cross_check(res) < 1e-7).all(axis=None)
+
+
+def test_a_rank_one_kernel_allows_for_the_unknown_past():
+    shape = np.hanning(24)[1:-1]
+    for seed in range(3):
+        res = ssmikf.FIR(*record(200, seed, sd=0.3, g=shape), 30, kernel=kernels.RankOne(shape), noise=0).fit()
+        assert res.scale == pytest.approx(0.09, rel=0.3)
+    assert (ssmikf.cross_check(res) < 1e-7).all(axis=None)
+
+
+def test_a_sum_of_rank_one_kernels_finds_the_right_candidate(tmp_path):
+    right, wrong = np.random.default_rng(0).standard_normal((2, 30)) * 0.9 ** np.arange(30)
+    kernel = kernels.RankOne(wrong) + kernels.RankOne(right) + kernels.TC()
+    for seed in range(4):
+        y, u = record(150, seed, sd=1, g=right)
+        res, broad = (ssmikf.FIR(y, u, 29, kernel=each, noise=0).fit() for each in (kernel, "dc"))
+        assert res.params[1] > 30 * res.params[0]
+        assert np.linalg.norm(taps(res) - right) < np.linalg.norm(taps(broad) - right) / 1.5
+    res.save(tmp_path / "fit.nc")
+    assert_allclose(taps(ssmikf.load(tmp_path / "fit.nc")), taps(res))
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [([[1, 2]], "one series"), ([1, np.nan], "finite"), ([], "not all zero"), ([0, 0, 0, 1], "over the window")],
+)
+def test_a_bad_rank_one_response_is_named(response, message):
+    with pytest.raises(ValueError, match=message):
+        kernels.RankOne(response).matrix(3)

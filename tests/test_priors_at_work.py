@@ -1,10 +1,11 @@
 """Fits in which the choice of prior or estimator matters."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 from simulated import G, lagged, record, respond, taps, three_states
 
 import ssmikf
@@ -94,6 +95,35 @@ def test_the_two_step_estimator():
     assert given.llf == pytest.approx(profiled.llf, abs=0.01) and given.df_model == profiled.df_model - 1
     with pytest.raises(ValueError, match="more rows than coefficients"):
         ssmikf.FIR(y[:35], u[:35], 20, noise_variance="ls", **options).fit()
+
+
+@pytest.mark.parametrize(("ar", "rows", "lags", "delay"), [(0, 150, 200, 0), (0.8, 600, 30, 0), (0, 600, 60, 20)])
+def test_an_arx_fit_gives_the_innovations_variance(ar, rows, lags, delay):
+    g, ratios = np.append(np.zeros(delay), 0.3 * 0.7 ** np.arange(40)), []
+    for seed in range(8):
+        y, u = record(rows, seed, sd=0.2, ar=ar, g=g)
+        model = ssmikf.FIR(1e3 * y + 5, u, lags, kernel="tc", noise=int(ar > 0), noise_variance="arx")
+        ratios.append(model.smooth(model.start_params).scale / 200**2)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.12)
+
+
+def test_the_arx_variance_is_that_of_least_squares(tmp_path):
+    rng = np.random.default_rng(0)
+    u, x = rng.standard_normal((2, 300))
+    y = signal.lfilter([1], [1, -1.5, 0.7], u + 0.1 * rng.standard_normal(300)) + x
+    y[[50, 120]] = np.nan
+    res = ssmikf.FIR(y, u, 40, exog=x, kernel="dc", noise=2, initial="pw", noise_variance="arx").fit()
+    scales = []
+    for order in range(2, 7):
+        past = [pd.Series(y).shift(lag) for lag in range(1, order + 1)]
+        columns = np.column_stack([np.ones(300), *past, lagged(u, range(order + 1)), lagged(x, range(order + 1))])
+        scales.append(sm.OLS(y, columns, missing="drop").fit().scale)
+    assert np.abs(np.divide(scales, res.scale) - 1).min() < 1e-7
+    res.save(tmp_path / "fit.nc")
+    assert ssmikf.load(tmp_path / "fit.nc").scale == pytest.approx(res.scale)
+    y[::2] = np.nan
+    with pytest.raises(ValueError, match="consecutive rows"):
+        ssmikf.FIR(y, u, 10, kernel="tc", noise=0, noise_variance="arx").fit()
 
 
 def test_profile_intervals_end_where_the_likelihood_has_dropped():

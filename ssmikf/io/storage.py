@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import kernels
 from ..kalman.compiled import Array
-from ..kernels import Kernel, Sum
+from ..kernels import Kernel, RankOne, Sum
 from ..terms.term import Term
 from . import container, format1, format2
 from .schema import Entry, Schema
@@ -69,6 +69,8 @@ class _Writer(Encoder):
             return tag, self._each(**self.schema.objects[tag].written(held))
         if isinstance(value, Sum):
             return "sum", self._each(parts=value.parts)
+        if kind is RankOne:
+            return "rank_one", self._each(response=value.response)
         if isinstance(value, Kernel):
             own = kind.__module__.rpartition(".")[0] != kernels.__name__ or isinstance(value, kernels.SSMi)
             return "kernel", self._each(
@@ -82,7 +84,7 @@ class _Reader(Decoder):
         super().__init__(variables)
         self.schema = schema
         self.own_kernels = own_kernels
-        self.readers |= {"sum": self._sum, "kernel": self._kernel, "term": self._term}
+        self.readers |= {"sum": self._sum, "rank_one": RankOne, "kernel": self._kernel, "term": self._term}
         self.readers |= {tag: partial(self._object, entry) for tag, entry in schema.objects.items()}
 
     def state(self, saved: dict[str, Any], entry: Entry | None = None) -> dict[str, Any]:

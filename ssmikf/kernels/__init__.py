@@ -6,7 +6,7 @@ from functools import partial
 from .base import Kernel, Sum
 from .custom import SSMi
 from .decaying import DC, SS, TC, Exp, SSMiS1, SSMiS1General, SSMiS2, SSMiS2General
-from .discrete import DI, HF, DCSigned
+from .discrete import DI, HF, DCSigned, RankOne
 from .oscillating import Mode, Osc, OscRest
 from .stability import Verdict
 from .walks import RW1, RW2
@@ -26,6 +26,7 @@ __all__ = [
     "Mode",
     "Osc",
     "OscRest",
+    "RankOne",
     "SSMi",
     "SSMiS1",
     "SSMiS1General",

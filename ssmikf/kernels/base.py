@@ -73,6 +73,10 @@ class Kernel(ABC):
         """The terms of a sum; for any other kernel, itself."""
         return (self,)
 
+    def transient(self, chain: Chain, mean_lag: complex) -> Chain:
+        """Return the prior of the response to unknown past input of unit variance, given the response's own."""
+        return chain.scaled(mean_lag)
+
     def fixed(self, **values: float) -> "Kernel":
         """Return a copy that holds these hyperparameters fixed as well."""
         kernel = copy.copy(self)

@@ -1,15 +1,21 @@
 """Whether every response that an SDE's kernel allows is absolutely integrable.
 
-By Corollary 3.1 it is enough that the double integral of |C P(t, s) C'| be finite. That integral
-is at most (∫|C exp(At)| dt)² ∫|B(t)|² dt, with equality for one state.
+For stable A, condition (15) holds exactly when the part of B(t) that C observes is square integrable.
+That is enough, as the double integral of |C P(t, s) C'| in (16) is at most ∫ (∫|C exp(At) B(δ)| dt)² dδ.
+It is needed, as h(t) = exp(iωt) in (15) asks that ∫|C (iω - A)⁻¹ B(δ)|² dδ be finite, for every ω.
+At ω = 0 that integral is (17), which so decides alone for a kernel that is nowhere negative.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from ..kalman import covariance
+from ..kalman.compiled import Array
 from .sde import SDE, discretize
+
+_ROUNDING = 1e-10  # a relative size below which a direction counts as absent
 
 
 class Verdict(NamedTuple):
@@ -43,20 +49,35 @@ def judge(sde: SDE) -> Verdict:
     ratio = _tail_ratio(sde)
     sampled = ", judging by its values up to t = 1e12" if callable(sde.B) else ""
     if ratio < 0.98:
-        return Verdict("stable", f"A is stable and B(t) is square integrable{sampled} (Corollary 3.1, part 1)")
-    if len(drift) == 1 and ratio > 0.9999:
-        return Verdict("not stable", f"B(t) is not square integrable{sampled} (Corollary 3.1, part 3)")
-    if not callable(sde.B) and _persists(sde):
-        return Verdict("not stable", "B does not fade, so the prior variance does not die away")
-    return Verdict("undecided", "B(t) is not clearly square integrable, and Corollary 3.1 then gives no answer")
+        reason = f"A is stable, and what C observes of B(t) is square integrable{sampled}"
+        return Verdict("stable", f"{reason} (Corollary 3.1, part 1)")
+    if ratio <= 0.9999:
+        return Verdict("undecided", f"B(t) is not clearly square integrable{sampled}")
+    fault = f"B(t) is not square integrable{sampled}" if callable(sde.B) else "B does not fade"
+    if len(drift) == 1:
+        return Verdict("not stable", f"{fault} (Corollary 3.1, part 3)")
+    driven = covariance.matrix(discretize(sde._replace(O=np.zeros_like(drift)), 200))
+    if driven.min() >= -_ROUNDING * driven.max():
+        return Verdict("not stable", f"{fault}, so the integral (17) diverges (Corollary 3.1, part 2)")
+    return Verdict("not stable", f"{fault}, so condition (15) fails for a sinusoid h")
+
+
+def _observed(sde: SDE) -> Array:
+    """Return orthonormal rows that span C, CA, CA², ...: the states that show in the output."""
+    drift = np.asarray(sde.A).real
+    basis = linalg.orth(np.atleast_2d(sde.C).real.T, _ROUNDING)
+    for _ in drift:
+        basis = linalg.orth(np.hstack([basis, drift.T @ basis / np.abs(drift).max()]), _ROUNDING)
+    return basis.T
 
 
 def _tail_ratio(sde: SDE) -> float:
-    """Return the factor by which the integral of |B|² falls from one late octave of t to the next."""
+    """Return the factor by which the integral of the observed |B|² falls from one late octave of t to the next."""
     times = 2.0 ** np.linspace(30, 40, 1000, endpoint=False)
     with np.errstate(over="ignore", invalid="ignore"):
         values = sde.B(times) if callable(sde.B) else np.asarray(sde.B)[None]
-        energy = (np.abs(values) ** 2).sum(axis=(1, 2)) * np.exp(-2 * sde.fade.real * times) * times
+        whole, seen = ((np.abs(each) ** 2).sum(axis=(1, 2)) for each in (values, _observed(sde) @ values))
+        energy = np.where(seen < _ROUNDING**2 * whole, 0.0, seen) * np.exp(-2 * sde.fade.real * times) * times
         early, late = energy.reshape(2, -1).sum(axis=1)
         return 0.0 if late == 0 else float(np.nan_to_num((late / early) ** 0.2, nan=np.inf))
 

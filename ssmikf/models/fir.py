@@ -79,9 +79,9 @@ class FIR(EngineModel):
         The distribution of the noise's innovations, or of counts. For counts the equation gives
         the log rate or log odds, and the model is a `CountFIR`.
     engine : {"auto", "information", "kalman", "iterative", "dense", "statsmodels"}
-    noise_variance : "profile", "ls" or float
+    noise_variance : "profile", "ls", "arx" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
-        estimator, taken from a least-squares FIR or given.
+        estimator, taken from a least-squares FIR or ARX model, or given.
     correlated : bool
         With several outputs, let their responses share shapes, and their noises be correlated.
     exposure, trials : array_like, Series or number, optional

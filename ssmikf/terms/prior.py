@@ -109,7 +109,7 @@ class Source(NamedTuple):
 
     def chain(self, sized: Sized) -> Chain:
         """Return the chain that the component lends to the block."""
-        return sized.chain if self.tied is None else sized.chain.scaled(self.tied * sized.mean_lag)
+        return sized.chain if self.tied is None else self.component.kernel.transient(*sized).scaled(self.tied)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from ...kalman.compiled import Array
-from ...kernels import SS, Kernel, SSMi
+from ...kernels import SS, Kernel, RankOne, SSMi
 from ...kernels.sde import SDE
 from ...terms.knots import Knots
 
@@ -92,6 +92,9 @@ def kernel_matrix(kernel: Kernel, length: int, values: dict[str, Any]) -> Array:
     """Return K(t, s) for t, s = 1 .. length."""
     if isinstance(kernel, SSMi):
         return _by_quadrature(kernel.sde(**values), length)
+    if isinstance(kernel, RankOne):
+        taps = np.pad(kernel.response, (0, length))[:length]
+        return np.outer(taps, taps)
     return _closed(kernel, np.arange(1.0, length + 1), values)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from ...kalman.compiled import Array
+from ...kernels import RankOne
 from ...problem.convolutional import Problem
 from ...problem.design import Span, gather
 from ...terms.noise import harmonics
@@ -35,7 +36,10 @@ class Dense(Engine):
                     matrix = kernel_matrix(part.kernel, part.length, part.values(z))
                     variance, moment = np.trace(matrix), np.arange(1, part.length + 1) @ np.diag(matrix)
                 weight = np.exp(z[part.index]) / variance * (1 if tied is None else tied * moment / variance)
-                total = total + weight * np.pad(matrix, (part.delay, span.size - part.delay - len(matrix)))
+                matrix = np.pad(matrix, (part.delay, span.size - part.delay - len(matrix)))
+                if tied is not None and isinstance(part.kernel, RankOne):
+                    matrix = np.diag(np.cumsum(np.diag(matrix)[::-1])[::-1]) * variance / moment
+                total = total + weight * matrix
             blocks.append(total)
         return linalg.block_diag(*blocks)
 
