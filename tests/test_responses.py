@@ -75,7 +75,8 @@ def test_default_bands_cover_and_are_wider_than_conditional_ones():
         hits.append((bands.lower <= G[:12]) & (G[:12] <= bands.upper))
         ratios.append(bands.sd / res.get_impulse_response(conditional=True).sd[0, :12])
     assert 0.92 < np.mean(hits) < 0.995
-    assert np.min(ratios) > 1
+    # The noise variance's own uncertainty gives every lag under 1% more. The rest is the averaging.
+    assert np.min(ratios) > 1 and np.mean(np.max(ratios, axis=1)) > 1.1
 
 
 def test_the_transient_repairs_what_prewindowing_gets_wrong():
