@@ -1,6 +1,8 @@
 """One kind of FIR, fitted to each of many channels."""
 
+import hashlib
 import math
+import pickle
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .data.categories import is_categorical
+from .data.categories import Levels, find_levels, is_categorical
 from .data.codes import screen
 from .data.columns import Column, split_columns
 from .data.conventions import Conventions, trusting
@@ -28,6 +30,7 @@ from .terms.families import COUNTS
 _WORTH_SHARING = 60  # channels
 _STRETCH = 256  # channels
 _STATUS = 512  # characters that an error or one warning may take, besides the names in it
+_KEPT = 2**28  # bytes of finished chunks that a lazy result holds on to
 _BAND = "estimate", "sd", "lower", "upper"
 _GAIN = "gain", "gain_sd", "gain_lower", "gain_upper"
 _UNFINISHED = "warning: the likelihood was still rising"
@@ -81,14 +84,15 @@ def fit_many(
     own = {name: each for name, each in series.items() if isinstance(each, xr.DataArray)}
     job = _Job(
         _Source.of(endog, "y" if endog.name is None else str(endog.name), dim),
-        {name: _Source.of(each, name, dim) if name in own else each for name, each in series.items()},
+        {name: _Source.of_input(each, name, dim) if name in own else each for name, each in series.items()},
         options | {"lags": lags},
         alpha,
         conditional,
     )
     # A trial on noise refuses bad arguments once, and not in every channel.
     rng = seeded(7)
-    trial = job.trusting().template(endog.sizes[dim], [rng.standard_normal(each.sizes[dim]) for each in own.values()])
+    noise = [source.noise(each.sizes[dim], rng) for source, each in zip(job.own, own.values())]
+    trial = job.trusting().template(endog.sizes[dim], noise)
     job.refuse_shared_codes()
     request: dict[str, Any] = trial._request.lags if isinstance(trial, FIR) else trial._asked
     if None in request.values():
@@ -109,7 +113,7 @@ def fit_many(
     dims = dict.fromkeys(_BAND, ["input", "lag"]) | dict.fromkeys(_GAIN, ["input"])
     dims |= {"llf": [], "scale": [], "status": []}
     values = xr.apply_ufunc(
-        job.block,
+        job.block if all(each.chunks is None for each in arrays) else _Kept(job),
         *arrays,
         kwargs={"names": list(request), "axis": axis},
         input_core_dims=[[f"{dim}#{k}"] for k in range(len(arrays))],
@@ -144,10 +148,6 @@ def _by_name(inputs: Any, endog: xr.DataArray, dim: str) -> dict[str, Any]:
                 f"input {name!r} has the dimensions {each.dims}; it needs {dim!r}, and may have {endog.dims}"
             )
         differs = isinstance(each, xr.DataArray) and each.ndim > 1
-        if differs and each.dtype.kind not in "biuf":
-            raise ValueError(
-                f"input {name!r} differs between channels, so it must hold numbers; give a 0/1 input a level"
-            )
         series[str(name)] = each if differs else split_columns({name: each}, "u")[0].values
     return series
 
@@ -159,10 +159,24 @@ class _Source(NamedTuple):
     times: pd.Index | None
     attrs: dict[Any, Any]
     encoding: dict[Any, Any]
+    levels: Levels = ()  # if it holds text: those of all the channels
 
     @classmethod
     def of(cls, data: xr.DataArray, name: str, dim: str) -> "_Source":
         return cls(name, data.indexes.get(dim), dict(data.attrs), dict(data.encoding))
+
+    @classmethod
+    def of_input(cls, data: xr.DataArray, name: str, dim: str) -> "_Source":
+        source = cls.of(data, name, dim)
+        if data.dtype.kind in "biuf":
+            return source
+        column = Column(name, data.values.ravel(), None, True)
+        if not is_categorical(column):
+            raise ValueError(f"input {name!r} must hold numbers, or the few words of a category")
+        return source._replace(levels=find_levels(column, (), False, False))
+
+    def noise(self, rows: int, rng: np.random.Generator) -> Array:
+        return rng.permutation(np.resize(np.array(self.levels), rows)) if self.levels else rng.standard_normal(rows)
 
     def masked(self, values: Array) -> Array:
         data = xr.DataArray(values, attrs=self.attrs)
@@ -170,6 +184,11 @@ class _Source(NamedTuple):
         return without_declared(data).values
 
     def labelled(self, values: Array) -> Any:
+        if self.levels:
+            codes = pd.Index(self.levels).get_indexer(values)
+            if not (codes == 0).any():  # its responses would be measured from another level than its neighbours'
+                raise ValueError(f"input {self.name!r} never takes its reference level {self.levels[0]!r}")
+            values = pd.Categorical.from_codes(codes, self.levels)
         return values if self.times is None else pd.Series(values, self.times)
 
 
@@ -295,6 +314,27 @@ class _Job(NamedTuple):
                     posterior.evaluation.llf + problem.log_jacobian + problem.design.dof * math.log(problem.unit / unit)
                 )
                 yield first + k, _Fit({name: response}, llf, posterior.evaluation.scale * unit**2, "ok")
+
+
+class _Kept:
+    """A job that keeps its first finished chunks, since xarray computes the status apart when it writes netCDF-3."""
+
+    def __init__(self, job: _Job) -> None:
+        self.job = job
+        self.chunks: dict[bytes, tuple[Array, ...]] = {}
+        self.room = _KEPT
+
+    def __reduce__(self) -> tuple:
+        return _Kept, (self.job,)
+
+    def __call__(self, *arrays: Array, **axes: Any) -> tuple[Array, ...]:
+        key = hashlib.blake2b(pickle.dumps([np.ascontiguousarray(each) for each in arrays])).digest()
+        chunk = self.chunks.get(key) or self.job.block(*arrays, **axes)
+        size = sum(each.nbytes for each in chunk)
+        if key not in self.chunks and size <= self.room:
+            self.chunks[key] = chunk
+            self.room -= size
+        return tuple(each.copy() for each in chunk)
 
 
 def _is_complete(y: Array, name: str, conventions: Conventions) -> bool:

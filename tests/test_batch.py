@@ -128,6 +128,21 @@ def test_channels_may_have_inputs_of_their_own(channels):
     )
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_channels_may_have_categories_of_their_own(channels, lazy):
+    y, u = channels[0][:4, 0], channels[1]
+    words = np.random.default_rng(1).choice(["off", "on", "turbo", ""], (4, 320), p=[0.4, 0.3, 0.29, 0.01])
+    words[1][words[1] == "turbo"] = "on"
+    words[2][words[2] == "off"] = "on"
+    pump = y.copy(data=words)
+    wells = y - 3 * (pump == "on")
+    many = ssmikf.fit_many(wells, {"rain": u, "pump": pump.chunk(row=2) if lazy else pump}, 5, **OPTIONS).compute()
+    assert_same(many.isel(row=3), ssmikf.FIR(wells[3], {"rain": u, "pump": pump[3]}, 5, **OPTIONS).fit(), 1e-9)
+    assert list(many.gain[1].isnull()) == [False, False, True] and "reference level 'off'" in many.status[2].item()
+    with pytest.raises(ValueError, match="'pump' must hold numbers"):
+        ssmikf.fit_many(wells, {"pump": y.astype(str)}, 5, **OPTIONS)
+
+
 def test_counts_and_plain_arrays():
     rng = np.random.default_rng(2)
     u = rng.standard_normal(500)
@@ -167,12 +182,13 @@ def test_an_empty_chunk_is_passed_over(channels):
     xr.testing.assert_allclose(lazy.compute(scheduler="threads"), ssmikf.fit_many(y, u, 20, **OPTIONS))
 
 
-def test_writing_a_lazy_result_fits_each_channel_once(channels, tmp_path, monkeypatch):
+@pytest.mark.parametrize("engine", [None, "scipy"])
+def test_writing_a_lazy_result_fits_each_channel_once(channels, tmp_path, monkeypatch, engine):
     y, u = channels
     fitted = []
     alone = batch._Job._alone
     monkeypatch.setattr(batch._Job, "_alone", lambda *args: fitted.append(1) or alone(*args))
     few = y.isel({dim: slice(2) for dim in y.dims if dim != "time"})
-    ssmikf.fit_many(few.chunk(row=1), u, 20, **OPTIONS).to_netcdf(tmp_path / "out.nc")
+    ssmikf.fit_many(few.chunk(row=1), u, 20, **OPTIONS).to_netcdf(tmp_path / "out.nc", engine=engine)
     status = xr.load_dataset(tmp_path / "out.nc").status
     assert len(fitted) == status.size and (status == "ok").any()
