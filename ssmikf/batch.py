@@ -25,7 +25,7 @@ from .posterior.marginal import quantile
 from .posterior.mixture import Mixture, around
 from .posterior.responses import Response, Term
 from .progress import tick, watching
-from .terms.families import COUNTS
+from .terms.families import FAMILIES
 
 _WORTH_SHARING = 60  # channels
 _STRETCH = 256  # channels
@@ -220,7 +220,7 @@ class _Job(NamedTuple):
 
     def template(self, rows: int, own: list[Array]) -> Any:
         """Return the model of a channel of noise."""
-        counted = self.options.get("family") in COUNTS  # zeros suit any exposure or trials
+        counted = self.options.get("family") in FAMILIES  # zeros suit any exposure or trials
         return self.model(np.zeros(rows) if counted else seeded(8).standard_normal(rows), own)
 
     def trusting(self) -> "_Job":

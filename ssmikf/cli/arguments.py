@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 MAX_STEPS = 10_000_000
-_COUNTS = "poisson", "binomial", "negbin"
 _ENGINES = "information", "kalman", "iterative", "dense", "statsmodels"
 _FILES = "delimited text, Excel, Parquet, Stata, netCDF, MAT or WAV. A column is named as NAME or FILE:NAME"
 _SEVERAL = "repeat for several. NAME also stands for NAME.1, NAME.2 and so on, and * for any text"
@@ -66,7 +65,7 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
 
 
 def _sizes(command: Any) -> None:
-    command.add_argument("--exposure", metavar="COLUMN", help="for poisson and negbin")
+    command.add_argument("--exposure", metavar="COLUMN", help="for poisson, negbin and gamma")
     command.add_argument("--trials", metavar="COLUMN", help="for binomial")
 
 
@@ -102,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
     command = add("fit", "estimate the response of outputs to inputs")
     group = _model(command)
     group.add_argument("--kernel", action="append", default=[], help="such as tc or dc+osc; INPUT=NAME for one input")
-    group.add_argument("--family", default="gaussian", choices=["gaussian", "t", *_COUNTS])
+    group.add_argument("--family", default="gaussian", help="as for FIR, such as t, poisson or gamma")
     _sizes(group)
     group.add_argument("--engine", default="auto", choices=["auto", *_ENGINES])
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
@@ -126,7 +125,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--kernel", help="an SDE kernel instead")
     command.add_argument("--smoothing", type=float, help="by default it maximizes the likelihood")
     command.add_argument("--adaptive", action="store_true", help="for jumps and spikes")
-    command.add_argument("--family", default="gaussian", choices=["gaussian", *_COUNTS])
+    command.add_argument("--family", default="gaussian", help="as for Smoother, such as poisson or gamma")
     command.add_argument("--weights", metavar="COLUMN")
     _sizes(command)
     _common(command, "the curve", "the curve over the data")

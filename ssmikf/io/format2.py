@@ -1,7 +1,7 @@
 """Format 2, which is written and read.
 
 Every field of a listed class or state must be listed here. Once files of this format are frozen in the
-tests, its tags and fields stay as they are, and saving another field takes a new format.
+tests, its tags and fields stay as they are, and a further field is listed as `optional`.
 """
 
 from ..data.codes import Extent

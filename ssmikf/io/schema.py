@@ -20,12 +20,15 @@ class Entry:
         From a name in the file to the name in the code, or to None if the code has no such field any more.
     added : dict
         The value of each field of the code that the file lacks. One with a default of its own needs none.
+    optional : str
+        Those of `fields` that earlier files of the same format lack. `make` then goes without them.
     """
 
     make: Callable[..., Any]
     fields: str
     renamed: Mapping[str, str | None] = field(default_factory=dict)
     added: Mapping[str, Any] = field(default_factory=dict)
+    optional: str = ""
 
     @property
     def names(self) -> dict[str, str]:
@@ -34,9 +37,9 @@ class Entry:
 
     def read(self, saved: Mapping[str, Any], /, *leading: Any, **more: Any) -> Any:
         """Make the object from a file's fields, and any other arguments."""
-        if odd := set(saved) ^ set(self.fields.split()):
+        if odd := {*saved, *self.optional.split()} ^ set(self.fields.split()):
             raise ValueError(f"the file is damaged: the fields {sorted(odd)} are missing or unknown")
-        arguments = {name: saved[key] for key, name in self.names.items()}
+        arguments = {name: saved[key] for key, name in self.names.items() if key in saved}
         return self.make(*leading, **copy.deepcopy(dict(self.added)), **arguments, **more)
 
     def written(self, held: Mapping[str, Any]) -> dict[str, Any]:

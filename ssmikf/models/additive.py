@@ -15,11 +15,10 @@ from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
 from ..problem.explicit import OUTCOME, SIZE, Latent, pose
 from ..results.additive import AdditiveResults
-from ..results.additive_prediction import size_of
 from ..results.additive_terms import AdditiveEstimate
 from ..results.refusals import refusing
 from ..terms.covariates import Categorical, Random
-from ..terms.families import COUNTS
+from ..terms.families import FAMILIES, size_of
 from ..terms.specification import choice
 from ..terms.term import Term
 from .base import EngineModel
@@ -75,7 +74,7 @@ class Additive(EngineModel):
         constant: bool = True,
         missing: Any = None,
     ) -> None:
-        self.family, self._terms = choice(family, ("gaussian", *COUNTS), "family"), list(terms)
+        self.family, self._terms = choice(family, ("gaussian", *FAMILIES), "family"), list(terms)
         if stray := [term for term in self._terms if not isinstance(term, Term)]:
             raise TypeError(
                 f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"
@@ -91,7 +90,7 @@ class Additive(EngineModel):
         clock = None if time is None else str(getattr(time, "name", None) or self._clock)
         if clock is not None and not same_series(columns.setdefault(clock, time), time):
             raise ValueError(f"time is named {clock!r}, and so is a different column; rename one")
-        size = size_of(COUNTS.get(family), weights=weights, exposure=exposure, trials=trials)
+        size = size_of(FAMILIES.get(family), weights=weights, exposure=exposure, trials=trials)
         frame = Frame.of(columns, clock).updated(SIZE, size)
         conventions = Conventions.parse(missing)
         names = self._coded_columns(frame)
@@ -107,7 +106,7 @@ class Additive(EngineModel):
     def _hold(self, frame: Frame, constant: bool) -> None:
         label = getattr(frame.columns[OUTCOME], "name", None)
         name = "y" if label is None else str(label)
-        self._frame, self._posed = frame, pose(frame, name, self._terms, COUNTS.get(self.family), constant)
+        self._frame, self._posed = frame, pose(frame, name, self._terms, FAMILIES.get(self.family), constant)
         super().__init__(frame.numbers(OUTCOME), name)
 
     def _state(self) -> dict[str, Any]:

@@ -25,11 +25,10 @@ from ..optimize.ascent import Summit
 from ..optimize.sweep import Sweep
 from ..problem.explicit import OUTCOME, SIZE, outcome, priors
 from ..results.additive import AdditiveResults
-from ..results.additive_prediction import size_of
 from ..selection.resolve import TRIED, Rival, Selection
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
-from ..terms.families import COUNTS
+from ..terms.families import FAMILIES, size_of
 from ..terms.noise import Noise
 from ..terms.specification import TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from ..terms.term import Term
@@ -160,7 +159,7 @@ class CountFIR(Additive):
             raise ValueError(f"for counts, noise must be 'auto', 'white' or 1, not {noise!r}")
         y = _series(record, Track(record.output), record.name)
         y = y if record.given is None else y.iloc[record.given]
-        size = size_of(COUNTS[family], exposure=exposure, trials=trials)
+        size = size_of(FAMILIES[family], exposure=exposure, trials=trials)
         if (
             np.ndim(size)
             and not isinstance(size, pd.Series)
@@ -176,7 +175,7 @@ class CountFIR(Additive):
         )
         pilot, self._asked = None, windows
         if None in (*windows.values(), *given.values()):
-            counts, sizes = outcome(Frame.of({OUTCOME: y}).updated(SIZE, size), record.name, COUNTS[family])
+            counts, sizes = outcome(Frame.of({OUTCOME: y}).updated(SIZE, size), record.name, FAMILIES[family])
             rates = y * np.divide(1, sizes, out=np.full(len(counts), np.nan), where=sizes > 0)
             options = {
                 "kernel": kernel,
@@ -197,7 +196,7 @@ class CountFIR(Additive):
         trends: dict[str, list[Term]] = {"ct": [Line()], "level": [Trend(1)], "smooth": [Trend(2)]}
         terms += trends.get(choice(trend, TRENDS, "trend"), [])
         terms += [Seasonal(period) for period in read_seasons(seasonal)]
-        settings = {COUNTS[family].size_name: size, "constant": trend != "n", "missing": "none"}
+        settings = {FAMILIES[family].size_name: size, "constant": trend != "n", "missing": "none"}
         self._tried, self._pilot_rivals, self._piloted = (
             (pilot.tried, pilot.rivals, pilot.start) if pilot else ([], [], {})
         )

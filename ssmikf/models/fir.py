@@ -31,7 +31,7 @@ from ..results.fir import FIRResults
 from ..results.streamed import Streamed
 from ..selection.candidate import Request
 from ..selection.resolve import Selection, opening, resolve
-from ..terms.families import COUNTS
+from ..terms.families import FAMILIES
 from ..terms.noise import Noise
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
@@ -109,7 +109,7 @@ class FIR(EngineModel):
     _stream = Streamed
 
     def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
-        counted = isinstance(kwargs.get("family"), str) and kwargs["family"] in COUNTS
+        counted = isinstance(kwargs.get("family"), str) and kwargs["family"] in FAMILIES
         if counted and (correlated or isinstance(endog, _Aligned)):
             raise ValueError("counts take one record, and independent outputs")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
@@ -158,7 +158,7 @@ class FIR(EngineModel):
             auto_noise and self._noise_variance != "ls",
             trend,
             choice(initial, INITIALS, "initial"),
-            choice(family, ("gaussian", "t", *COUNTS), "family"),
+            choice(family, ("gaussian", "t", *FAMILIES), "family"),
             listed,
         )
         self._engine_name = choice(engine, ["auto", *ENGINES], "engine")

@@ -126,7 +126,7 @@ class Latent:
         """Roughly the precision with which the data give a constant."""
         if self.family is None:
             return float(len(self.used))
-        return max(float(self.family.slopes(self.y, self.base, self.size, np.full(1, -9.0)).weight.sum()), 10.0)
+        return max(float(self.family.slopes(self.y, self.base, self.size, self.family.typical).weight.sum()), 10.0)
 
     def faintest(self, path: Path) -> float:
         """Return the log size at which a process would just show."""
@@ -254,7 +254,7 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
         y, size, weight = left / unit, size / size.mean(), size.mean()
     else:
         offset[first : first + constant] = family.guess(y.sum(), size.sum())
-        few = np.count_nonzero(y if family.name != "binomial" else min(y, size - y, key=np.count_nonzero)) < _FEW
+        few = family.events(y, size) < _FEW
         if (few and any(term.size or term.processes for term in terms)) or unbounded(
             family, y, size, flat, offset[first:]
         ):
@@ -305,7 +305,7 @@ def unbounded(family: Family, y: Array, size: Array, flat: Array, start: Array) 
     """Return whether the flat effects alone, fitted by Newton's method, run off towards infinity."""
     eta = first = flat @ start
     for _ in range(60 if len(start) else 0):
-        score, weight, _ = family.slopes(y, eta, size, np.full(1, -9.0))
+        score, weight, _ = family.slopes(y, eta, size, family.typical)
         move = flat @ np.linalg.lstsq((flat.T * weight) @ flat, score @ flat, rcond=None)[0]
         reach = np.abs(move).max()
         eta = eta + move / max(reach / 2, 1)

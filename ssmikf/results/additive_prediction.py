@@ -13,18 +13,9 @@ from ..data.frame import Axis, Frame
 from ..data.tables import as_mapping
 from ..kalman.compiled import Array, seeded
 from ..problem.explicit import SIZE
-from ..terms.families import Family
+from ..terms.families import size_of
 from .additive_terms import TermResults
 from .count_prediction import CountPrediction
-
-
-def size_of(family: Family | None, **given: Any) -> Any:
-    """Return whichever of the weights, exposure and trials the family takes, and refuse the others."""
-    own = family.size_name if family else "weights"
-    for name, value in given.items():
-        if value is not None and name != own:
-            raise ValueError(f"the {family.name if family else 'gaussian'} family takes {own}, not {name}")
-    return given.get(own)
 
 
 class TermPredictions(TermResults):
@@ -144,5 +135,7 @@ class TermPredictions(TermResults):
             return (latent.y - eta) * np.sqrt(latent.size / joint.evaluation.scale)
         # Randomized quantile residuals.
         given = latent.base + eta, latent.size, self._estimate.z[latent.noise_index.stop :]
-        below = family.cdf(latent.y, *given) - rng.random(len(eta)) * np.exp(family.logpdf(latent.y, *given))
+        below = family.cdf(latent.y, *given)
+        if family.discrete:
+            below -= rng.random(len(eta)) * np.exp(family.logpdf(latent.y, *given))
         return special.ndtri(np.clip(below, 1e-15, 1 - 1e-15))

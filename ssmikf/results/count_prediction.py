@@ -11,6 +11,8 @@ from ..kalman.compiled import Array
 from ..terms.families import Family
 from .bands import quantile
 
+_WIDEST = 256.0  # how far, in its logarithm, a limit may lie below Chebyshev's bound
+
 
 class CountPrediction(PredictionResults):
     """The mean at the estimated linear predictor, with intervals for it or for a new count.
@@ -35,16 +37,28 @@ class CountPrediction(PredictionResults):
             sum(w * function(self._mean + node * self._sd) for node, w in zip(self._nodes, self._weights))
         )
 
-    def _count_at(self, chance: float) -> Array:
-        """Return the smallest count at which the predictive distribution reaches `chance`."""
-        expected, sd = np.asarray(self.predicted_mean), np.sqrt(np.asarray(self.var_pred_mean))
+    def _quantile(self, chance: float) -> Array:
+        """Return the smallest outcome at which the predictive distribution reaches `chance`, by bisection."""
         size = np.where(self._size > 0, self._size, np.nan)
-        high = np.ceil(np.minimum(expected + sd / min(chance, 1 - chance) ** 0.5, 2.0**52))  # Chebyshev's bound
+        spread = np.sqrt(np.asarray(self.var_pred_mean) / min(chance, 1 - chance))
+        high = np.asarray(self.predicted_mean) + spread  # Chebyshev's bound
+
+        def reached(y: Array) -> Array:
+            return self._average(lambda eta: self._family.cdf(y, eta, size, self._z)) >= chance
+
+        if not self._family.discrete:
+            step = _WIDEST  # in the logarithm
+            while (step := step / 2) > 1e-8:
+                lower = high * np.exp(-step)
+                high = np.where(reached(lower), lower, high)
+            return high
+        high = np.ceil(np.minimum(high, 2.0**52))
         low = np.full(len(high), -1.0)
         while (high - low > 1).any():
             middle = np.ceil((low + high) / 2)
-            reached = self._average(lambda eta: self._family.cdf(middle, eta, size, self._z)) >= chance  # noqa: B023
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+            enough = reached(middle)
+            low = np.where(enough, low, middle)
+            high = np.where(enough, middle, high)
         return np.abs(high)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
@@ -53,7 +67,7 @@ class CountPrediction(PredictionResults):
         if self._signal:
             limits = [self._size * self._family.rate(self._mean + sign * reach) for sign in (-1, 1)]
         else:
-            limits = [self._count_at(alpha / 2), self._count_at(1 - alpha / 2)]
+            limits = [self._quantile(alpha / 2), self._quantile(1 - alpha / 2)]
         if isinstance(self.predicted_mean, pd.Series):
             return pd.DataFrame(dict(zip(("lower", "upper"), limits)), self.predicted_mean.index)
         return np.column_stack(limits)

@@ -10,8 +10,8 @@ import xarray as xr
 from ..data.frame import Frame
 from ..posterior.particles import Cloud
 from ..problem.explicit import OUTCOME, SIZE, outcome
+from ..terms.families import size_of
 from .additive import AdditiveResults
-from .additive_prediction import size_of
 from .bands import quantile
 
 

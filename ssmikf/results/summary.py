@@ -71,7 +71,7 @@ def summarize_additive(results: Any, alpha: float, title: str) -> Summary:
     estimates += [row for row in _rows(results.get_effects(alpha), "") if row[0] not in starts]
     name, notes = results.model.endog_names, []
     if problem.family:
-        name = f"{'logit' if problem.family.name == 'binomial' else 'log'} of the rate of {name}"
+        name = f"{problem.family.link} of the rate of {name}"
     if problem.ridge is not None:
         notes.append("The counts are too few to limit every effect, so the flat effects have a weak prior.")
     parts = ["const"] * problem.regressors.constant + list(map(repr, terms))

@@ -32,8 +32,7 @@ class Laplace(AnalyticEngine):
         super().__init__(problem, 1.0)  # type: ignore[arg-type]
         self.family = cast(Family, problem.family)
         self.name = engine_name(problem)
-        # Halfway to each count's own guess, since a count of 0 or 1 says little.
-        self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * (problem.y / (problem.y + 2))
+        self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * self.family.trust(problem.y)
         self.eta, self._last = self.eta if start is None else start, dict[bytes, Joint]()
 
     def logpdf(self, eta: Array, z: Array) -> Array:

@@ -1,80 +1,31 @@
-"""Outcomes that are counted. `eta` is the linear predictor, and `size` is the exposure or the trials.
-
-`z` holds the log of the negative binomial's dispersion, and is empty for the others.
-"""
-
-from abc import ABC, abstractmethod
-from typing import NamedTuple
+"""Families of counts."""
 
 import numpy as np
 from scipy import special
 
-from ..kalman.compiled import Array
-from .parameters import Parameter
-
-_FAR = 200.0  # keeps the square of a rate finite
-
-
-class Slopes(NamedTuple):
-    """The log density's derivative in `eta`, minus its second derivative, and the derivative of that."""
-
-    score: Array
-    weight: Array
-    skew: Array
+from ...kalman.compiled import Array
+from ..parameters import Parameter
+from .base import Family, Slopes
 
 
-class Family(ABC):
-    """A distribution of counts, with its usual link."""
+class _Counts(Family):
+    discrete = True
+    typical = np.full(1, -9.0)  # as good as Poisson
 
-    name: str
-    size_name = "exposure"
-    parameters: tuple[Parameter, ...] = ()
-
-    def check(self, y: Array, size: Array, name: str, labels: Array) -> None:
-        """Refuse counts that the family cannot have produced."""
-        for bad, why in self._faults(y, size):
-            if bad.any():
-                row = int(bad.argmax())
-                raise ValueError(
-                    f"{name!r} {why}, but row {labels[row]} has {y[row]:g} with {self.size_name} {size[row]:g}"
-                )
-
-    def _faults(self, y: Array, size: Array) -> list[tuple[Array, str]]:
-        return [
-            ((y < 0) | (y % 1 > 0), f"must hold whole numbers from 0 up for the {self.name} family"),
-            ((size < 0) | ((size == 0) & (y > 0)), f"needs positive {self.size_name}"),
-        ]
-
-    def rate(self, eta: Array) -> Array:
-        """Return the mean for one unit of `size`."""
-        return np.exp(np.minimum(eta, _FAR))
-
-    def rate_slope(self, eta: Array) -> Array:
-        """Return the derivative of `rate`."""
-        return self.rate(eta)
+    def faults(self, y: Array) -> list[tuple[Array, str]]:
+        return [((y < 0) | (y % 1 > 0), f"must hold whole numbers from 0 up for the {self.name} family")]
 
     def guess(self, y: Array, size: Array) -> Array:
-        """Return the `eta` that each count suggests alone."""
         return np.log((y + 0.5) / size)
 
-    @abstractmethod
-    def logpdf(self, y: Array, eta: Array, size: Array, z: Array) -> Array:
-        """Return the log probabilities."""
+    def trust(self, y: Array) -> Array:
+        return y / (y + 2)  # a count of 0 or 1 says little
 
-    @abstractmethod
-    def slopes(self, y: Array, eta: Array, size: Array, z: Array) -> Slopes:
-        """Return the derivatives of `logpdf`."""
-
-    @abstractmethod
-    def cdf(self, y: Array, eta: Array, size: Array, z: Array) -> Array:
-        """Return the probability of at most `y`, which must not be negative."""
-
-    @abstractmethod
-    def variance(self, eta: Array, size: Array, z: Array) -> Array:
-        """Return the variance of the counts."""
+    def as_gaussian(self, y: Array, size: Array) -> Array:
+        return y * (1 / size)
 
 
-class Poisson(Family):
+class Poisson(_Counts):
     """Counts with mean ``size exp(eta)``."""
 
     name = "poisson"
@@ -92,8 +43,11 @@ class Poisson(Family):
     def variance(self, eta: Array, size: Array, z: Array) -> Array:
         return size * self.rate(eta)
 
+    def draw(self, rng: np.random.Generator, eta: Array, size: Array, z: Array) -> Array:
+        return rng.poisson(size * self.rate(eta))
 
-class NegativeBinomial(Family):
+
+class NegativeBinomial(_Counts):
     """Counts with mean ``m = size exp(eta)`` and variance ``m + dispersion m²``."""
 
     name = "negbin"
@@ -114,14 +68,22 @@ class NegativeBinomial(Family):
         mean = size * self.rate(eta)
         return mean * (1 + np.exp(z[0]) * mean)
 
+    def draw(self, rng: np.random.Generator, eta: Array, size: Array, z: Array) -> Array:
+        return rng.poisson(rng.gamma(np.exp(-z[0]), np.exp(z[0]) * size * self.rate(eta)))
 
-class Binomial(Family):
+
+class Binomial(_Counts):
     """Successes in `size` trials, with log odds `eta`."""
 
-    name, size_name = "binomial", "trials"
+    name = "binomial"
+    link = "logit"
+    size_name = "trials"
 
-    def _faults(self, y: Array, size: Array) -> list[tuple[Array, str]]:
-        return [*super()._faults(y, size), ((y > size) | (size % 1 > 0), "must not exceed its whole number of trials")]
+    def misfits(self, y: Array, size: Array) -> list[tuple[Array, str]]:
+        return [((y > size) | (size % 1 > 0), "must not exceed its whole number of trials")]
+
+    def events(self, y: Array, size: Array) -> int:
+        return int(min(np.count_nonzero(y), np.count_nonzero(size - y)))
 
     def rate(self, eta: Array) -> Array:
         return special.expit(eta)
@@ -144,11 +106,11 @@ class Binomial(Family):
     def variance(self, eta: Array, size: Array, z: Array) -> Array:
         return size * self.rate_slope(eta)
 
+    def draw(self, rng: np.random.Generator, eta: Array, size: Array, z: Array) -> Array:
+        return rng.binomial(size.astype(int), self.rate(eta))
+
 
 def _logistic(y: Array, trials: Array, odds: Array) -> Slopes:
     chance, against = special.expit(odds), special.expit(-odds)
     weight = trials * chance * against
     return Slopes(y * against - (trials - y) * chance, weight, weight * (against - chance))
-
-
-COUNTS: dict[str, Family] = {family.name: family for family in (Poisson(), Binomial(), NegativeBinomial())}
