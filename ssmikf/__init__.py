@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from .models.cross_check import cross_check
     from .models.fir import FIR
     from .models.loading import load
-    from .models.outputs import MultiFIR, MultiFIRResults
+    from .models.outputs import MultiFIR
     from .models.smoother import Smoother
     from .results.additive import AdditiveResults
     from .results.fir import FIRResults
+    from .results.outputs import MultiFIRResults
     from .results.smoother import SmootherResults
 
 # Names are imported on first use, so that the command's help is instant.
@@ -24,7 +25,7 @@ _HOMES = {
     "FIR": "models.fir",
     "FIRResults": "results.fir",
     "MultiFIR": "models.outputs",
-    "MultiFIRResults": "models.outputs",
+    "MultiFIRResults": "results.outputs",
     "Smoother": "models.smoother",
     "SmootherResults": "results.smoother",
     "cross_check": "models.cross_check",

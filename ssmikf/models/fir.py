@@ -114,7 +114,9 @@ class FIR(EngineModel):
             raise ValueError("counts take one record, and independent outputs")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
             return CountFIR(cls, endog, *args, **kwargs) if counted else super().__new__(cls)
-        return MultiFIR(partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), endog, correlated)
+        return MultiFIR(
+            partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), [endog], correlated
+        )
 
     def __init__(
         self,
@@ -171,7 +173,7 @@ class FIR(EngineModel):
         warn_of_twins(records, self._request.lags)
 
     @classmethod
-    def from_records(cls, records: Sequence[Sequence[Any]], lags: Any = "auto", **options: Any) -> "FIR":
+    def from_records(cls, records: Sequence[Sequence[Any]], lags: Any = "auto", **options: Any) -> Any:
         """Return a model of one response seen in several experiments.
 
         They share the constant and the noise model. Nothing carries from one into the next.
@@ -186,12 +188,16 @@ class FIR(EngineModel):
 
         Returns
         -------
-        FIR
+        FIR, or MultiFIR for several outputs
         """
         if len(records) == 0 or any(not isinstance(r, tuple | list) or len(r) not in (2, 3) for r in records):
             raise ValueError("records must be a list of (endog, inputs) or (endog, inputs, exog)")
         if "exog" in options:
             raise ValueError("give exog as the third item of each record")
+        if count_columns(records[0][0]) > 1:
+            correlated = options.pop("correlated", False)
+            make = partial(cls.from_records, lags=lags, **options)
+            return MultiFIR(make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records])
         conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
         return cls(_Aligned(align_records(records, conventions)), None, lags, **options)
 

@@ -98,5 +98,9 @@ class Diagnostics:
 
     def plot_residuals(self, ax: Any = None) -> Any:
         """Draw the residuals that the tests use, their correlations and their normal quantiles, on three axes."""
-        errors = self._errors
-        return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)
+        return draw_residuals(self._errors, ax)
+
+
+def draw_residuals(errors: Array, ax: Any) -> Any:
+    """Draw standardized residuals as `plot_residuals` does."""
+    return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)

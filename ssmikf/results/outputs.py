@@ -1,0 +1,308 @@
+"""The results for several outputs: each is a weighted sum of the channels' independent fits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from statsmodels.iolib.summary import Summary
+from statsmodels.tsa.base.prediction import PredictionResults
+from statsmodels.tsa.statespace.mlemodel import MLEResults
+
+from ..data.columns import match_names, numeric, split_columns
+from ..data.continuation import later_output
+from ..data.conventions import Conventions
+from ..engines.base import RootPosterior
+from ..io import plots
+from ..kalman.compiled import Array
+from ..posterior.mixture import Mixture
+from ..posterior.responses import Response, Term
+from .bands import banded
+from .diagnostics import draw_residuals
+from .fir import FIRResults
+from .markup import TextSummary
+from .refusals import refusing, refusing_the_rest
+from .responses import ResponseResults
+from .views import ResponseViews
+
+ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
+_SHAPING = 0.1  # a mode's share of an output's variance
+
+
+def output_table(
+    endog: Any, names: list[str] | None = None, known: dict[str, Conventions] | None = None
+) -> dict[str, Any]:
+    """Return the outputs by name. Those with `known` conventions lose their codes, which mixing would disguise."""
+    columns = split_columns(endog, "y")
+    columns = columns if names is None else match_names(columns, names, "outputs")
+    columns = [later_output(c, known[c.name]) if known else numeric(c) for c in columns]
+    return {c.name: c.values if c.labels is None else pd.Series(c.values, c.labels) for c in columns}
+
+
+def mixed(series: list[Any], weights: Array) -> Any:
+    """Return a weighted sum that ignores series of zero weight, and so their missing values."""
+    terms = [weight * each for weight, each in zip(weights, series) if weight]
+    return sum(terms[1:], terms[0])
+
+
+class _Output(ResponseResults):
+    """One output's responses, mixed from those of the channels."""
+
+    def __init__(self, responses: dict[str, Response]) -> None:
+        self.responses = responses
+
+    def _responses(self, conditional: bool) -> dict[str, Response]:
+        return self.responses
+
+
+def _mixed_responses(fits: list[FIRResults], mixing: Array, conditional: bool) -> list[dict[str, Response]]:
+    """Return each output's responses, as sums over modes that are ordered from the strongest.
+
+    The mixing is estimated, so the noise of every weaker mode leaks along a stronger one's response. Those leaks are
+    independent, and add up to one term for each mode.
+    """
+    noise = mixing**2 * [res.scale for res in fits]
+    leaks = np.sqrt(noise @ np.tril(np.ones(noise.shape), -1))
+    modes = [res._responses(conditional) for res in fits]
+    errors = [_mixing_error(res) for res in fits[:-1]]
+
+    def response(output: int, name: str) -> Response:
+        terms = [mode[name].terms[0] for mode in modes] + [error[name] for error in errors]
+        weights = np.append(mixing[output], leaks[output])
+        weighted = [term._replace(unit=weight * term.unit) for term, weight in zip(terms, weights) if weight]
+        return Response(weighted, modes[-1][name].lags, modes[-1][name].integrates)
+
+    return [{name: response(output, name) for name in modes[0]} for output in range(len(mixing))]
+
+
+def _mixing_error(results: FIRResults) -> dict[str, Term]:
+    """Return, by input, the error of regressing noise of unit variance on a mode's signal, times its response."""
+    posterior = results._estimate.posterior
+    design = posterior.problem.design
+    theta = posterior.mean[:, None]
+    signal = design.apply(theta, 0, design.rows[-1] + 1)[design.rows] * posterior.problem.unit
+    size = (signal.var(ddof=1) * design.dof + results.scale) ** 0.5
+    along = Mixture.single(RootPosterior(posterior.problem, posterior.z, posterior.evaluation, 0 * theta[:, 0], theta))
+    terms = {name: response.terms[0] for name, response in results._responses(True).items()}
+    return {name: Term(along, term.taps, term.unit / size) for name, term in terms.items()}
+
+
+@refusing("use ssmikf.load", "load")
+@refusing_the_rest(MLEResults, ONE_AT_A_TIME)
+class MultiFIRResults(MLEResults, ResponseViews):
+    """Results for several outputs. Datasets gain the dimension ``output``, and series become tables.
+
+    Attributes
+    ----------
+    channels : dict of FIRResults
+        By output, unless the prior is correlated.
+    """
+
+    def __init__(self, model: Any, channels: dict[str, FIRResults]) -> None:
+        self.model, self.channels, self._mixing = model, channels, model._resolved[1]
+        self.nobs = max(res.nobs for res in channels.values())
+        self.df_model = sum(res.df_model for res in channels.values()) + model.correlated * model.k_endog * (
+            model.k_endog - 1
+        )
+
+    def _joined(self, attribute: str) -> pd.Series:
+        values = np.concatenate([getattr(res, attribute) for res in self.channels.values()])
+        return pd.Series(values, self.model.param_names)
+
+    @property
+    def params(self) -> pd.Series:
+        """The hyperparameters of every channel."""
+        return self._joined("params")
+
+    @property
+    def bse(self) -> pd.Series:
+        """Their standard errors."""
+        return self._joined("bse")
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood of all outputs, at the estimated mixing."""
+        rows = np.mean([res.nobs_effective for res in self.channels.values()])
+        return sum(res.llf for res in self.channels.values()) - rows * np.linalg.slogdet(self._mixing)[1]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion."""
+        return 2 * (self.df_model - self.llf)
+
+    def _stacked(self, pieces: list[xr.Dataset]) -> xr.Dataset:
+        return xr.concat(pieces, pd.Index(self.model.endog_names, name="output"), join="outer")
+
+    def _by_output(self, conditional: bool) -> list[dict[str, Response]]:
+        fits = list(self.channels.values())
+        if self.model.correlated:
+            return _mixed_responses(fits, self._mixing, conditional)
+        return [res._responses(conditional) for res in fits]
+
+    def _each_output(self, method: str, alpha: float = 0.05, conditional: bool = False, **more: Any) -> xr.Dataset:
+        outputs = map(_Output, self._by_output(conditional))
+        return self._stacked([getattr(output, method)(alpha=alpha, **more) for output in outputs])
+
+    def get_impulse_response(self, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output."""
+        return self._each_output("get_impulse_response", *args, **kwargs)
+
+    def get_step_response(self, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output."""
+        return self._each_output("get_step_response", *args, **kwargs)
+
+    def get_gain(self, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output."""
+        return self._each_output("get_gain", *args, **kwargs)
+
+    def get_frequency_response(self, frequencies: Any = None, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output. The default is 257 frequencies."""
+        frequencies = np.linspace(0, 0.5, 257) if frequencies is None else frequencies
+        return self._each_output("get_frequency_response", *args, frequencies=frequencies, **kwargs)
+
+    def get_response(
+        self, inputs: Any, exog: Any = None, *, alpha: float = 0.05, conditional: bool = False
+    ) -> xr.Dataset:
+        """As for one output."""
+        parts = [res.get_response(inputs, exog, conditional=conditional) for res in self.channels.values()]
+        means, variances = [part.estimate.values for part in parts], [part.sd.values**2 for part in parts]
+        time = {"time": parts[0].indexes["time"]}
+        return self._stacked(
+            [banded(mixed(means, w), mixed(variances, w**2) ** 0.5, time, alpha) for w in self._mixing]
+        )
+
+    def _mix(self, pick: Callable[[FIRResults], Any]) -> pd.DataFrame:
+        series = [pd.Series(pick(res)) for res in self.channels.values()]
+        return pd.DataFrame({name: mixed(series, w) for name, w in zip(self.model.endog_names, self._mixing)})
+
+    @property
+    def fittedvalues(self) -> pd.DataFrame:
+        """One-step predictions."""
+        return self._mix(lambda res: res.fittedvalues)
+
+    @property
+    def resid(self) -> pd.DataFrame:
+        """Their errors."""
+        return self._mix(lambda res: res.resid)
+
+    def predict(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """As for one output."""
+        return self._mix(lambda res: res.predict(*args, **kwargs))
+
+    def forecast(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """As for one output."""
+        return self._mix(lambda res: res.forecast(*args, **kwargs))
+
+    def simulate(
+        self, nsimulations: int, *, repetitions: int | None = None, rng: Any = 0, **kwargs: Any
+    ) -> pd.DataFrame:
+        """As for one output. With `repetitions`, the columns have the levels ``output`` and ``repetition``."""
+        streams = np.random.default_rng(rng).spawn(len(self.channels))
+        paths = [
+            pd.DataFrame(res.simulate(nsimulations, repetitions=repetitions or 1, rng=stream, **kwargs))
+            for res, stream in zip(self.channels.values(), streams)
+        ]
+        outputs = {name: mixed(paths, weights) for name, weights in zip(self.model.endog_names, self._mixing)}
+        table = pd.concat(outputs, axis=1, names=["output", "repetition"], sort=True)
+        return table if repetitions else table.droplevel("repetition", axis=1).rename_axis(columns=None)
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """As for one output, after a column ``output``. What is found in a mode is listed for the outputs it shapes."""
+        names = np.array(self.model.endog_names)
+        shares = self._mixing**2 * [np.nanvar(res.model.endog) for res in self.channels.values()]
+        shares /= shares.sum(axis=1, keepdims=True)
+        tables = [
+            res.checks.assign(output=name)
+            for res, share in zip(self.channels.values(), shares.T)
+            for name in names[share >= min(_SHAPING, share.max())].tolist()
+        ]
+        return pd.concat(tables).set_index("output").reset_index()
+
+    def _intervals(self, parts: list[PredictionResults]) -> dict[str, PredictionResults]:
+        means, variances = [part.predicted_mean for part in parts], [part.var_pred_mean for part in parts]
+        pairs = zip(self.model.endog_names, self._mixing)
+        return {name: PredictionResults(mixed(means, w), mixed(variances, w**2)) for name, w in pairs}
+
+    def get_prediction(self, *args: Any, **kwargs: Any) -> dict[str, PredictionResults]:
+        """As for one output, by output."""
+        return self._intervals([res.get_prediction(*args, **kwargs) for res in self.channels.values()])
+
+    def get_forecast(self, *args: Any, **kwargs: Any) -> dict[str, PredictionResults]:
+        """As for one output, by output."""
+        return self._intervals([res.get_forecast(*args, **kwargs) for res in self.channels.values()])
+
+    def _with_data(self, method: str, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
+        known = self.model._conventions if self.model.correlated else None
+        series = list(output_table(endog, self.model.endog_names, known).values())
+        pairs = zip(self.channels.items(), np.linalg.inv(self._mixing))
+        return MultiFIRResults(
+            self.model, {k: getattr(res, method)(mixed(series, w), *args, **kwargs) for (k, res), w in pairs}
+        )
+
+    def apply(self, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
+        """As for one output."""
+        return self._with_data("apply", endog, *args, **kwargs)
+
+    def append(self, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
+        """As for one output."""
+        return self._with_data("append", endog, *args, **kwargs)
+
+    def extend(self, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
+        """As for one output."""
+        return self._with_data("extend", endog, *args, **kwargs)
+
+    def _state(self) -> dict[str, Any]:
+        own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
+        return own | {"conventions": self.model._conventions}
+
+    def __reduce__(self) -> tuple:
+        return type(self.model)._restored, (self._state(), self.channels)
+
+    def save(self, path: Any) -> None:
+        """As for one output."""
+        from ..io import storage  # scipy.io is slow to import
+
+        channels = {name: res._state() for name, res in self.channels.items()}
+        storage.write(path, self._state() | {"model": "MultiFIR", "channels": channels})
+
+    @property
+    def _timeline(self) -> Any:
+        return next(iter(self.channels.values()))._timeline
+
+    def _output_responses(self) -> dict[str, dict[str, Response]]:
+        return dict(zip(self.model.endog_names, self._by_output(True)))
+
+    def plot_fit(self, ax: Any = None) -> Any:
+        """Draw each output on its own axes, with its one-step predictions."""
+        fitted = self.fittedvalues
+        for own, (name, observed) in zip(plots.axes_for(ax, len(self.channels), 1).flat, (fitted + self.resid).items()):
+            figure = plots.fit(observed, fitted[name], "one step ahead", own)
+        return figure
+
+    def plot_residuals(self, ax: Any = None) -> Any:
+        """Draw each output's standardized residuals, their correlations and their quantiles, on a row of three axes."""
+        errors = [res.scale**0.5 * res.standardized_forecasts_error[0] for res in self.channels.values()]
+        sds = np.sqrt(self._mixing**2 @ [res.scale for res in self.channels.values()])
+        grid = plots.axes_for(ax, len(sds), 3)
+        for row, name, weights, sd in zip(grid, self.model.endog_names, self._mixing, sds):
+            own = mixed(errors, weights / sd)
+            figure = draw_residuals(own[~np.isnan(own)], row)
+            plots.label(row[0], f"residuals of {name}")
+        return figure
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the grid of impulse responses, whose `options` it takes, above the fits."""
+        outputs, inputs = len(self.channels), len(next(iter(self.model.channels.values())).input_names)
+        responses, fits = plots.sections([(outputs, inputs), (outputs, 1)])
+        self.plot_impulse_response(responses, **options)
+        return self.plot_fit(fits)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the channels' summaries, one after another."""
+        parts, summary = [res.summary(alpha) for res in self.channels.values()], TextSummary()
+        summary.tables = [table for part in parts for table in part.tables]
+        mixing = [f"Weights of the modes in the outputs:\n{self.model.mixing.to_string()}"] * self.model.correlated
+        summary.add_extra_txt([part.extra_txt for part in parts] + mixing)
+        return summary
