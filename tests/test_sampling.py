@@ -103,13 +103,14 @@ def test_adaptive_draws_stay_near_the_adaptive_fit():
     assert 0.5 < np.median(draws.std(["chain", "draw"]) / res.get_curve().sd) < 1.5
 
 
-def test_particles_converge_to_the_kalman_filter():
+@pytest.mark.parametrize("method", ["bootstrap", "auxiliary"])
+def test_particles_converge_to_the_kalman_filter(method):
     rng = np.random.default_rng(2)
     x, weights = rng.uniform(0, 60, 60).round(), rng.uniform(1, 4, 60)
     res = Smoother(100 * np.sin(x / 6) + 30 * rng.standard_normal(60), x, weights=weights, smoothing=20).fit()
     exact, errors = res.get_curve(kind="filtered", conditional=True)[["estimate", "sd"]].isel(x=slice(2, None)), []
     for particles in 300, 30_000:
-        cloud = res.particle_filter(particles)
+        cloud = res.particle_filter(particles, method=method)
         errors.append((abs(cloud.curve - exact) / exact.sd).mean().to_array().max())
     assert errors[1] < min(0.02, errors[0] / 4)
     assert cloud.llf == pytest.approx(res.llf, abs=0.2)
@@ -129,3 +130,24 @@ def test_updating_on_line_checks_the_laplace_likelihood(family):
     assert cloud.llf == pytest.approx(whole.llf, abs=0.5)
     with pytest.raises(ValueError, match="has reached 89"):
         cloud.update(1, x=3, **size)
+
+
+def test_the_auxiliary_filter_is_exact_through_a_jump_that_the_bootstrap_misses():
+    y = np.array([3, 5, 2, 4, 0, 3, 60, 75, 70, 9, 0, 4])
+    res = Smoother(y, order=1, family="poisson").smooth([0.5])
+    # The same filter by numerical integration, from a flat start.
+    grid = np.linspace(-5, 6, 1101)
+    density, means = np.ones(len(grid)), []
+    for count in y:
+        density = density * stats.poisson.pmf(count, np.exp(grid))
+        means.append(density @ np.exp(grid) / density.sum())
+        density = stats.norm.pdf(grid[:, None] - grid, scale=0.5**0.5) @ density * 0.01
+    errors = {}
+    for method in "bootstrap", "auxiliary":
+        clouds = [res.particle_filter(2000, rng=seed, method=method) for seed in range(6)]
+        errors[method] = np.std([cloud.llf for cloud in clouds])
+    assert errors["auxiliary"] < errors["bootstrap"] / 3
+    assert np.mean([cloud.llf for cloud in clouds]) == pytest.approx(np.log(density.sum() * 0.01), abs=0.2)
+    assert_allclose(np.mean([cloud.curve.estimate[3:] for cloud in clouds], axis=0), means[3:], rtol=0.03)
+    with pytest.raises(ValueError, match="method must be"):
+        res.particle_filter(method="guided")

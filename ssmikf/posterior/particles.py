@@ -1,12 +1,17 @@
-"""A bootstrap particle filter for a Smoother, at fixed hyperparameters.
+"""Particle filters for a Smoother, at fixed hyperparameters.
 
 The start is diffuse, so there is no prior to draw from. The first few rows are taken together by
 importance sampling from their Gaussian approximation. After that each particle carries the state
 and the flat effects.
+
+The bootstrap filter moves particles by the transition and then weighs them by the row. Pitt and Shephard's auxiliary
+filter looks at the row first: it selects by p(y | last state), and moves by p(state | last state, y). Both come from
+a Laplace approximation for each particle, which is exact for Gaussian rows and otherwise corrected by the weights.
 """
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +25,7 @@ from ..progress import tick, watching
 from .sampling import misfit
 
 _EVENTS, _WIDER = 3, 1.3  # the counts that the opening needs for each flat effect; the proposal's sd for them
+_MOST_STEPS, _SETTLED = 30, 0.05  # of Newton's method; the second in sd
 
 
 def _opening(problem: Latent) -> Latent:
@@ -42,8 +48,16 @@ class Cloud:
     """Weighted particles. `llf` is in standardized units, and `seen` holds what `_record` says of each row."""
 
     def __init__(
-        self, problem: Latent, z: Array, scale: float, count: int, alpha: float, rng: np.random.Generator
+        self,
+        problem: Latent,
+        z: Array,
+        scale: float,
+        count: int,
+        alpha: float,
+        auxiliary: bool,
+        rng: np.random.Generator,
     ) -> None:
+        self.auxiliary = auxiliary
         self.problem, self.z, self.scale, self.rng, self.alpha = problem, z, scale, rng, alpha
         first = _opening(problem)
         engine = solver(first)
@@ -82,25 +96,83 @@ class Cloud:
         with watching("particle filter"):
             for t in range(len(y)):
                 tick()
-                self.states = self.states @ transition[t].T + self.rng.standard_normal(self.states.shape) @ spread[t].T
+                observed = y[t] == y[t] and size[t] > 0
+                self.states = self.states @ transition[t].T
+                white = self.rng.standard_normal(self.states.shape)
+                if observed and self.auxiliary:
+                    expected = self.states @ output[t] + self.theta @ matrix[t]
+                    self._look_ahead((y[t], size[t], base[t]), expected, output[t] @ spread[t], white)
+                self.states += white @ spread[t].T
                 eta = self.states @ output[t] + self.theta @ matrix[t]
-                if y[t] == y[t] and size[t] > 0 and problem.family:
-                    self.logs += problem.family.logpdf(y[t], base[t] + eta, size[t], z[problem.noise_index.stop :])
-                elif y[t] == y[t] and size[t] > 0:
-                    self.logs -= (math.log(2 * math.pi * self.scale) + size[t] * (y[t] - eta) ** 2 / self.scale) / 2
+                if observed:
+                    self.logs += self._logpdf(y[t], size[t], base[t], eta)
                 self._record(eta, base[t])
 
-    def _record(self, eta: Array, base: float) -> None:
-        """Note the mean, sd, limits and effective sample size; and resample if that has halved."""
+    def _logpdf(self, y: float, size: float, base: float, eta: Array) -> Array:
+        family: Any = self.problem.family
+        if family:
+            return family.logpdf(y, base + eta, size, self.z[self.problem.noise_index.stop :])
+        return -(math.log(2 * math.pi * self.scale) + size * (y - eta) ** 2 / self.scale) / 2
+
+    def _slopes(self, y: float, size: float, base: float, eta: Array) -> tuple[Array, Array]:
+        """Return the derivative of `_logpdf`, and minus its second derivative."""
+        family: Any = self.problem.family
+        if family:
+            return family.slopes(y, base + eta, size, self.z[self.problem.noise_index.stop :])[:2]
+        return size * (y - eta) / self.scale, np.full(len(eta), size / self.scale)
+
+    def _look_ahead(self, row: tuple[float, float, float], expected: Array, loading: Array, white: Array) -> None:
+        """Select the particles that suit a row, and turn their next shocks, `white`, towards it.
+
+        The row's η is `expected` plus the shocks times `loading`, so only the shock in that direction is changed.
+        """
+        sd = math.hypot(*loading)
+        mode = np.zeros(len(expected))
+        stride = 1 / sd if self.problem.family and sd else math.inf  # a Newton step beyond 1 in η may overshoot
+        for _ in range(_MOST_STEPS):
+            score, weight = self._slopes(*row, expected + sd * mode)
+            precision = 1 + sd**2 * weight
+            step = np.clip((sd * score - mode) / precision, -stride, stride)
+            mode += step
+            if (step**2 * precision).max() < _SETTLED**2:
+                break
+        peak = self._logpdf(*row, expected + sd * mode) - mode**2 / 2
+        self.logs += peak - np.log(precision) / 2
+        self._normalize()
+        kept = self._resample(expected.argsort())
+        direction = loading / (sd or 1.0)
+        drawn = white @ direction
+        shock = mode[kept] + drawn / np.sqrt(precision[kept])
+        white += np.outer(shock - drawn, direction)
+        self.logs += (drawn**2 - shock**2) / 2 - peak[kept]
+
+    def _normalize(self) -> None:
+        """Make the weights add up to 1. What they added up to is a factor of the likelihood."""
         total = self.logs.max() + math.log(np.exp(self.logs - self.logs.max()).sum())
-        self.llf, self.logs = self.llf + float(total), self.logs - total
-        weights, values = np.exp(self.logs), self.problem.unit * eta + base
+        self.llf += float(total)
+        self.logs -= total
+
+    def _resample(self, order: Array) -> Array:
+        """Resample systematically in this order if the effective sample size has halved. Return who is kept."""
+        weights = np.exp(self.logs[order])
+        count = len(weights)
+        if weights @ weights <= 2 / count:
+            return np.arange(count)
+        kept = order[np.cumsum(weights)[:-1].searchsorted((np.arange(count) + self.rng.random()) / count)]
+        self.states = self.states[kept]
+        self.theta = self.theta[kept]
+        self.logs = np.full(count, -math.log(count))
+        return kept
+
+    def _record(self, eta: Array, base: float) -> None:
+        """Note the mean, sd, limits and effective sample size."""
+        self._normalize()
+        weights = np.exp(self.logs)
+        values = self.problem.unit * eta + base
         values = self.problem.family.rate(values) if self.problem.family else values
-        mean, order, effective = weights @ values, values.argsort(), 1 / (weights @ weights)
-        running = np.cumsum(weights[order])
-        limits = np.interp([self.alpha / 2, 1 - self.alpha / 2], running, values[order])
-        self.seen.append([mean, (weights @ (values - mean) ** 2) ** 0.5, *limits, effective])
-        if effective < len(eta) / 2:
-            picked = order[running[:-1].searchsorted((np.arange(len(eta)) + self.rng.random()) / len(eta))]
-            self.states, self.theta = self.states[picked], self.theta[picked]
-            self.logs = np.full(len(eta), -math.log(len(eta)))
+        mean = weights @ values
+        order = values.argsort()
+        limits = np.interp([self.alpha / 2, 1 - self.alpha / 2], np.cumsum(weights[order]), values[order])
+        self.seen.append([mean, (weights @ (values - mean) ** 2) ** 0.5, *limits, 1 / (weights @ weights)])
+        if not self.auxiliary:  # which waits for the next row
+            self._resample(order)

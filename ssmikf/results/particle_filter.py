@@ -19,14 +19,20 @@ class ParticleFilter:
     """On-line estimates of a Smoother's curve. `SmootherResults.particle_filter` makes one."""
 
     def __init__(
-        self, results: AdditiveResults, term: str, particles: int, alpha: float, rng: np.random.Generator
+        self,
+        results: AdditiveResults,
+        term: str,
+        particles: int,
+        alpha: float,
+        auxiliary: bool,
+        rng: np.random.Generator,
     ) -> None:
         quantile(alpha)
         if not isinstance(particles, int | np.integer) or not 10 <= particles <= 10_000_000:
             raise ValueError(f"particles must be a whole number from 10 to 10,000,000, not {particles!r}")
         self._results, estimate, latent = results, results._estimate, results._latent
         self._term = results._term(term)
-        self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, rng)
+        self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, auxiliary, rng)
         self._labels, self._level = [results.model._frame.times[latent.used]], latent.log_jacobian
 
     @property

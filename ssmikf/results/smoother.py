@@ -123,7 +123,9 @@ class SmootherResults(AdditiveResults):
         plots.curve(own, self.get_curve(**options), frame.clock or frame.labels.name, self.model.endog_names)
         return own.figure
 
-    def particle_filter(self, particles: int = 10_000, alpha: float = 0.05, rng: Any = 0) -> ParticleFilter:
+    def particle_filter(
+        self, particles: int = 10_000, alpha: float = 0.05, rng: Any = 0, method: str = "bootstrap"
+    ) -> ParticleFilter:
         """Filter the data by particles, at the fitted hyperparameters.
 
         Parameters
@@ -132,9 +134,12 @@ class SmootherResults(AdditiveResults):
         alpha : float
             The limits are quantiles that cover 1 - `alpha`.
         rng : int or numpy.random.Generator
+        method : {"bootstrap", "auxiliary"}
+            The auxiliary filter looks at each row before it moves the particles, which suits precise rows and jumps.
 
         Returns
         -------
         ParticleFilter
         """
-        return ParticleFilter(self, CURVE, particles, alpha, np.random.default_rng(rng))
+        auxiliary = choice(method, ("bootstrap", "auxiliary"), "method") == "auxiliary"
+        return ParticleFilter(self, CURVE, particles, alpha, auxiliary, np.random.default_rng(rng))
