@@ -81,7 +81,7 @@ _PARTS = {
     "problem": Entry(dict, "records spec scaling pads"),
     "selection": Entry(dict, "start rivals tried"),
     "applied": Entry(dict, "problem origin"),
-    "adapted": Entry(dict, "logs z weights target roughness"),
+    "adapted": Entry(dict, "logs z weights target roughness", added={"order": 1}),
 }
 
 SCHEMA = Schema(_OBJECTS, _TERMS, _STATES, _PARTS)

@@ -72,7 +72,7 @@ _PARTS = {
     "problem": Entry(dict, "records spec scaling pads"),
     "selection": Entry(dict, "start alternatives tried"),
     "applied": Entry(dict, "problem origin"),
-    "adapted": Entry(dict, "logs z weights target roughness"),
+    "adapted": Entry(dict, "logs z weights target roughness order", optional="order"),
 }
 
 SCHEMA = Schema(_OBJECTS, _TERMS, _STATES, _PARTS)

@@ -41,8 +41,9 @@ class Smoother(Additive):
         As for `Additive`.
     smoothing : float, optional
         By default it maximizes the likelihood.
-    adaptive : bool
-        Let the smoothing vary along x, for curves with jumps and spikes.
+    adaptive : bool, 1 or 2
+        Let the smoothing vary along x. Its logarithm is a random walk of this order: 1, or True,
+        for curves with jumps and spikes, and 2 where the roughness changes gradually.
 
     Examples
     --------
@@ -67,11 +68,13 @@ class Smoother(Additive):
         exposure: Any = None,
         trials: Any = None,
         smoothing: float | None = None,
-        adaptive: bool = False,
+        adaptive: bool | int = False,
         missing: Any = None,
     ) -> None:
         if smoothing is not None and not (isinstance(smoothing, int | float | np.number) and 0 < smoothing < math.inf):
             raise ValueError(f"smoothing must be a positive number, not {smoothing!r}")
+        if adaptive not in (None, 0, 1, 2):
+            raise ValueError(f"adaptive must be True, False, or an order of 1 or 2, not {adaptive!r}")
         if adaptive and (kernel is not None or smoothing is not None):
             raise ValueError(
                 "adaptive=True estimates the smoothing of a random walk, so it takes no kernel or smoothing"
@@ -79,6 +82,7 @@ class Smoother(Additive):
         sizes = {"weights": weights, "exposure": exposure, "trials": trials}
         super().__init__(endog, [Trend(order, kernel=kernel, name=CURVE)], family, time=x, missing=missing, **sizes)
         self.adaptive = bool(adaptive)
+        self._adaptive_order = int(adaptive or 0)
         if smoothing is not None:
             if len(self._posed.paths) > 1:
                 raise ValueError("a sum of kernels has a size for each term; set them with fix_params")
@@ -100,7 +104,7 @@ class Smoother(Additive):
     @cached_property
     def _adapted(self) -> Adapted:
         space = self._posed.space
-        return adapt(self._posed, Sweep(solver(self._posed), space.lower, space.upper).run().z)
+        return adapt(self._posed, Sweep(solver(self._posed), space.lower, space.upper).run().z, self._adaptive_order)
 
     @property
     def _problem(self) -> Latent:

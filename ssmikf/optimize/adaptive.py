@@ -1,4 +1,4 @@
-"""A random walk whose variance changes along it: q(t) = exp(h(t)), with a random walk as the prior of h.
+"""A random walk whose variance changes along it: q(t) = exp(h(t)), with RW1 or RW2 as the prior of h.
 
 With s the squared length of a smoothed shock and d how much of it the data determine, the slope of the
 likelihood in h(t) is (s - d) / 2, and over any stretch its information is about the sum of d / 2. So
@@ -20,6 +20,7 @@ from ..progress import tick, watching
 from ..terms.timed import Trend
 from .sweep import Sweep
 
+LOG_VARIANCE = "log_variance"
 _MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf
 _DEEPEST, _STRIDE = 25.0, 2.0  # in h
 
@@ -32,21 +33,32 @@ class Adapted(NamedTuple):
     doubt: Joint
 
     @classmethod
-    def of(cls, problem: Latent, logs: Array, z: Array, weights: Array, target: Array, roughness: Array) -> "Adapted":
+    def of(
+        cls, problem: Latent, logs: Array, z: Array, weights: Array, target: Array, roughness: Array, order: int = 1
+    ) -> "Adapted":
         """Put it together from h, and from the Gaussian rows that stand for its likelihood."""
-        return cls(
-            with_profile(problem, logs), z, Weighted(_inner(len(logs)), weights, target, 1.0).posterior(roughness)
-        )
+        doubt = Weighted(_inner(len(logs), order), weights, target, 1.0).posterior(roughness)
+        return cls(with_profile(problem, logs), z, doubt)
 
-    def state(self) -> dict[str, Array]:
-        """Return the arrays that `of` takes."""
-        rows, logs = self.doubt.engine, self.problem.paths[0].process.profile.logs  # type: ignore[attr-defined]
-        return {"logs": logs, "z": self.z, "weights": rows.weights, "target": rows.target, "roughness": self.doubt.z}
+    @property
+    def logs(self) -> Array:
+        """h, less its mean."""
+        return self.problem.paths[0].process.profile.logs  # type: ignore[attr-defined]
+
+    @property
+    def order(self) -> int:
+        """The order of h's walk."""
+        return self.doubt.problem.paths[0].process.order
+
+    def state(self) -> dict[str, Any]:
+        """Return what `of` takes."""
+        rows = {"weights": self.doubt.engine.weights, "target": self.doubt.engine.target}
+        return rows | {"logs": self.logs, "z": self.z, "roughness": self.doubt.z, "order": self.order}
 
 
-def _inner(count: int) -> Latent:
+def _inner(count: int, order: int) -> Latent:
     """Return the problem of smoothing h. Its rows are supplied later."""
-    return pose(Frame.of({OUTCOME: np.arange(count) % 2}), "h", [Trend(1, name="log variance")], None)
+    return pose(Frame.of({OUTCOME: np.arange(count) % 2}), "h", [Trend(order, name=LOG_VARIANCE)], None)
 
 
 def with_profile(problem: Latent, logs: Array) -> Latent:
@@ -57,7 +69,7 @@ def with_profile(problem: Latent, logs: Array) -> Latent:
     return replace(problem, paths=[replace(path, process=replace(walk, profile=Profile(knots, logs)))])
 
 
-def _pulls(joint: Joint) -> tuple[Array, Array]:
+def shock_statistics(joint: Joint) -> tuple[Array, Array]:
     """Return s and d for each interval, with the flat effects integrated out."""
     problem = joint.problem
     columns = np.hstack([joint.residual, problem.rows.matrix @ joint.root]) / joint.evaluation.scale**0.5
@@ -67,13 +79,14 @@ def _pulls(joint: Joint) -> tuple[Array, Array]:
     return np.bincount(where, shocks[:, 0]), np.maximum(np.bincount(where, determined), 1e-12)
 
 
-def adapt(problem: Latent, start: Array) -> Adapted:
-    """Estimate h and the variance of its steps, from the z of the best global smoother."""
+def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
+    """Estimate h and the variance of the shocks of its walk of this `order`, from the z of the best global smoother."""
     count = len(np.unique(problem.rows.positions)) - 1
     if count < 10:
         raise ValueError(f"adaptive=True needs more than 10 distinct values of x, and there are {count + 1}")
-    inner = _inner(count)
-    z, logs, eta, roughness = start.copy(), np.zeros(count), None, np.log([30.0 / count])
+    inner = _inner(count, order)
+    power = 2 * order - 1  # the walk's variance grows like this power of the distance
+    z, logs, eta, roughness = start.copy(), np.zeros(count), None, power * np.log([30.0 / count])
     floor = problem.space.lower[0] + 6 - z[0]
     with watching("fit"):
         for step in range(_MOST_STEPS):
@@ -84,11 +97,11 @@ def adapt(problem: Latent, start: Array) -> Adapted:
                 lower[0] = upper[0] = z[0]
                 z = Sweep(engine, lower, upper).climb(z).z
             joint = engine.posterior(z)
-            (length, determined), eta = _pulls(joint), joint.fitted if problem.family else None
+            (length, determined), eta = shock_statistics(joint), joint.fitted if problem.family else None
             working = Weighted(inner, determined / 2, logs + length / determined - 1, 1.0)
             if step % 3 == 2:
-                reach = np.log([[0.1 / count], [3.0]])
-                roughness = Sweep(working, *np.clip(roughness + [[-1], [1]], *reach)).climb(roughness).z
+                reach = np.log([[0.1 / count**power], [3.0]])
+                roughness = Sweep(working, *np.clip(roughness + [[-power], [power]], *reach)).climb(roughness).z
             doubt = working.posterior(roughness)
             move = doubt.fitted - logs
             # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.
@@ -97,4 +110,4 @@ def adapt(problem: Latent, start: Array) -> Adapted:
             if step > 5 and determined @ move**2 / 4 < _SETTLED * max(determined.sum() / 50, 1):
                 break
     z[0] += logs.mean()
-    return Adapted.of(problem, logs - logs.mean(), z, working.weights, working.target - logs.mean(), roughness)
+    return Adapted.of(problem, logs - logs.mean(), z, working.weights, working.target - logs.mean(), roughness, order)

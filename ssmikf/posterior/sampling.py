@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engines.base import Engine
+from ..engines.base import Engine, Evaluation
 from ..kalman.compiled import Array
 from ..progress import tick
 from ..terms.parameters import Space
@@ -24,40 +24,102 @@ Remainder = Callable[[Array, Array], float]
 
 
 class Draw(NamedTuple):
-    """z, its posterior, the sd of the noise over that posterior's, and for stand-ins the white noise and η."""
+    """z, its posterior, the sd of the noise over that posterior's, and for stand-ins the white noise and η.
+
+    `roughness` is the variance of the shocks of an adaptive walk's log variance.
+    """
 
     z: Array
     posterior: Any
     stretch: float
     white: Array | None = None
     eta: Array | None = None
+    roughness: float | None = None
 
 
-def log_prior(space: Space, given: Mapping[str, Any]) -> Callable[[Array], float]:
-    """Return the log density of z. `given` holds SciPy distributions of parameters, by name.
+class LogPrior:
+    """The log density of z and of log σ².
 
-    By default a size's square root is half-Cauchy, and a partial autocorrelation or any other z is uniform.
+    By default a size's square root is half-Cauchy, and a partial autocorrelation, any other z and log σ² are uniform.
+
+    Parameters
+    ----------
+    space : Space
+    given : dict
+        SciPy distributions by name: of parameters; of ``scale``; and in place of ``NAME.ratio``, of ``NAME.variance``.
+    unit : float
+        What takes the variance of a process to the user's units.
+    scale_unit : float, optional
+        What takes σ² to the user's ``scale``, if it is estimated.
     """
-    for name in given:
-        if name not in space.names or not space.separable(space.names.index(name)):
-            allowed = [label for k, label in enumerate(space.names) if space.separable(k)]
-            raise ValueError(f"a prior is given for {name!r}, but may be given only for {allowed}")
-    own = {space.names.index(name): prior for name, prior in given.items()}
-    sizes = [
-        k for k, name in enumerate(space.names) if name.endswith((".snr", ".ratio", "dispersion")) and k not in own
-    ]
-    partial = [k for where in space.polynomials for k in range(where.start, where.stop)]
 
-    def density(z: Array) -> float:
+    def __init__(
+        self, space: Space, given: Mapping[str, Any], unit: float = 1.0, scale_unit: float | None = None
+    ) -> None:
+        separable = {name: k for k, name in enumerate(space.names) if space.separable(k)}
+        variances = {name[:-5] + "variance": k for name, k in separable.items() if name.endswith(".ratio")}
+        allowed = [*separable, *variances, *["scale"] * (scale_unit is not None)]
+        for name, prior in given.items():
+            if name not in allowed:
+                raise ValueError(f"a prior is given for {name!r}, but may be given only for {allowed}")
+            if name in variances and space.names[variances[name]] in given:
+                raise ValueError(f"give a prior for {name!r} or for its ratio to the scale, not for both")
+            if not hasattr(prior, "logpdf"):
+                raise TypeError(f"the prior of {name!r} must be a SciPy distribution, not {prior!r}")
+        self.space = space
+        self.unit = unit
+        self.scale_unit = scale_unit or 1.0
+        self.own = {separable[name]: prior for name, prior in given.items() if name in separable}
+        self.variances = {variances[name]: prior for name, prior in given.items() if name in variances}
+        self.scale = given.get("scale")
+        self.involves_scale = scale_unit is not None and bool(self.variances or self.scale)
+        sizes = [k for k, name in enumerate(space.names) if name.endswith((".snr", ".ratio", "dispersion"))]
+        self.sizes = [k for k in sizes if k not in self.own | self.variances]
+        self.partial = [k for where in space.polynomials for k in range(where.start, where.stop)]
+
+    def __call__(self, z: Array, scale: float = 1.0) -> float:
+        space = self.space
         if (z < space.lower).any() or (z > space.upper).any():
             return -math.inf
-        total = sum(z[k] / 2 - math.log1p(math.exp(z[k])) for k in sizes) - 2 * sum(
-            math.log(math.cosh(z[k])) for k in partial
-        )
-        params = space.to_params(z) if own else z
-        return total + sum(float(prior.logpdf(params[k])) + z[k] * space.log[k] for k, prior in own.items())
+        total = sum(z[k] / 2 - math.log1p(math.exp(z[k])) for k in self.sizes)
+        total -= 2 * sum(math.log(math.cosh(z[k])) for k in self.partial)
+        params = space.to_params(z) if self.own else z
+        total += sum(float(prior.logpdf(params[k])) + z[k] * space.log[k] for k, prior in self.own.items())
+        pairs = [(prior, math.exp(z[k]) * self.unit * scale) for k, prior in self.variances.items()]
+        pairs += [(self.scale, self.scale_unit * scale)] if self.scale else []
+        return total + sum(float(prior.logpdf(value)) + math.log(value) for prior, value in pairs)
 
-    return density
+
+def slice_step(density: Callable[[float], float], here: float, width: float, rng: np.random.Generator) -> float:
+    """Take one of Neal's slice steps in a log density, from a bracket of `width` that shrinks."""
+    level = density(here) - rng.exponential()
+    low = here - width * rng.random()
+    high = low + width
+    while high - low > 1e-9 * width:
+        there = rng.uniform(low, high)
+        if density(there) > level:
+            return there
+        low, high = (there, high) if there < here else (low, there)
+    return here
+
+
+def llf_at(evaluation: Evaluation, dof: int, scale: float) -> float:
+    """Return the likelihood at another σ² than its profile estimate."""
+    ratio = evaluation.scale / scale
+    return evaluation.llf + dof / 2 * (math.log(ratio) + 1 - ratio)
+
+
+def next_scale(posterior: Any, prior: LogPrior, z: Array, scale: float, rng: np.random.Generator) -> float:
+    """Draw σ² given z: exactly under Jeffreys' prior, and otherwise by a slice step from `scale`."""
+    evaluation = posterior.evaluation
+    dof = posterior.problem.design.dof
+    if not prior.involves_scale:
+        return evaluation.scale * dof / rng.chisquare(dof)
+
+    def density(log: float) -> float:
+        return llf_at(evaluation, dof, math.exp(log)) + prior(z, math.exp(log))
+
+    return math.exp(slice_step(density, math.log(scale), 12 / dof**0.5, rng))
 
 
 class _Proposals:
@@ -93,18 +155,25 @@ class Sampler:
         centre: Array,
         free: Array,
         curvature: Array,
-        prior: Callable[[Array], float],
+        prior: LogPrior,
         remainder: Remainder | None = None,
     ) -> None:
         self.engine, self.centre, self.free, self.curvature = engine, centre, free, curvature
         self.prior, self.remainder = prior, remainder
 
-    def _weigh(self, z: Array, white: Any) -> tuple[float, Any, Any]:
-        """Return the log posterior of z at this white noise, and with stand-ins their posterior and η."""
-        height = self.prior(z)
+    def _weigh(self, z: Array, white: Any, scale: float) -> tuple[float, Any, Any]:
+        """Return the log posterior of z at this white noise, and with stand-ins their posterior and η.
+
+        σ² is integrated out, unless a prior involves it. Then it is `scale`.
+        """
+        height = self.prior(z, scale)
         try:
-            if height == -math.inf or self.remainder is None:
-                return height if height == -math.inf else height + self.engine.evaluate(z).llf, None, None
+            if height == -math.inf:
+                return height, None, None
+            if self.prior.involves_scale:
+                return height + llf_at(self.engine.evaluate(z), self.engine.problem.design.dof, scale), None, None
+            if self.remainder is None:
+                return height + self.engine.evaluate(z).llf, None, None
             posterior: Any = self.engine.posterior(z)
             eta = posterior.path(white)[2]
             return height + posterior.evaluation.llf + self.remainder(eta, z), posterior, eta
@@ -137,34 +206,40 @@ class Sampler:
         engine, free, seen = self.engine, self.free, []
         propose, first = _Proposals(self.centre[free], self.curvature, rng), engine.posterior(self.centre)
         white = np.zeros(first.freedom) if self.remainder else None  # type: ignore[attr-defined]
-        height, _, eta = self._weigh(self.centre, white)
+        scale = first.evaluation.scale
+        height, _, eta = self._weigh(self.centre, white, scale)
         draw = Draw(self.centre, first, 1.0, white, eta)
         for step in range(-warmup, draws):
             tick()
             for independent in (False, True) if len(free) else ():
                 z = draw.z.copy()
                 z[free], hastings = propose(z[free], independent)
-                there, posterior, eta = self._weigh(z, draw.white)
+                there, posterior, eta = self._weigh(z, draw.white, scale)
                 if there > -math.inf and there + hastings > height - rng.exponential():
                     draw, height = Draw(z, posterior, 1.0, draw.white, eta), there
             for _ in range(2 if self.remainder else 0):
                 draw, gain = self._slice(draw, rng)
                 height += gain
-            if step >= 0:
-                if height == -math.inf:
-                    raise ValueError("the priors give no weight to any hyperparameters near those fitted")
+            if step >= 0 or self.prior.involves_scale:
                 draw = draw._replace(posterior=draw.posterior or engine.posterior(draw.z))
-                yield draw._replace(stretch=stretch(engine, rng))
+                if not engine.noise_variance:
+                    scale = next_scale(draw.posterior, self.prior, draw.z, scale, rng)
+                    draw = draw._replace(stretch=(scale / draw.posterior.evaluation.scale) ** 0.5)
+            if self.prior.involves_scale:
+                height = self._weigh(draw.z, None, scale)[0]
+            if step >= 0:
+                require_weight(height)
+                yield draw
                 continue
             seen.append(draw.z[free])
             if len(free) and len(seen) in (warmup // 2, warmup) and len(seen) > 20:
                 propose.learn(np.array(seen[len(seen) // 3 :]))
 
 
-def stretch(engine: Engine, rng: np.random.Generator) -> float:
-    """Draw σ over its profile estimate, under Jeffreys' prior."""
-    dof = engine.problem.design.dof
-    return 1.0 if engine.noise_variance else (dof / rng.chisquare(dof)) ** 0.5
+def require_weight(height: float) -> None:
+    """Refuse a chain whose warm-up has not reached the support of the priors."""
+    if height == -math.inf:
+        raise ValueError("the priors give no weight to any hyperparameters near those fitted")
 
 
 def misfit(stand_ins: Any, eta: Array) -> Any:

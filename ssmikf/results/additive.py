@@ -10,7 +10,7 @@ from statsmodels.iolib.summary import Summary
 from ..io import plots
 from ..kalman.compiled import Array
 from ..kalman.simulate import outputs
-from ..posterior.sampling import Draw, Sampler, log_prior, misfit
+from ..posterior.sampling import Draw, Sampler, misfit
 from ..problem.design import slices
 from ..problem.regressors import times
 from ..terms.covariates import Linear
@@ -33,7 +33,7 @@ class AdditiveResults(TermPredictions):
     def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
         estimate, engine = self._estimate, self.model._engine
         joint: Any = estimate.posterior
-        prior = log_prior(self._latent.space, priors)
+        prior = self._log_prior(priors)
 
         def remainder(eta: Array, z: Array) -> float:
             return engine.logpdf(eta, z).sum() + misfit(joint.engine, eta)

@@ -16,6 +16,7 @@ from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
 from ..optimize.profile import Profile
 from ..posterior.marginal import quantile
+from ..posterior.sampling import LogPrior
 from ..terms.specification import choice
 from .diagnostics import Diagnostics
 from .draws import FLAT, collect
@@ -221,6 +222,11 @@ class EngineResults(Diagnostics, MLEResults):
         """Return what runs a chain, what turns its draws into named values, and their labels."""
         raise NotImplementedError
 
+    def _log_prior(self, priors: Mapping[str, Any]) -> LogPrior:
+        estimate = self._estimate
+        unit = None if estimate.engine.noise_variance else self.scale / estimate.posterior.evaluation.scale
+        return LogPrior(estimate.problem.space, priors, estimate.problem.unit**2, unit)
+
     def sample(
         self, draws: int = 1000, chains: int = 4, *, warmup: int = 300, priors: Mapping | None = None, rng: Any = 0
     ) -> xr.Dataset:
@@ -234,7 +240,8 @@ class EngineResults(Diagnostics, MLEResults):
         warmup : int
             How many each discards first, while it tunes its steps.
         priors : dict, optional
-            SciPy distributions of hyperparameters, by name. By default the square root of a size is
+            SciPy distributions of hyperparameters and ``scale``, by name. ``NAME.variance`` may
+            take the place of ``NAME.ratio``. By default the square root of a size is
             half-Cauchy, the logarithm of a rate is uniform, and so is a partial autocorrelation.
         rng : int or numpy.random.Generator
 
@@ -256,7 +263,7 @@ class EngineResults(Diagnostics, MLEResults):
                 out = dict(zip(np.take(space.names, estimate.free).tolist(), space.to_params(draw.z)[estimate.free]))
                 if estimate.engine.noise_variance is None:
                     out["scale"] = unit * draw.posterior.evaluation.scale * draw.stretch**2
-                yield out | {names[name]: value for name, value in values(draw, stream).items()}
+                yield out | {names.get(name, name): value for name, value in values(draw, stream).items()}
 
         return collect(run, {names[name]: axis for name, axis in axes.items()}, draws, chains, warmup, rng)
 

@@ -20,7 +20,7 @@ from ..io import plots
 from ..posterior.checks import Finding
 from ..posterior.components import components
 from ..posterior.responses import effects_of
-from ..posterior.sampling import Draw, Sampler, log_prior
+from ..posterior.sampling import Draw, Sampler
 from ..problem.convolutional import assemble
 from ..selection.resolve import TRIED
 from .bands import banded
@@ -196,9 +196,7 @@ class FIRResults(PredictingResults):
                 out[name] = taps.cumsum() if response.integrates else taps
             return out
 
-        sampler = Sampler(
-            estimate.engine, estimate.z, estimate.free, estimate.curvature, log_prior(problem.space, priors)
-        )
+        sampler = Sampler(estimate.engine, estimate.z, estimate.free, estimate.curvature, self._log_prior(priors))
         return sampler.chain, values, axes | {FLAT: pd.Index(list(problem.scaling.effects), name="effect")}
 
     @property

@@ -9,11 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from ..data.frame import Frame, series_of
-from ..engines.explicit.laplace import solver
 from ..io import plots
-from ..kalman.compiled import Array
-from ..optimize.adaptive import with_profile
-from ..posterior.sampling import Draw, Sampler, log_prior, misfit, stretch
+from ..optimize.adaptive import LOG_VARIANCE
+from ..posterior.local_variance import AdaptiveChain
+from ..posterior.sampling import Draw, LogPrior
 from ..problem.explicit import SIZE, outcome
 from ..problem.regressors import Rows
 from ..terms.specification import choice
@@ -22,6 +21,7 @@ from .bands import banded, transformed
 from .particle_filter import ParticleFilter
 
 CURVE = "curve"
+_ROUGHNESS = f"{LOG_VARIANCE}.variance"
 
 
 class SmootherResults(AdditiveResults):
@@ -85,34 +85,30 @@ class SmootherResults(AdditiveResults):
     def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
         if not self.model.adaptive:
             return super()._chain(priors)
-        if self._latent.family or priors:
-            raise ValueError("with adaptive=True, sample takes Gaussian data and the default priors only")
-        doubt, z, space = self.model._adapted.doubt, self._estimate.z, self._latent.space
-
-        def remainder(logs: Array, _: Array) -> float:
-            if not space.lower[0] < z[0] + logs.mean() < space.upper[0] or logs.max() > 100:
-                return -math.inf
-            return solver(with_profile(self._latent, logs)).evaluate(z).llf + misfit(doubt.engine, logs)
-
-        one, inner = np.arange(1), doubt.problem.space
-        sampler = Sampler(doubt.engine, doubt.z, one, doubt.engine.bend(doubt.z, one), log_prior(inner, {}), remainder)
-
-        def chain(draws: int, warmup: int, rng: np.random.Generator) -> Iterator[Draw]:
-            for draw in sampler.chain(draws, warmup, rng):
-                logs = np.asarray(draw.eta)
-                engine, moved = solver(with_profile(self._latent, logs - logs.mean())), z + logs.mean()
-                yield Draw(moved, engine.posterior(moved), stretch(engine, rng))
-
-        return chain
+        if self._latent.family:
+            raise ValueError("with adaptive smoothing, sample takes Gaussian data only")
+        adapted = self.model._adapted
+        own = {name: prior for name, prior in priors.items() if name == _ROUGHNESS}
+        outer = self._log_prior({name: prior for name, prior in priors.items() if name not in own})
+        inner = LogPrior(adapted.doubt.problem.space, own)
+        return lambda draws, warmup, rng: AdaptiveChain(adapted, self._estimate.z, outer, inner, rng).run(draws, warmup)
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        (chain, terms, axes), family = super()._sampled(priors), self._latent.family
+        chain, terms, axes = super()._sampled(priors)
+        family = self._latent.family
 
         def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
             curve = terms(draw, rng)[CURVE]
-            return {CURVE: family.rate(curve) if family else curve}
+            out = {CURVE: family.rate(curve) if family else curve}
+            if draw.roughness is not None:
+                problem = draw.posterior.problem
+                scale = draw.posterior.evaluation.scale * (draw.stretch * problem.unit) ** 2
+                out[LOG_VARIANCE] = problem.paths[0].process.profile.logs + draw.z[0] + math.log(scale)
+                out[_ROUGHNESS] = draw.roughness
+            return out
 
-        return chain, values, {CURVE: axes[CURVE].rename("x")}
+        x = axes[CURVE].rename("x")
+        return chain, values, {CURVE: x} | ({LOG_VARIANCE: x[:-1].rename("interval")} if self.model.adaptive else {})
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the curve and its band over the data. `options` are those of `get_curve`."""
