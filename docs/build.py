@@ -41,7 +41,7 @@ def _members(kind, listed):
 def reference():
     """Return the text of api.md."""
     import ssmikf
-    from ssmikf.models.count_fir import CountFIRResults
+    from ssmikf.results.generalized import CountFIRResults
     from ssmikf.results.particle_filter import ParticleFilter
     from ssmikf.sklearn import FIRRegressor
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from .posterior.marginal import quantile
 from .posterior.mixture import Mixture, around
 from .posterior.responses import Response, Term
 from .progress import tick, watching
-from .terms.families import FAMILIES
+from .selection.setup import Setup
 
 _WORTH_SHARING = 60  # channels
 _STRETCH = 256  # channels
@@ -94,7 +95,7 @@ def fit_many(
     noise = [source.noise(each.sizes[dim], rng) for source, each in zip(job.own, own.values())]
     trial = job.trusting().template(endog.sizes[dim], noise)
     job.refuse_shared_codes()
-    request: dict[str, Any] = trial._request.lags if isinstance(trial, FIR) else trial._asked
+    request: dict[str, Any] = trial._setup.request.lags
     if None in request.values():
         raise ValueError("lags must be given for every input, since the channels share one axis of lags")
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))
@@ -125,7 +126,7 @@ def fit_many(
     )
     out = xr.Dataset(dict(zip(dims, values)), {"input": list(request), "lag": np.array(axis)}, {"alpha": alpha})
     if out.status.chunks:  # to write objects, xarray would fit every channel twice more to learn their type
-        checked = isinstance(trial, FIR) and trial._request.automatic
+        checked = trial._setup.request.automatic
         width = (_STATUS + len(job.output.name) + sum(map(len, request))) * (1 + 2 * len(request) * checked)
         out["status"] = out.status.astype(f"U{width}")
     return out.transpose(*channels, ...)
@@ -199,6 +200,12 @@ class _Fit(NamedTuple):
     status: str
 
 
+class _Template(FIR):
+    """A model whose arguments are checked, and whose automatic choices are not made."""
+
+    _choose = staticmethod(partial(Setup.choose, search=False))
+
+
 class _Job(NamedTuple):
     """What is the same for every channel. It pickles, and so travels to Dask's workers."""
 
@@ -213,15 +220,14 @@ class _Job(NamedTuple):
         """The inputs that differ between channels."""
         return [each for each in self.inputs.values() if isinstance(each, _Source)]
 
-    def model(self, y: Array, own: list[Array]) -> Any:
+    def model(self, y: Array, own: list[Array], kind: type[FIR] = FIR) -> Any:
         """Return one channel's model, given its own inputs."""
         inputs = self.inputs | {source.name: source.labelled(values) for source, values in zip(self.own, own)}
-        return FIR({self.output.name: self.output.labelled(y)}, inputs, **self.options)
+        return kind({self.output.name: self.output.labelled(y)}, inputs, **self.options)
 
     def template(self, rows: int, own: list[Array]) -> Any:
         """Return the model of a channel of noise."""
-        counted = self.options.get("family") in FAMILIES  # zeros suit any exposure or trials
-        return self.model(np.zeros(rows) if counted else seeded(8).standard_normal(rows), own)
+        return self.model(seeded(8).standard_normal(rows), own, _Template)
 
     def trusting(self) -> "_Job":
         """Return the job that looks for no undeclared codes. Only a real output can tell a pulse from one."""
@@ -272,8 +278,9 @@ class _Job(NamedTuple):
     def _alone(self, y: Array, own: list[Array]) -> _Fit:
         model = self.model(y, own)
         summit = model._summit(model._start)
-        results = model._results(sized_by_output(model._engine, summit.z, {}) if isinstance(model, FIR) else summit.z)
-        checked = isinstance(model, FIR) and model._request.automatic
+        setup = model._setup
+        results = model._results(summit.z if setup.family else sized_by_output(setup.engine, summit.z, {}))
+        checked = setup.request.automatic and not setup.family
         notes = [f"warning: {finding.text}" for finding in results._findings if finding.grave] if checked else []
         status = " ".join(notes + [_UNFINISHED] * (not summit.converged)) or "ok"
         return _Fit(results._responses(self.conditional), results.llf, results.scale, status)
@@ -284,10 +291,12 @@ class _Job(NamedTuple):
             model = self.template(outputs.shape[1], [])
         except ValueError:  # an input has a pulse or a code, and each channel must tell which
             return
-        if not isinstance(model, FIR) or model._request.automatic or model._request.family != "gaussian":
+        setup = model._setup
+        if setup.request.automatic or setup.request.family != "gaussian" or setup.record.weights is not None:
             return
-        problem = model._problem
-        plain = model._engine_name == "auto" and model._noise_variance == "profile" and not problem.spec.gap_costs
+        problem = setup.problem
+        gappy = any(np.isnan(track.values).any() for track in setup.record.inputs.values())
+        plain = setup.engine_name == "auto" and setup.noise_variance == "profile" and not gappy
         if not (plain and Spectra.suits(problem) and outputs.dtype.kind in "biuf"):
             return
         spectra = Spectra(problem)

@@ -78,8 +78,7 @@ class FIRRegressor(RegressorMixin, BaseEstimator):
         elif self.continues is True:
             guess = results.forecast(len(values), values, signal_only=True)
         else:
-            record, predictor = results._standing_alone(inputs, None)
-            guess = predictor.mean(results._estimate.posterior)
+            record, guess = results._standing_alone(inputs)
             guess = guess[record.timeline.locate(stamps, "X")] if labelled else guess
         return np.nan_to_num(np.asarray(guess), nan=self.mean_)
 

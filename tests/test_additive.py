@@ -187,6 +187,6 @@ def test_bad_terms_are_named(terms, message):
 
 def test_sizes_past_the_limits_are_refused_at_once():
     with pytest.raises(ValueError, match="limit is 8,000"):
-        Additive(np.arange(9000.0) % 7, [Random(np.arange(9000))])
+        Additive(np.arange(9000.0) % 7, [Random(np.arange(9000)), Trend()])
     with pytest.raises(ValueError, match="limit of 500,000,000"):
         Additive(np.arange(1e5), [Lags(np.arange(1e5), 6000)])

@@ -56,7 +56,7 @@ def _trust(models: list[Any], settings: list[str]) -> None:
     """Stop saved models from looking for codes in the columns that --missing says have none."""
     trusted = {name for name, codes in missing_codes(settings)[0].items() if "none" in codes}
     for model in models:
-        conventions = (model._record if hasattr(model, "input_names") else model._frame).conventions
+        conventions = (model._record if hasattr(model, "input_names") else model._problem.frame).conventions
         for name in conventions.extents:
             if trusted & {EVERY, name}:
                 conventions.trust(name)
@@ -103,13 +103,11 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
     steps = arguments.steps or _steps_covered(record, inputs or {})
     if steps is not None:
         return results.get_forecast(steps, inputs, exog=exog, **sizes)
-    if not hasattr(model, "to_statespace"):
-        raise ValueError("a model of counts forecasts only: give rows that carry on from the sample, or --steps")
     return results.get_response(inputs, exog, alpha=arguments.alpha)
 
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    clock, terms = model._frame.clock, {term.column: term for term in model._terms if term.column}
+    clock, terms = model._problem.frame.clock, {term.column: term for term in model._terms if term.column}
     sources, sizes = open_files(
         arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None)
     )

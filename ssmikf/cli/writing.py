@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..extras import needs
 from ..io.atomic import replacing
-from ..results.markup import as_text
+from ..io.markup import as_text
 
 
 def check_targets(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,6 @@
 """The rows of a regression: columns by name, matched by label, and where each row lies in time."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -177,3 +177,32 @@ class Frame:
     def updated(self, name: str, data: Any) -> "Frame":
         """Return the frame with one more column, unless that is None."""
         return self if data is None else replace(self, columns={**self.columns, name: series_of(data, name)})
+
+    def wrap(self, values: Array, name: str) -> Any:
+        """Return a value or a row of them for each row: as pandas if the data were labelled, and unchanged if not."""
+        if not self.labelled:
+            return values
+        return pd.Series(values, self.index, name=name) if values.ndim == 1 else pd.DataFrame(values, self.index)
+
+    def followed_by(self, later: "Frame", histories: Collection[str | None], defaults: Mapping[str, Any]) -> "Frame":
+        """Return the frame with more rows. Series among the `histories` keep what they have under other labels."""
+        index = None if self.index is None else self.index.append(later.labels)
+        frames = [
+            replace(each, columns={k: np.asarray(v) for k, v in defaults.items()} | dict(each.columns))
+            for each in (self, later)
+        ]
+        columns: dict[str, Any] = {}
+        for name in [*self.columns, *(name for name in defaults if name in later.columns)]:
+            old = frames[0].columns[name]
+            if name in histories and isinstance(old, pd.Series) and self.clock is None:
+                new = later.columns.get(name, old[:0])
+                new = new if isinstance(new, pd.Series) else pd.Series(later.column(name), later.labels)
+                columns[name] = new.combine_first(old).rename(old.name)
+                continue
+            old, new = (pd.Series(each.column(name)) for each in frames)
+            if isinstance(old.dtype, pd.CategoricalDtype):  # its order says which level is the reference
+                old = old.cat.add_categories(pd.Index(new.dropna().unique()).difference(old.cat.categories))
+                new = pd.Series(pd.Categorical(new.to_numpy(), dtype=old.dtype))
+            both = pd.concat([old, new]).rename(old.name)
+            columns[name] = pd.Index(both) if index is None else both.set_axis(index)
+        return replace(self, columns=columns, index=index, length=self.length + later.length)

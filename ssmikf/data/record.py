@@ -69,7 +69,7 @@ class Record:
     outliers : ndarray
         Positions whose output is not to be believed.
     weights : ndarray or None
-        The precision of each row's innovation; 1 past its end.
+        The precision of each row's innovation, or its exposure or trials; 1 past its end.
     forgotten : int
         How many rows came before position 0 and are no longer held.
     conventions : Conventions
@@ -93,6 +93,10 @@ class Record:
 
     def __len__(self) -> int:
         return len(self.output)
+
+    def sizes(self, low: int, high: int) -> Array:
+        """Return `weights` at positions `low` to `high` - 1."""
+        return Track(np.ones(1) if self.weights is None else self.weights).window(low, high, 1.0)
 
     def since(self, first: int, history: int) -> "Record":
         """Return the record from row `first` on, with so many earlier rows of its inputs."""

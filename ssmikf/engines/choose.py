@@ -1,8 +1,10 @@
 """Which engine runs, and the sizes past which each refuses."""
 
 from ..problem.convolutional import Problem
+from ..problem.explicit import Latent
 from .base import Engine
 from .dense.engine import Dense
+from .explicit.laplace import solver
 from .information.engine import Information
 from .information.few_rows import FewRows
 from .iterative.engine import Iterative
@@ -79,8 +81,10 @@ def check_size(name: str, problem: Problem) -> None:
         )
 
 
-def make_engine(name: str, problem: Problem, noise_variance: float | None = None) -> Engine:
+def make_engine(name: str, problem: Problem | Latent, noise_variance: float | None = None) -> Engine:
     """Return the named engine, or for "auto" the fastest that suits the problem."""
+    if isinstance(problem, Latent):
+        return solver(problem)
     chosen = fastest(problem) if name == "auto" else name
     if chosen == "iterative" and problem.design.on_knots:
         raise ValueError("engine 'iterative' needs a coefficient for every lag; name it when the model is made")

@@ -29,9 +29,12 @@ def noise_chain(posterior: Posterior) -> Chain:
 
 
 def innovations(posterior: Posterior, theta: Array, data: bool = True) -> Array:
-    """Return `residuals`, whitened."""
-    values = residuals(posterior.problem, theta, data)
-    return values if posterior.problem.noise.white else whiten(noise_chain(posterior), values)[0]
+    """Return `residuals`, whitened. The user's weights count, and Student's, which come from these, do not."""
+    problem = posterior.problem
+    values = residuals(problem, theta, data)
+    values = values if problem.noise.white else whiten(noise_chain(posterior), values)[0]
+    weights = problem.design.weights
+    return values if weights is None or problem.df < np.inf else values * np.sqrt(weights)[:, None]
 
 
 def drawn_innovations(posterior: Posterior) -> Array:

@@ -19,6 +19,7 @@ from ..terms.noise import Noise
 from ..terms.specification import Specification
 from ..terms.timed import Line
 from ..terms.units import Unit
+from .counts import as_fir
 from .schema import Entry, Schema
 
 
@@ -73,7 +74,7 @@ _STATES = {
     "FIR": Entry(_fir, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
     "MultiFIR": Entry(dict, "model outputs correlated mixing channels", added={"conventions": {}}),
     "Additive": Entry(dict, _ADDITIVE),
-    "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),
+    "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted"),
 }
 

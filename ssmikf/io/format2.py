@@ -13,11 +13,12 @@ from ..data.time.timeline import Timeline
 from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
-from ..terms import AR, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
+from ..terms import AR, ARIMA, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
 from ..terms.noise import Noise
 from ..terms.specification import Branch, Past, Specification
 from ..terms.timed import Line
 from ..terms.units import Unit
+from .counts import as_fir
 from .schema import Entry, Schema
 
 _OBJECTS = {
@@ -34,7 +35,7 @@ _OBJECTS = {
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
     "past": Entry(Past, "level transient"),
-    "scaling": Entry(Scaling, "inputs means variances effects offset output"),
+    "scaling": Entry(Scaling, "inputs means variances effects offset output weight", optional="weight"),
     "specification": Entry(
         Specification,
         "lags kernels noise trend initial delays settling integrated gap_costs df "
@@ -47,6 +48,7 @@ _OBJECTS = {
 
 _TERMS = {
     "AR": Entry(AR, ""),
+    "ARIMA": Entry(ARIMA, "order"),
     "Categorical": Entry(Categorical, ""),
     "Lags": Entry(Lags, "lags kernel"),
     "Line": Entry(Line, "order kernel"),
@@ -63,9 +65,9 @@ _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
     "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
     "MultiFIR": Entry(dict, "model outputs correlated mixing channels conventions"),
-    "Additive": Entry(dict, _ADDITIVE),
-    "CountFIR": Entry(dict, f"{_ADDITIVE} record tried rivals piloted"),
-    "Smoother": Entry(dict, f"{_ADDITIVE} held adapted"),
+    "Additive": Entry(dict, f"{_ADDITIVE} applied_to", optional="applied_to"),
+    "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted"),
+    "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to"),
 }
 
 _PARTS = {

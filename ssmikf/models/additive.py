@@ -1,9 +1,8 @@
 """The additive model."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from ..data.columns import count_columns
 from ..data.conventions import Conventions, refuse_unknown
@@ -12,12 +11,12 @@ from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
-from ..optimize.sweep import Sweep
-from ..problem.explicit import OUTCOME, SIZE, Latent, pose
+from ..problem.explicit import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
 from ..results.additive import AdditiveResults
-from ..results.additive_terms import AdditiveEstimate
 from ..results.refusals import refusing
-from ..terms.covariates import Categorical, Random
+from ..results.terms import AdditiveEstimate
+from ..selection.explicit import with_lags_chosen
+from ..terms.distributed import Lags
 from ..terms.families import FAMILIES, size_of
 from ..terms.specification import choice
 from ..terms.term import Term
@@ -26,7 +25,6 @@ from .base import EngineModel
 
 @refusing("the states depend on the rows, and are built by the engine", "ssm")
 @refusing("make a new model from the new series", "clone")
-@refusing("draw from the posterior with results.sample()", "simulate")
 class Additive(EngineModel):
     """A sum of terms: lagged inputs, smooth functions, trends, random effects and plain regressors.
 
@@ -36,13 +34,13 @@ class Additive(EngineModel):
         The outcome. Rows with a missing value, here or in a term, are skipped.
     terms : list of terms
         From `ssmikf.terms`. Series are matched with `endog` by label, and arrays by position.
-    family : {"gaussian", "poisson", "binomial", "negbin"}
+    family : {"gaussian", "poisson", "binomial", "negbin", "gamma"}
         The link is the identity, the logarithm, or for "binomial" the logit.
     time : array_like or Series, optional
         When each row was observed, for terms along time. By default its label, or else its number.
     weights, exposure, trials : array_like, Series or number, optional
-        The relative precision of a Gaussian row; what multiplies the mean of a "poisson" or "negbin"
-        one; the trials of a "binomial" one.
+        The relative precision of a Gaussian row; what multiplies the mean of a "poisson", "negbin" or
+        "gamma" one; the trials of a "binomial" one.
     constant : bool
         Whether to include one.
     missing : float, list of float, "none" or dict, optional
@@ -58,7 +56,7 @@ class Additive(EngineModel):
     0.2
     """
 
-    _search, _clock, _title = Sweep, "time", "Additive"
+    _clock = "time"  # the name of the times, if they have none
     _results_class: type[AdditiveResults] = AdditiveResults
 
     def __init__(
@@ -79,9 +77,6 @@ class Additive(EngineModel):
             raise TypeError(
                 f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"
             )
-        for name, count in Counter(term.name for term in self._terms).items():
-            if count > 1:
-                raise ValueError(f"{count} terms are named {name!r}; give each its own name=")
         if not (self._terms or constant):
             raise ValueError("the model has no terms and no constant")
         if count_columns(endog) != 1:
@@ -93,35 +88,41 @@ class Additive(EngineModel):
         size = size_of(FAMILIES.get(family), weights=weights, exposure=exposure, trials=trials)
         frame = Frame.of(columns, clock).updated(SIZE, size)
         conventions = Conventions.parse(missing)
-        names = self._coded_columns(frame)
+        names = coded_columns(frame, self._terms)
         refuse_unknown("missing", conventions.codes, list(names.values()))
         self._hold(frame.without_codes(conventions, names), bool(constant))
 
-    def _coded_columns(self, frame: Frame) -> dict[str, str]:
-        """Return the user's name for each column of the model's `frame` that holds measurements."""
-        label = getattr(frame.columns[OUTCOME], "name", None)
-        columns = [frame.clock, *(term.column for term in self._terms if not isinstance(term, Categorical | Random))]
-        return {OUTCOME: "y" if label is None else str(label)} | {name: name for name in columns if name}
-
     def _hold(self, frame: Frame, constant: bool) -> None:
-        label = getattr(frame.columns[OUTCOME], "name", None)
-        name = "y" if label is None else str(label)
-        self._frame, self._posed = frame, pose(frame, name, self._terms, FAMILIES.get(self.family), constant)
+        name = outcome_name(frame)
+        family = FAMILIES.get(self.family)
+        self._posed = pose(frame, name, self._terms, family, constant)
+        if any(isinstance(term, Lags) and term.automatic for term in self._terms):
+            self._terms = with_lags_chosen(self._posed, self._terms)
+            self._posed = pose(frame, name, self._terms, family, constant)
         super().__init__(frame.numbers(OUTCOME), name)
 
     def _state(self) -> dict[str, Any]:
-        own = {"frame": self._frame, "terms": self._terms, "family": self.family}
+        own = {"frame": self._posed.frame, "terms": self._terms, "family": self.family}
         return own | {"model": "Additive", "constant": self._posed.regressors.constant}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.family, self._terms = state["family"], state["terms"]
+        self.family = state["family"]
+        self._terms = state["terms"]
         self._hold(state["frame"], state["constant"])
 
     @classmethod
     def _restored(cls, state: dict[str, Any]) -> AdditiveResults:
         model = object.__new__(cls)
         model._restore(state)
-        return model._reopened(state)
+        results = model._reopened(state)
+        applied = state.get("applied_to")
+        return results if applied is None else type(results)(model, results._estimate, applied=applied)
+
+    def _restated(self, frame: Frame) -> Self:
+        """Return the model of the same terms for other rows."""
+        model = object.__new__(type(self))
+        model._restore(self._state() | {"frame": frame})
+        return model
 
     @property
     def _problem(self) -> Latent:
@@ -131,25 +132,18 @@ class Additive(EngineModel):
     def _engine(self) -> Any:
         return solver(self._problem)
 
-    @property
-    def _rows(self) -> Array:
-        return self._problem.used
-
     def _others(self, centre: Posterior) -> Iterable[tuple[Posterior, float]]:
         """Return weighted posteriors that the bands allow for, beyond those at nearby hyperparameters."""
         return ()
 
     def _results(self, z: Array, summit: Summit | None = None) -> AdditiveResults:
-        return self._results_class(self, AdditiveEstimate(self, z), summit, self._frame.labelled)
+        estimate = AdditiveEstimate(self._engine, z, self._free(), self._state, self._others)
+        return self._results_class(self, estimate, summit)
 
     @property
     def term_names(self) -> list[str]:
         """The names of the terms."""
         return [term.name for term in self._problem.regressors.terms]
-
-    def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
-        """Return the whole parameter vector."""
-        return self.handle_params(params, transformed, includes_fixed)
 
 
 def _columns(terms: list[Term]) -> dict[str, Any]:

@@ -2,18 +2,16 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from statsmodels.tsa.statespace.mlemodel import MLEModel
-from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
 from ..engines.base import Engine
 from ..kalman.compiled import STEP, Array, nudged
 from ..optimize.ascent import Summit
-from ..optimize.search import Search
+from ..optimize.sweep import search_for
 from ..optimize.tuning import tune
 from ..results.refusals import USE_STATESPACE, refusing
 from ..terms.parameters import Space
@@ -30,7 +28,6 @@ from ..terms.parameters import Space
 class EngineModel(MLEModel):
     """The parameters, likelihood and fitting that every model here shares."""
 
-    _search: Any = Search
     _held: dict[str, float] = {}  # parameters that the model's own arguments fix
 
     def __init__(self, endog: Array, name: str) -> None:
@@ -62,11 +59,6 @@ class EngineModel(MLEModel):
         """Forget `ssm`, which is built when it is asked for."""
         self.__dict__.pop("ssm", None)
 
-    @cached_property
-    def ssm(self) -> SimulationSmoother:
-        """The noise model alone, with unit innovations, as `update` last set it."""
-        return SimulationSmoother(1, self._engine.problem.noise.states)
-
     @property
     def loglikelihood_burn(self) -> int:
         """Always 0: rows that cannot be used are left out instead."""
@@ -82,7 +74,7 @@ class EngineModel(MLEModel):
         """Those that the automatic choices ended with, or else middling ones, which `fit` scans around."""
         if self._start is not None:
             return self._space.to_params(self._start)
-        return self._space.to_params(self._search(self._engine, self._space.lower, self._space.upper).opening())
+        return self._space.to_params(search_for(self._engine, self._space.lower, self._space.upper).opening())
 
     def transform_params(self, unconstrained: Any) -> Array:
         """Return the parameters at a point of the search's coordinates."""
@@ -116,12 +108,8 @@ class EngineModel(MLEModel):
         return np.array([k for k, name in enumerate(self._space.names) if name not in fixed], int)
 
     def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
-        """Put the noise parameters into `ssm`, and return the whole parameter vector."""
-        z, problem = self._coordinates(params, transformed, includes_fixed), self._engine.problem
-        chain = problem.noise.chain(z[problem.noise_index])
-        self["design"], self["transition"], self["state_cov"] = (chain.output, chain.transition[0], chain.noise[0])
-        self["selection"] = np.eye(chain.states)
-        return self._space.to_params(z)
+        """Return the whole parameter vector."""
+        return self.handle_params(params, transformed, includes_fixed)
 
     def loglike(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> float:
         """Return the log density of the output, with the response and flat effects integrated out."""
@@ -174,10 +162,10 @@ class EngineModel(MLEModel):
         return lower, upper
 
     def _summit(self, start: Array | None, maxiter: int = 200, callback: Callable | None = None) -> Summit:
-        return tune(self._search(self._engine, *self._bounds(), maxiter, callback), start)
+        return tune(search_for(self._engine, *self._bounds(), maxiter, callback), start)
 
     def _reopened(self, state: dict[str, Any]) -> Any:
-        """Return the results that were saved with this model."""
+        """Return the results of the fit that was saved with this model."""
         z = np.array([state["z"][name] for name in self.param_names])
         with self.fix_params({k: v for k, v in zip(self.param_names, self._space.to_params(z)) if k in state["fixed"]}):
             results = self._results(z)

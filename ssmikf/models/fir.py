@@ -4,38 +4,39 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
+from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
 from .. import kernels
 from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
 from ..data.conventions import Conventions
 from ..data.record import Record
+from ..data.sizes import with_sizes
 from ..data.time.reach import in_steps
 from ..engines.base import Engine
-from ..engines.choose import ENGINES, check_size, make_engine
+from ..engines.choose import ENGINES, check_size
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
-from ..optimize.two_step import noise_variance, read_noise_variance
+from ..optimize.two_step import read_noise_variance
 from ..optimize.unseen import sized_by_output
-from ..optimize.weights import pilot_fit, with_student_weights
-from ..problem.convolutional import Problem, assemble
-from ..problem.scaling import constant_inputs, warn_of_twins
+from ..problem.convolutional import Problem
+from ..problem.generalized import terms_of
 from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
-from ..results.streamed import Streamed
+from ..results.generalized import CountFIRResults, GeneralizedEstimate
+from ..results.refusals import NotAvailable
 from ..selection.candidate import Request
-from ..selection.resolve import Selection, opening, resolve
-from ..terms.families import FAMILIES
+from ..selection.setup import Setup, asked_size
+from ..terms.families import FAMILIES, size_name
 from ..terms.noise import Noise
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
-from .count_fir import CountFIR
 from .outputs import MultiFIR
 from .time_domain import StateSpaceFIR
 
@@ -75,17 +76,18 @@ class FIR(EngineModel):
         What to do about input before the record. "auto" uses what was given and estimates the
         transient of the rest; "nw" leaves out the rows it affects; "pw" takes it to be zero;
         "est" gives the transient hyperparameters of its own, and the kernel ``kernel["transient"]``.
-    family : {"gaussian", "t", "poisson", "binomial", "negbin"}
-        The distribution of the noise's innovations, or of counts. For counts the equation gives
-        the log rate or log odds, and the model is a `CountFIR`.
+    family : {"gaussian", "t", "poisson", "binomial", "negbin", "gamma"}
+        The distribution of the noise's innovations; or that of the output, whose log rate or log
+        odds the equation then gives.
     engine : {"auto", "information", "kalman", "iterative", "dense", "statsmodels"}
     noise_variance : "profile", "ls", "arx" or float
         The variance of the noise's innovations: profiled out; or, for the paper's two-step
         estimator, taken from a least-squares FIR or ARX model, or given.
     correlated : bool
         With several outputs, let their responses share shapes, and their noises be correlated.
-    exposure, trials : array_like, Series or number, optional
-        What multiplies the mean of "poisson" or "negbin" counts; the trials of "binomial" ones.
+    weights, exposure, trials : array_like, Series or number, optional
+        The relative precision of each Gaussian innovation; what multiplies the mean of a "poisson",
+        "negbin" or "gamma" output; the trials of a "binomial" one.
     missing : float, list of float, "none" or dict, optional
         Codes that stand for a missing value, such as -9999; a dict gives them by column. An undeclared
         code is refused. "none", alone or in a list, says that there are no others.
@@ -106,14 +108,11 @@ class FIR(EngineModel):
     1.0
     """
 
-    _stream = Streamed
-
     def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
-        counted = isinstance(kwargs.get("family"), str) and kwargs["family"] in FAMILIES
-        if counted and (correlated or isinstance(endog, _Aligned)):
-            raise ValueError("counts take one record, and independent outputs")
+        if correlated and isinstance(kwargs.get("family"), str) and kwargs["family"] in FAMILIES:
+            raise ValueError("correlated outputs are mixed linearly, which needs Gaussian or Student's t noise")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
-            return CountFIR(cls, endog, *args, **kwargs) if counted else super().__new__(cls)
+            return super().__new__(cls)
         return MultiFIR(
             partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), [endog], correlated
         )
@@ -134,16 +133,24 @@ class FIR(EngineModel):
         engine: str = "auto",
         noise_variance: str | float = "profile",
         correlated: bool = False,
+        weights: Any = None,
         exposure: Any = None,
         trials: Any = None,
         missing: Any = None,
         between: Any = None,
         aggregate: str | None = None,
     ) -> None:
-        if exposure is not None or trials is not None:
-            raise ValueError(f"exposure and trials go with a family of counts, not {family!r}")
-        conventions = Conventions.parse(missing, between, aggregate)
-        records = endog if isinstance(endog, _Aligned) else [align(endog, inputs, exog, conventions=conventions)]
+        choice(family, ("gaussian", "t", *FAMILIES), "family")
+        choice(engine, ["auto", *ENGINES], "engine")
+        variance = read_noise_variance(noise_variance)
+        sizes = asked_size(family, {"weights": weights, "exposure": exposure, "trials": trials})
+        if family in FAMILIES:
+            _check_family_options(aggregate, engine, initial, variance)
+        if isinstance(endog, _Aligned):
+            records = list(endog)
+        else:
+            record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate))
+            records = [with_sizes(record, endog, sizes, size_name(FAMILIES.get(family)))]
         refuse_crowd(records)
         lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
         kernel = records[0].conventions.by_level(kernel)
@@ -152,25 +159,21 @@ class FIR(EngineModel):
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
         walk = {"level": 1, "smooth": 2}.get(choice(trend, TRENDS, "trend"), 0)
-        self._noise_variance = read_noise_variance(noise_variance)
-        self._request = Request(
+        request = Request(
             per_input(lags, names, read_lags, "lags"),
             per_input(kernel, [*names, TRANSIENT] if initial == "est" else names, kernels.get, "kernel"),
             replace(Noise() if auto_noise else Noise.parse(noise), walk=walk, seasons=read_seasons(seasonal)),
-            auto_noise and self._noise_variance != "ls",
+            auto_noise and variance != "ls",
             trend,
             choice(initial, INITIALS, "initial"),
-            choice(family, ("gaussian", "t", *FAMILIES), "family"),
+            family,
             listed,
         )
-        self._engine_name = choice(engine, ["auto", *ENGINES], "engine")
-        self._single_lags = engine in ("iterative", "kalman")  # they take no knots
-        self._hold(list(records))
-        self._request = self._request.without_choices(constant_inputs(records, self._request.lags, initial))
-        self._opening = assemble(list(records), opening(records, self._request))
-        if engine != "auto":
-            check_size(engine, self._opening)  # before any choosing, which may take long
-        warn_of_twins(records, self._request.lags)
+        if listed and family in FAMILIES:
+            raise ValueError("with a family, lags must be consecutive")
+        self._hold(self._choose(records, request, engine, variance))
+
+    _choose = Setup.choose
 
     @classmethod
     def from_records(cls, records: Sequence[Sequence[Any]], lags: Any = "auto", **options: Any) -> Any:
@@ -184,7 +187,7 @@ class FIR(EngineModel):
         records : sequence of (endog, inputs) or (endog, inputs, exog)
             Columns are matched to the first record's by name.
         lags, **options
-            As for `FIR`.
+            As for `FIR`. `weights`, `exposure` or `trials` is one number, or a list with an item for each record.
 
         Returns
         -------
@@ -199,93 +202,90 @@ class FIR(EngineModel):
             make = partial(cls.from_records, lags=lags, **options)
             return MultiFIR(make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records])
         conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
-        return cls(_Aligned(align_records(records, conventions)), None, lags, **options)
+        aligned = align_records(records, conventions)
+        name = size_name(FAMILIES.get(str(options.get("family"))))
+        sizes = options.get(name)
+        if np.isscalar(sizes) or sizes is None:
+            sizes = [sizes] * len(records)
+        if not isinstance(sizes, list | tuple) or len(sizes) != len(records):
+            raise ValueError(
+                f"{name} must be one number, or a list with an item for each of the {len(records)} records"
+            )
+        sized = (with_sizes(record, given[0], own, name) for record, given, own in zip(aligned, records, sizes))
+        return cls(_Aligned(sized), None, lags, **options)
 
-    def _hold(self, records: list[Record], origin: int = 0) -> None:
-        """Take the records as this model's data. Its sample begins at row `origin` of the last."""
-        self._record, self._origin = records[-1], origin
-        super().__init__(self._record.output[origin:], self._record.name)
+    def _hold(self, setup: Setup) -> None:
+        self._setup = setup
+        self.family = setup.request.family
+        super().__init__(setup.record.output[setup.origin :], setup.record.name)
 
-    def _derive(self, problem: Problem, origin: int = 0, start: dict[str, float] | None = None) -> "FIR":
-        """Return a model with the same choices for a problem that is already assembled."""
-        model = object.__new__(type(self))
-        model._request, model._engine_name, model._noise_variance = (
-            self._request,
-            self._engine_name,
-            self._noise_variance,
-        )
-        model._selection = Selection(problem, start, self._selection.alternatives, self._selection.tried)
-        model._hold(problem.records, origin)
+    @classmethod
+    def _with(cls, setup: Setup) -> Self:
+        """Return the model whose choices are made already."""
+        model = object.__new__(cls)
+        model._hold(setup)
         return model
-
-    def _state(self) -> dict[str, Any]:
-        selection = self._selection
-        return {
-            "model": "FIR",
-            "problem": selection.problem.ingredients(),
-            "request": self._request,
-            "engine": self._engine.name,
-            "noise_variance": self._noise_variance,
-            "selection": {"start": selection.start, "alternatives": selection.alternatives, "tried": selection.tried},
-        }
 
     @classmethod
     def _restored(cls, state: dict[str, Any]) -> FIRResults:
-        model = object.__new__(cls)
-        model._request, model._engine_name, model._noise_variance = (
-            state["request"],
-            state["engine"],
-            state["noise_variance"],
-        )
-        model._selection = Selection(assemble(**state["problem"]), **state["selection"])
-        model._hold(model._problem.records)
-        results, applied = model._reopened(state), state["applied"]
-        if not applied:
-            return results
-        model = model._derive(assemble(**applied["problem"]), applied["origin"])
-        return FIRResults(model, results._estimate, continues=state["continues"])
-
-    def _reweighted(self, problem: Problem, start: Array | None) -> Problem:
-        """Give new rows their Student's t weights."""
-        return with_student_weights(pilot_fit(problem, start)).problem if self._request.family == "t" else problem
-
-    @cached_property
-    def _selection(self) -> Selection:
-        selection = resolve(self._opening, self._request, self._single_lags)
-        del self._opening
-        return selection
+        results = cls._with(Setup.restored(state))._reopened(state)
+        return results._applied(state["applied"], state["continues"]) if state["applied"] else results
 
     @property
-    def _problem(self) -> Problem:
-        return self._selection.problem
+    def _problem(self) -> Any:
+        return self._setup.problem
+
+    @property
+    def _record(self) -> Record:
+        return self._setup.record
 
     @property
     def _start(self) -> Array | None:
-        start = self._selection.start
-        return None if start is None else np.array([start[name] for name in self._space.names])
-
-    @cached_property
-    def _engine(self) -> Engine:
-        if self._selection.engine and (self._engine_name, self._noise_variance) == ("auto", "profile"):
-            return self._selection.engine
-        return make_engine(self._engine_name, self._problem, noise_variance(self._noise_variance, self._problem))
+        return self._setup.start
 
     @property
-    def _rows(self) -> Array:
-        """The rows of `endog` that are used."""
-        design = self._problem.design
-        rows = design.rows - design.starts[-1] - self._origin
-        return rows[rows >= 0]
+    def _engine(self) -> Engine:
+        return self._setup.engine
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
+        setup = self._setup
+        if setup.family:
+            return CountFIRResults(self, setup, GeneralizedEstimate(setup, z, self._free()), summit)
         if summit is not None:
             z = sized_by_output(self._engine, z, self._fixed_params or {})
-        results = FIRResults(self, FIREstimate(self, z), summit)
-        if summit is not None and self._request.automatic:
-            for finding in results._findings:
+        estimate = FIREstimate(setup, z, self._free())
+        if summit is not None and setup.request.automatic:
+            for finding in estimate.findings:
                 if finding.grave:
                     warnings.warn(finding.text, stacklevel=3)
-        return results
+        return FIRResults(self, setup, estimate, summit)
+
+    def _gaussian(self, what: str) -> Problem:
+        """Return the problem, for a member that needs it to be linear and Gaussian."""
+        if self._setup.family:
+            raise NotAvailable(f"{what} is not available: it needs Gaussian noise, and the family is {self.family!r}")
+        return self._problem
+
+    @cached_property
+    def ssm(self) -> SimulationSmoother:
+        """The noise model alone, with unit innovations, as `update` last set it."""
+        return SimulationSmoother(1, self._gaussian("ssm").noise.states)
+
+    def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
+        """Put the noise parameters into `ssm`, and return the whole parameter vector."""
+        z = self._coordinates(params, transformed, includes_fixed)
+        if not self._setup.family:
+            chain = self._problem.noise.chain(z[self._problem.noise_index])
+            self["design"] = chain.output
+            self["transition"] = chain.transition[0]
+            self["state_cov"] = chain.noise[0]
+            self["selection"] = np.eye(chain.states)
+        return self._space.to_params(z)
+
+    @property
+    def term_names(self) -> list[str]:
+        """The names of the inputs, of the regressors, and of any trend, seasonals and noise that change in time."""
+        return [term.name for term in terms_of(self._problem.spec, list(self._record.exog))]
 
     @property
     def input_names(self) -> list[str]:
@@ -302,22 +302,25 @@ class FIR(EngineModel):
         """Each input's window."""
         return dict(self._problem.spec.lags)
 
-    def clone(self, endog: Any, inputs: Any = None, exog: Any = None) -> "FIR":
+    def clone(self, endog: Any, inputs: Any = None, exog: Any = None, **size: Any) -> "FIR":
         """Return a model with this one's lags, kernels and noise for other data.
 
         Parameters
         ----------
         endog, inputs, exog : array_like
             As for `FIR`. Columns are matched by name.
+        **size
+            `weights`, `exposure` or `trials`.
 
         Returns
         -------
         FIR
         """
         spec = replace(self._problem.spec, df=np.inf, shifts=(), floor=0.0)
-        model = self._derive(self._reweighted(assemble([align(endog, inputs, exog, like=self._record)], spec), None))
-        model._selection.alternatives = []  # they were weighed on other data
-        return model
+        record = self._setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
+        return self._with(
+            self._setup.alone(self._setup.pose([record], spec))
+        )  # alternatives were weighed on other data
 
     def prior_covariance(self, params: Sequence[float]) -> dict[str, Array]:
         """Return the prior covariance of each input's taps, over the noise variance.
@@ -331,7 +334,8 @@ class FIR(EngineModel):
         dict of ndarray
             The paper's ``c̄ K`` in the user's units, by input, with lags in increasing order.
         """
-        problem, out = self._problem, {}
+        problem = self._gaussian("prior_covariance")
+        out = {}
         check_size("information", problem)
         chains = problem.prior.chains(self._coordinates(params, True, False))
         for name, lags in problem.spec.lags.items():
@@ -354,5 +358,13 @@ class FIR(EngineModel):
         -------
         MLEModel
         """
-        check_size("statsmodels", self._problem)
+        check_size("statsmodels", self._gaussian("to_statespace"))
         return StateSpaceFIR(self._problem, self.start_params)
+
+
+def _check_family_options(aggregate: str | None, engine: str, initial: str, variance: str | float) -> None:
+    if aggregate not in (None, "none"):
+        raise ValueError("aggregate needs a Gaussian or Student's output, since the log of a rate does not add up")
+    choice(engine, ("auto", "information"), "with a family, engine")
+    choice(initial, ("auto", "nw", "pw"), "with a family, initial")
+    choice(variance, ("profile",), "a family sets its own variance, so noise_variance")

@@ -7,12 +7,11 @@ from typing import Any
 from ..io import storage
 from ..kernels import Kernel
 from .additive import Additive
-from .count_fir import CountFIR
 from .fir import FIR
 from .outputs import MultiFIR
 from .smoother import Smoother
 
-_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, CountFIR, Additive, Smoother)}
+_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother)}
 
 
 def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from ..data.frame import Frame
 from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array, seeded
@@ -54,7 +55,8 @@ class Smoother(Additive):
     1.0
     """
 
-    _results_class, _clock, _title = SmootherResults, "x", "Smoother"
+    _results_class = SmootherResults
+    _clock = "x"
 
     def __init__(
         self,
@@ -100,6 +102,11 @@ class Smoother(Additive):
         self._held, self.adaptive = state["held"], bool(state["adapted"])
         if self.adaptive:
             self._adapted = Adapted.of(self._posed, **state["adapted"])
+
+    def _restated(self, frame: Frame) -> Self:
+        if self.adaptive:
+            raise ValueError("an adaptive Smoother has a variance for each of its own intervals, so make a new one")
+        return super()._restated(frame)
 
     @cached_property
     def _adapted(self) -> Adapted:

@@ -11,7 +11,7 @@ from ..data.continuation import continued
 from ..engines.statespace import statespace_form
 from ..kalman.compiled import Array
 from ..problem.convolutional import Problem, assemble
-from ..results.fir_prediction import require_future
+from ..results.prediction.fir import require_future
 
 _MATRICES = "design", "obs_cov", "transition", "selection", "state_cov"
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
+from ..problem.explicit import Latent
 from ..progress import tick
 from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import resonances
+from .search import Search
 
 _STRIDE = 3.0  # between the log sizes that are scanned
 _RIDGE = 2.0  # the step of all log sizes together
@@ -138,3 +140,8 @@ class Sweep:
                 break
             best = other
         return best
+
+
+def search_for(engine: Any, *args: Any) -> Any:
+    """Return the search that suits an engine's problem, given the bounds and the other arguments of either."""
+    return (Sweep if isinstance(engine.problem, Latent) else Search)(engine, *args)

@@ -27,7 +27,7 @@ def read_noise_variance(setting: Any) -> str | float:
 def noise_variance(setting: str | float, problem: Problem) -> float | None:
     """Return σ² in standardized units, or None if it is to be profiled out."""
     if not isinstance(setting, str):
-        return setting / problem.scaling.output**2
+        return setting / (problem.weight * problem.unit**2)
     if setting == "profile":
         return None
     if setting == "arx":

@@ -34,9 +34,20 @@ class Predictor:
     low, high : int
     cutoff : int
         Outputs from this row on are not looked at.
+    weights : ndarray, optional
+        The user's, of the rows that are predicted.
     """
 
-    def __init__(self, fitted: Problem, problem: Problem, continues: bool, low: int, high: int, cutoff: int) -> None:
+    def __init__(
+        self,
+        fitted: Problem,
+        problem: Problem,
+        continues: bool,
+        low: int,
+        high: int,
+        cutoff: int,
+        weights: Array | None = None,
+    ) -> None:
         self.problem, self.low, self.high = problem, low, high
         design, order = problem.design, problem.noise.order
         known = _places(fitted, int(fitted.design.starts[-1]), continues)
@@ -58,6 +69,9 @@ class Predictor:
         self.heaviness = (
             (special.stdtrit(problem.spec.df, 0.975) / special.ndtri(0.975)) ** 2 if problem.spec.df < np.inf else 1.0
         )
+        self.spread = np.ones(high - self.first)  # the relative variance of each row's innovation
+        if weights is not None:
+            self.spread[low - self.first :] = problem.weight / weights
         self.unseen = np.full(high - self.first, np.inf)
         self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
 
@@ -86,7 +100,7 @@ class Predictor:
         if self.fresh:
             variance = variance + posterior.evaluation.scale * self._transient_variance(posterior, effect)
         if noise:
-            own = self._forecast(posterior, self._target())[1][self.low - self.first :]
+            own = (self.spread * self._forecast(posterior, self._target())[1])[self.low - self.first :]
             variance = variance + posterior.evaluation.scale * self.heaviness * own + self._shifts(posterior)
         return variance * self.problem.scaling.output**2 + 0 * self.offset
 
@@ -106,6 +120,7 @@ class Predictor:
             theta[self.problem.design.columns[k]] = sd * Factor.of(chains[k]).color(white)
         shape, df = (len(self.unseen), size), self.problem.spec.df
         shocks = rng.standard_normal(shape) if df == np.inf else rng.standard_t(df, shape)
+        shocks *= np.sqrt(self.spread)[:, None]
         paths = self._signal(theta) + sd * Factor.of(self._noise(posterior)).color(shocks)
         return self._to_user(paths + self._forecast(posterior, self._target() - paths)[0])
 

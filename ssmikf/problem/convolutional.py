@@ -16,6 +16,8 @@ from ..terms.parameters import Space
 from ..terms.prior import Prior
 from ..terms.specification import Specification
 from .aggregation import aggregated
+from .base import BaseProblem, require_rows
+from .base import TooFewRows as TooFewRows
 from .design import Design, Span
 from .lagged import Lagged
 from .rows import Driver, Pads, usable_rows
@@ -25,12 +27,8 @@ from .taps import Taps
 _CROWD = 4
 
 
-class TooFewRows(ValueError):
-    """The records leave too few usable rows for the model."""
-
-
 @dataclass(frozen=True)
-class Problem:
+class Problem(BaseProblem):
     """y = Z θ + noise in standardized units, with the prior on θ.
 
     θ holds the responses, then the transients, then the flat effects. z holds the prior's
@@ -46,6 +44,7 @@ class Problem:
     pads: list[Pads]
     left_out: dict[str, int]
     origin: "Problem | None" = None  # what it was streamed from, whose prior it keeps
+    family = None
 
     @cached_property
     def space(self) -> Space:
@@ -55,11 +54,9 @@ class Problem:
         middle = first + self.noise.order
         return Space(shapes + self.noise.parameters, slice(first, middle), slice(middle, middle + self.noise.ma))
 
-    @cached_property
-    def noise_index(self) -> slice:
-        """Where the noise's parameters lie in z."""
-        first = self.prior.components[-1].shape.stop
-        return slice(first, first + len(self.noise.parameters))
+    @property
+    def noise_parameters(self) -> int:
+        return len(self.noise.parameters)
 
     @cached_property
     def log_jacobian(self) -> float:
@@ -70,19 +67,17 @@ class Problem:
         )
 
     @property
-    def unit(self) -> float:
-        """What takes the output to the user's units."""
+    def unit(self) -> float:  # type: ignore[override]
         return self.scaling.output
+
+    @property
+    def weight(self) -> float:  # type: ignore[override]
+        return self.scaling.weight
 
     @property
     def df(self) -> float:
         """The degrees of freedom of the innovations."""
         return self.spec.df
-
-    @property
-    def effects(self) -> slice:
-        """Where the flat effects lie in θ."""
-        return slice(self.design.size - self.design.flat, self.design.size)
 
     @cached_property
     def offset(self) -> Array:
@@ -137,10 +132,7 @@ def assemble(
         rows.append(used)
         left_out |= {reason: left_out.get(reason, 0) + count for reason, count in reasons.items()}
     if scaling is None:
-        count, needed = sum(map(len, rows)), len(regressors(records[0], spec)) + len(spec.noise.parameters) + 2
-        if count < needed:
-            why = "".join(f"; {rows} left out for {reason}" for reason, rows in left_out.items())
-            raise TooFewRows(f"only {count} rows can be used and the model needs {needed}{why}")
+        require_rows(sum(map(len, rows)), len(regressors(records[0], spec)) + len(spec.noise.parameters) + 2, left_out)
         scaling = Scaling.measure(records, spec, rows, drivers)
 
     # Records lie end to end, far enough apart that no window reaches from one into the next.
@@ -160,9 +152,8 @@ def assemble(
     ]
     all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
     weights = None
-    if records[0].weights is not None:
-        held = [Track(np.ones(1) if r.weights is None else r.weights).window(0, len(r), 1.0) for r in records]
-        weights = np.concatenate([values[used] for values, used in zip(held, rows)])
+    if any(record.weights is not None for record in records):
+        weights = np.concatenate([r.sizes(0, len(r))[used] for r, used in zip(records, rows)]) / scaling.weight
     design = Design(
         spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts), weights
     )

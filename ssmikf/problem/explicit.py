@@ -1,30 +1,35 @@
-"""An additive model as the engines see it, in standardized units:
+"""A problem whose design is written out, row by row, from terms:
 
-    η = Z θ + processes along time,        y ~ N(η, σ² / weight), or counts with linear predictor η
+    η = Z θ + processes along time,        y ~ N(η, σ² / weight), or a family with linear predictor η
 
-θ has Markov priors and flat effects, as in a FIR. The processes take the place of a FIR's noise.
-z holds the parameters of θ's prior, then the processes', then the family's.
+The processes are its disturbance.
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from ..data.frame import Axis, Frame
 from ..kalman import covariance
 from ..kalman.chain import Chain, add
 from ..kalman.compiled import Array
 from ..kernels.processes import Process
-from ..terms.families import Family
+from ..terms.covariates import Categorical, Random
+from ..terms.families import Family, size_name
 from ..terms.parameters import Parameter, Space
 from ..terms.prior import Block, Component, Prior, Source
 from ..terms.term import Term
+from ..terms.timed import ARIMA, Innovations, Trend
 from ..terms.units import Unit
-from .convolutional import TooFewRows
-from .regressors import Regressors, Rows, dense, times
+from .base import BaseProblem, require_rows
+from .design import slices
+from .regressors import Regressors, Rows, dense, shifts, times
 from .scaling import least_squares
 
 OUTCOME, SIZE = "endog", "exposure, trials or weights"  # the keys of a frame's own columns
@@ -33,10 +38,11 @@ _WEAK = 5.0  # the prior sd, over an effect's range, where the counts set it no 
 
 
 class Layout(NamedTuple):
-    """Where each block lies in θ, the length of θ, and the rows left once flat effects are integrated out."""
+    """What `BaseProblem` asks of a design."""
 
     columns: list[slice]
     size: int
+    flat: int
     dof: int
 
 
@@ -48,6 +54,7 @@ class Path:
     label: str
     process: Process
     index: int
+    variance_name: str = "ratio"
 
     def values(self, z: Array) -> dict[str, float]:
         """Return its shape parameters by name."""
@@ -56,27 +63,27 @@ class Path:
 
 
 @dataclass(frozen=True)
-class Latent:
+class Latent(BaseProblem):
     """The rows that are fitted, sorted by time.
 
     Attributes
     ----------
+    frame : Frame
+        All the rows that were given.
+    name : str
+        The outcome's.
     used : ndarray
-        Their numbers in the user's data.
+        The numbers in `frame` of the rows that are fitted.
     y, size : ndarray
         Counts with their exposure or trials; or a standardized output with weights of mean 1.
-    family : Family or None
-        None is Gaussian.
     offset : ndarray
         A θ, in the output's own unit, that is taken out beforehand.
-    unit : float
-        What takes η to the user's units.
-    weight : float
-        The mean of the user's weights.
     ridge : ndarray or None
         Prior precisions of the flat effects, if the counts alone would send one to infinity.
     """
 
+    frame: Frame
+    name: str
     regressors: Regressors
     rows: Rows
     used: Array
@@ -94,21 +101,15 @@ class Latent:
     floor = 0.0
 
     @cached_property
-    def design(self) -> Layout:
+    def design(self) -> Layout:  # type: ignore[override]
         """The layout of θ."""
-        blocks = [self.regressors.places[str(block.input)][0] for block in self.prior.blocks]
-        return Layout(blocks, len(self.offset), len(self.used) - len(self.regressors.effects))
+        blocks = slices([length for term in self.regressors.terms for _, length, _ in term.blocks])
+        flat = len(self.regressors.effects)
+        return Layout(blocks, len(self.offset), flat, len(self.used) - flat)
 
     @property
-    def effects(self) -> slice:
-        """Where the flat effects lie in θ."""
-        return slice(len(self.offset) - len(self.regressors.effects), len(self.offset))
-
-    @cached_property
-    def noise_index(self) -> slice:
-        """Where the processes' parameters lie in z."""
-        first = self.prior.components[-1].shape.stop if self.prior.components else 0
-        return slice(first, first + sum(1 + len(path.process.hypers()) for path in self.paths))
+    def noise_parameters(self) -> int:
+        return sum(1 + len(path.process.hypers()) for path in self.paths)
 
     @cached_property
     def base(self) -> Array:
@@ -155,14 +156,18 @@ class Latent:
         for part in self.prior.components:
             size, *shapes = part.parameters(max(round(self.information), 1))
             parameters += [size._replace(upper=min(size.upper, largest + 5) + self.headroom(part)), *shapes]
+        ar = ma = slice(0, 0)
         for path in self.paths:
+            if isinstance(path.process, Innovations):
+                ar = slice(path.index + 1, path.index + 1 + path.process.noise.order)
+                ma = slice(ar.stop, ar.stop + path.process.noise.ma)
             faint = self.faintest(path)
             upper = max(largest + self.headroom(path), faint + 24)
-            parameters.append(Parameter(f"{path.label}.ratio", faint - 12, upper, True, 1e-2))
+            parameters.append(Parameter(f"{path.label}.{path.variance_name}", faint - 12, upper, True, 1e-2))
             for name, low, high, grid in path.process.hypers():
                 step = 1e-2 if grid else 0.01 / max(self.rows.positions[-1], 1)
                 parameters.append(Parameter.between(f"{path.label}.{name}", low, high)._replace(step=step))
-        return Space(parameters + list(self.family.parameters if self.family else ()), slice(0, 0), slice(0, 0))
+        return Space(parameters + list(self.family.parameters if self.family else ()), ar, ma)
 
     @cached_property
     def log_jacobian(self) -> float:
@@ -206,43 +211,123 @@ class Latent:
                 np.ones(count) if old is None else old, np.ones(len(more.positions)) if new is None else new
             )[order]
 
-        matrix = np.vstack([own.matrix, dense(more.matrix)])[order]
+        if sparse.issparse(own.matrix):
+            matrix = sparse.vstack([own.matrix, sparse.csr_array(more.matrix)], "csr")[order]
+        else:
+            matrix = np.vstack([own.matrix, dense(more.matrix)])[order]
         rows = Rows(matrix, positions[order], {name: loading(name) for name in own.loadings}, {})
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return replace(self, rows=rows), places[:count], places[count:]
 
+    def on(self, frame: Frame) -> Self:
+        """Return the problem of another frame's rows, with the same terms, knots and units."""
+        y, size = outcome(frame, self.name, self.family)
+        rows, known, unknown = self.regressors.rows(frame, strict=True)
+        self.regressors.require_groups(rows, "apply")
+        usable, left_out = _usable(y, size, self.name, self.family, {f"unknown {k}": v for k, v in unknown.items()})
+        order = rows.positions.argsort(kind="stable")
+        order = order[usable[known[order]]]
+        require_rows(len(order), 1, left_out)
+        rows = rows.take(order)
+        if self.paths and rows.positions[0] < self.rows.positions[0]:
+            raise ValueError("the new rows must not come before the first that was fitted, where the processes start")
+        used = known[order]
+        y = y[used] if self.family else (y[used] - times(rows.matrix, self.offset)) / self.unit
+        return replace(self, frame=frame, rows=rows, used=used, y=y, size=size[used] / self.weight, left_out=left_out)
+
+    def joined(self, other: "Latent", picked: Array) -> tuple["Latent", Array]:
+        """Return the problem that has the `picked` rows of one from `on` too, and where they lie in it."""
+        problem, old, new = self.beside(other.rows.take(picked))
+        order = np.append(old, new).argsort()
+        y = np.append(self.y, other.y[picked])[order]
+        size = np.append(self.size, other.size[picked])[order]
+        return replace(problem, used=order, y=y, size=size), new
+
+    def shown(self, name: str, at: Any = None) -> tuple[pd.Index, Rows]:
+        """Return the labels at which a term is shown, and the rows that give it there."""
+        regressors = self.regressors
+        term = regressors.term(name)
+        labels, values = term.shown(at)
+        if labels.hasnans or term.unknown(values, strict=True).any():
+            raise ValueError(f"{term.name!r} cannot be shown at a missing value")
+        positions = regressors.time.read(labels) if term.timed else np.zeros(len(labels))
+        parts = {term: term.columns(values, positions)}
+        rows = regressors.join(parts, regressors.filtered_along({term: values}, positions), whole=False)
+        signs = np.zeros(len(regressors.scales))
+        if isinstance(term, Trend):
+            signs += 1
+            for other in regressors.terms:
+                signs[regressors.places[other.name][1]] = not other.timed
+        for where in regressors.places[term.name] if term.centred else ():
+            signs[where] = -1
+        if signs.any():
+            rows.matrix[:] += signs * self.rows.matrix.mean(axis=0)
+        return labels, rows
+
+    def components(self, rows: Rows, level: str) -> dict[str, Rows]:
+        """Split rows into those of each term. The constant goes to the first trend, or else is called `level`."""
+        regressors = self.regressors
+        means = self.rows.matrix.mean(axis=0)
+        left = np.ones(len(means))  # the columns that no term has taken
+        moved = np.zeros(len(means))  # the means that are taken out of centred terms
+        parts = {}
+        for term in regressors.terms:
+            own = np.zeros(len(means))
+            for where in regressors.places[term.name]:
+                own[where] = 1.0
+            matrix = rows.matrix.multiply(own).tocsr() if sparse.issparse(rows.matrix) else rows.matrix * own
+            if term.centred and regressors.constant:
+                matrix = dense(matrix) - own * means
+                moved += own * means
+            loadings = {name: each for name, each in rows.loadings.items() if name == term.name}
+            parts[term.name] = Rows(matrix, rows.positions, loadings, {})
+            left -= own
+        if not regressors.constant:
+            return parts
+        constant = np.tile(left + moved, (len(rows.positions), 1))
+        level = next((term.name for term in regressors.terms if isinstance(term, Trend)), level)
+        if level in parts:
+            return parts | {level: parts[level]._replace(matrix=dense(parts[level].matrix) + constant)}
+        return parts | {level: Rows(constant, rows.positions, {}, {})}
+
 
 def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, constant: bool = True) -> Latent:
     """Build the problem of the outcome `name`, whose values and sizes are in `frame` with the terms' columns."""
+    for label, count in Counter(term.name for term in terms).items():
+        if count > 1:
+            raise ValueError(f"{count} terms are named {label!r}; give each its own name=")
+    if sum(isinstance(term, ARIMA) for term in terms) > 1:
+        raise ValueError("a model takes one ARIMA term; the sum of two is ARIMA too, of higher orders")
     y, size = outcome(frame, name, family)
     terms = [term.opened(frame) for term in terms]
     values, timed = [term.read(frame) for term in terms], any(term.timed for term in terms)
     stamps = frame.times if timed else None
-    faults = {f"missing {name}": np.isnan(y), f"no {family.size_name if family else 'weight'}": ~(size > 0)}
-    faults |= {f"unknown {term.name}": term.unknown(each) for term, each in zip(terms, values)}
+    faults = {f"unknown {term.name}": term.unknown(each) for term, each in zip(terms, values)}
     faults |= {} if stamps is None else {f"missing {frame.clock or 'time'}": np.asarray(stamps.isna())}
-    usable, left_out = np.ones(frame.length, bool), {}
-    for reason, mask in faults.items():
-        if count := int(np.count_nonzero(mask & usable)):
-            usable, left_out[reason] = usable & ~mask, count
+    usable, left_out = _usable(y, size, name, family, faults)
     used = np.flatnonzero(usable)
-    _require(len(used), 3, left_out)
+    require_rows(len(used), 3, left_out)
 
-    time, positions = Axis(None, True, frame.labels, "time"), np.zeros(len(used))  # type: ignore[arg-type]
+    time = Axis(None, True, frame.labels, "time")  # type: ignore[arg-type]
+    positions = apart = np.zeros(frame.length)
     if stamps is not None:
         time = Axis.of(stamps, frame.clock or "time")
-        positions = time.read(stamps)[used]
-        if (positions[1:] < positions[:-1]).any():
-            order = positions.argsort(kind="stable")
-            used, positions = used[order], positions[order]
-        if positions[0] == positions[-1]:
+        positions = time.read(stamps)
+        apart = shifts(frame, time)
+        used = used[(positions + apart)[used].argsort(kind="stable")]
+        if np.ptp(positions[used]) == 0:
             raise ValueError(f"{time.name!r} is constant where {name!r} is known, so it says nothing about a curve")
     values = [each[used] for each in values]
     for term, each in zip(terms, values):
         term.settle(each, time)
-    regressors, rows = Regressors.measure(terms, values, time, positions, constant)
-    _require(len(used), len(regressors.effects) + 1, left_out)
+    regressors, rows = Regressors.measure(terms, values, time, positions[used], constant)
+    rows = rows._replace(positions=rows.positions + apart[used])
+    if regressors.carried:
+        order = rows.positions.argsort(kind="stable")
+        rows = rows.take(order)
+        used = used[order]
+    require_rows(len(used), len(regressors.effects) + 1, left_out)
 
     first, y, size = len(regressors.scales) - len(regressors.effects), y[used], size[used]
     flat, offset = dense(rows.matrix[:, first:]), np.zeros(len(regressors.scales))
@@ -259,14 +344,40 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
             family, y, size, flat, offset[first:]
         ):
             ridge = (np.maximum(np.ptp(flat, axis=0), 1.0) / _WEAK) ** 2
-    return Latent(regressors, rows, used, y, size, family, offset, unit, weight, ridge, *priors(terms), left_out)
+    return Latent(
+        frame, name, regressors, rows, used, y, size, family, offset, unit, weight, ridge, *priors(terms), left_out
+    )
+
+
+def outcome_name(frame: Frame) -> str:
+    """Return the user's name for a frame's outcome."""
+    label = getattr(frame.columns[OUTCOME], "name", None)
+    return "y" if label is None else str(label)
+
+
+def coded_columns(frame: Frame, terms: list[Term]) -> dict[str, str]:
+    """Return the user's name for each column of a model's frame that holds measurements."""
+    columns = [frame.clock, *(term.column for term in terms if not isinstance(term, Categorical | Random))]
+    return {OUTCOME: outcome_name(frame)} | {name: name for name in columns if name}
+
+
+def _usable(y: Array, size: Array, name: str, family: Family | None, faults: dict[str, Array]) -> tuple[Array, dict]:
+    """Return a mask of the rows that can be used, and how many others each of the `faults` leaves out."""
+    own = {f"missing {name}": np.isnan(y), f"no {family.size_name if family else 'weight'}": ~(size > 0)}
+    usable = np.ones(len(y), bool)
+    left_out = {}
+    for reason, mask in (own | faults).items():
+        if count := int(np.count_nonzero(mask & usable)):
+            usable &= ~mask
+            left_out[reason] = count
+    return usable, left_out
 
 
 def outcome(frame: Frame, name: str, family: Family | None) -> tuple[Array, Array]:
     """Return the outcome and its weights, exposure or trials, checked."""
-    size_name = family.size_name if family else "weights"
-    own = replace(frame, columns={name: frame.columns[OUTCOME]} | {size_name: frame.columns.get(SIZE, np.ones(()))})
-    y, size = own.numbers(name), own.numbers(size_name)
+    kind = size_name(family)
+    own = replace(frame, columns={name: frame.columns[OUTCOME]} | {kind: frame.columns.get(SIZE, np.ones(()))})
+    y, size = own.numbers(name), own.numbers(kind)
     if family:
         family.check(y, size, name, frame.labels)
     elif (size < 0).any():
@@ -274,29 +385,24 @@ def outcome(frame: Frame, name: str, family: Family | None) -> tuple[Array, Arra
     return y, size
 
 
-def _require(count: int, needed: int, left_out: dict[str, int]) -> None:
-    if count < needed:
-        why = "".join(f"; {rows} left out for {reason}" for reason, rows in left_out.items())
-        raise TooFewRows(f"only {count} rows can be used and the model needs {needed}{why}")
-
-
 def priors(terms: list[Term]) -> tuple[Prior, list[Path]]:
     """Return the prior of the terms' coefficients, and their processes along time."""
 
-    def label(term: Term, number: int, parts: list) -> str:
-        return term.name if len(parts) == 1 else f"{term.name}.{parts[number - 1].name}{number}"
+    def label(stem: str, number: int, parts: list) -> str:
+        return stem if len(parts) == 1 else f"{stem}.{parts[number - 1].name}{number}"
 
     blocks, paths, index = [], [], 0
     for term in terms:
-        sources = []
-        for number, kernel in enumerate(term.kernels, 1):
-            name, length = label(term, number, term.kernels), term.size - term.delay
-            sources.append(Source(Component(term.name, name, kernel, length, index, delay=term.delay)))
-            index = sources[-1].component.shape.stop
-        blocks += [Block(term.name, sources)] * bool(sources)
+        for stem, length, delay in term.blocks:
+            sources = []
+            for number, kernel in enumerate(term.kernels, 1):
+                name = label(stem, number, term.kernels)
+                sources.append(Source(Component(term.name, name, kernel, length - delay, index, delay=delay)))
+                index = sources[-1].component.shape.stop
+            blocks.append(Block(term.name, sources))
     for term in terms:
         for number, process in enumerate(term.processes, 1):
-            paths.append(Path(term.name, label(term, number, term.processes), process, index))
+            paths.append(Path(term.name, label(term.name, number, term.processes), process, index, term.variance_name))
             index += 1 + len(process.hypers())
     return Prior([source.component for block in blocks for source in block.sources], blocks), paths
 

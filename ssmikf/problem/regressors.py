@@ -10,11 +10,16 @@ from scipy.linalg import blas
 
 from ..data.frame import Axis, Frame
 from ..kalman.compiled import Array
+from ..terms.covariates import Random
+from ..terms.specification import choice
 from ..terms.term import MAX_CELLS, Columns, Term
 from ..terms.units import Unit
 from .design import slices
 
 MAX_COEFFICIENTS = 8000
+RECORD = "number of the record"  # the key of a frame's column, if its rows come from several: 0 for the model's own
+_MANY_GROUPS = 300
+_APART = 50  # spans of time between records, over which the slowest process forgets
 
 
 class Rows(NamedTuple):
@@ -35,6 +40,12 @@ class Rows(NamedTuple):
     loadings: dict[str, Array | None]
     fresh: dict[str, Array]
 
+    def take(self, index: Array) -> "Rows":
+        """Return some of the rows."""
+        loadings = {name: None if each is None else each[index] for name, each in self.loadings.items()}
+        fresh = {name: each[index] for name, each in self.fresh.items()}
+        return Rows(self.matrix[index], self.positions[index], loadings, fresh)
+
 
 def dense(matrix: Any) -> Array:
     """Return a matrix as an array."""
@@ -46,6 +57,24 @@ def times(matrix: Any, right: Array) -> Array:
     if sparse.issparse(matrix) or matrix.size == 0:
         return matrix @ right
     return blas.dgemv(1.0, matrix.T, right, trans=True) if right.ndim == 1 else blas.dgemm(1.0, right.T, matrix.T).T
+
+
+def shifts(frame: Frame, time: Axis) -> Array:
+    """Return what moves each row's time so far from other records' that no process carries over."""
+    if RECORD not in frame.columns:
+        return np.zeros(frame.length)
+    return frame.columns[RECORD] * _APART * np.ceil(time.read(time.labels[-1:]))
+
+
+def _carry_groups(terms: list[Term], rows: int) -> None:
+    """Let the filter carry the largest exchangeable term, if it has no time to run along and that is cheaper."""
+    groups = [term for term in terms if isinstance(term, Random) and term.edges is None and term.size > _MANY_GROUPS]
+    if groups and not any(term.timed for term in terms):
+        largest = max(groups, key=lambda term: term.size)
+        size = sum(term.size + len(term.effects) for term in terms)
+        others = size - largest.size
+        if size > MAX_COEFFICIENTS or (rows * others**2 < size**3 and rows * others <= MAX_CELLS):
+            largest.carry()
 
 
 @dataclass(frozen=True)
@@ -69,10 +98,12 @@ class Regressors:
         cls, terms: list[Term], values: list[Any], time: Axis, positions: Array, constant: bool
     ) -> tuple["Regressors", Rows]:
         """Choose units for settled terms, and return the rows too."""
+        _carry_groups(terms, len(positions))
         size = sum(term.size + len(term.effects) for term in terms)
         if size > MAX_COEFFICIENTS:
             raise ValueError(f"the terms have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}")
-        written = size if any(term.timed for term in terms) else sum(len(term.effects) for term in terms)
+        filtered = any(term.timed or term.processes for term in terms)
+        written = size if filtered else sum(len(term.effects) for term in terms)
         if written * len(positions) > MAX_CELLS:
             raise ValueError(f"{len(positions):,} rows by {written:,} columns pass the limit of {MAX_CELLS:,} cells")
         parts = [term.columns(each, positions) for term, each in zip(terms, values)]
@@ -86,12 +117,22 @@ class Regressors:
                     raise ValueError(f"{name!r} is constant; the model has a constant already")
         centres, scales = np.reshape(units, (-1, 2)).T
         regressors = cls(terms, time, constant, centres * constant, scales)
+        positions = regressors.filtered_along(dict(zip(terms, values)), positions)
         return regressors, regressors.join(dict(zip(terms, parts)), positions, True)
 
     @cached_property
     def timed(self) -> bool:
         """Whether any term runs along time."""
         return any(term.timed for term in self.terms)
+
+    @cached_property
+    def carried(self) -> Random | None:
+        """The term along whose groups the filter runs, if it does not run along time."""
+        return next((term for term in self.terms if isinstance(term, Random) and term.processes), None)
+
+    def filtered_along(self, values: dict[Term, Any], times: Array) -> Array:
+        """Return the positions of some rows on the axis that the filter runs along."""
+        return self.carried.positions(values[self.carried]) if self.carried and self.carried in values else times
 
     @cached_property
     def effects(self) -> list[str]:
@@ -117,7 +158,7 @@ class Regressors:
             pieces.append((slice(first, first + 1), np.ones((count, 1))))
         pieces = [(where, self._standardized(block, where, whole)) for where, block in pieces]
         filled = sum(block.size for _, block in pieces)
-        if whole and not self.timed and filled < 0.1 * count * len(self.scales):
+        if whole and not (self.timed or self.carried) and filled < 0.1 * count * len(self.scales):
             ordered = sorted(pieces, key=lambda piece: piece[0].start)
             matrix = sparse.hstack([sparse.csr_array(block) for _, block in ordered], "csr")
         else:
@@ -139,8 +180,23 @@ class Regressors:
         positions = self.time.read(frame.times) if self.timed else np.zeros(frame.length)
         unknown = {term.name: term.unknown(each, strict) for term, each in zip(self.terms, values)}
         known = np.flatnonzero(~np.logical_or.reduce([np.isnan(positions), *unknown.values()]))
-        parts = {term: term.columns(each[known], positions[known]) for term, each in zip(self.terms, values)}
-        return self.join(parts, positions[known], True), known, unknown
+        given = {term: each[known] for term, each in zip(self.terms, values)}
+        parts = {term: term.columns(each, positions[known]) for term, each in given.items()}
+        positions = positions + shifts(frame, self.time) if self.timed else positions
+        return self.join(parts, self.filtered_along(given, positions[known]), True), known, unknown
+
+    def term(self, name: str) -> Term:
+        """Return the term of this name."""
+        terms = {term.name: term for term in self.terms}
+        return terms[choice(name, terms, "the term")]
+
+    def require_groups(self, rows: Rows, what: str) -> None:
+        """Refuse rows of a group that has no coefficient, since nothing would tie such rows together."""
+        for name in rows.fresh:
+            if isinstance(self.term(name), Random):
+                raise ValueError(
+                    f"{what} takes only the groups of {name!r} that were fitted; predict and append take any"
+                )
 
     def user_effects(self) -> Array:
         """Return the matrix that takes θ to the flat effects in the user's units."""

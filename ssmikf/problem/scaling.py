@@ -58,6 +58,8 @@ class Scaling:
         Least-squares effects, taken out of y beforehand so that a large level costs no digits.
     output : float
         The standardized output is (y - effects . offset) / output.
+    weight : float
+        The mean of the user's weights.
     """
 
     inputs: dict[str, Unit]
@@ -66,6 +68,7 @@ class Scaling:
     effects: dict[str, Unit]
     offset: Array
     output: float
+    weight: float = 1.0
 
     @classmethod
     def measure(
@@ -118,7 +121,10 @@ class Scaling:
         output = Unit.of(y - np.einsum("i,ij->j", offset, basis), 0.0).scale
         if output <= 1e-14 * np.abs(y).max():
             raise Unidentified(f"output {records[0].name!r} is constant, apart from any trend and exog")
-        return cls(inputs, means, variances, effects, offset, output)
+        weight = 1.0
+        if records[0].weights is not None and spec.df == np.inf:  # Student's weights have their own scale
+            weight = float(_join([r.sizes(0, len(r))[~np.isnan(r.output)] for r in records]).mean())
+        return cls(inputs, means, variances, effects, offset, output, weight)
 
 
 def _join(pieces: list[Array]) -> Array:

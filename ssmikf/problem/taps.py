@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ..kalman.compiled import Array
-from .design import Span
+from ..terms.specification import sides
+from .design import Span, slices
 
 
 class Taps:
@@ -17,8 +18,10 @@ class Taps:
 
     @classmethod
     def at(cls, where: slice, lags: range) -> "Taps":
-        """Return the map for taps that lie in θ as they are."""
-        return cls([(Span(None, lags), where)], lags)  # type: ignore[arg-type]
+        """Return the map for taps that lie in θ as they are: the lags, and then any leads."""
+        spans = [Span(None, side) for side in sides(lags)]  # type: ignore[arg-type]
+        places = slices([where.start, *(span.size for span in spans)])[1:]
+        return cls(list(zip(spans, places)), lags)
 
     def over(self, lags: range) -> "Taps":
         """Return the same response on another axis with the same start."""

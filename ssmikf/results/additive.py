@@ -1,92 +1,265 @@
-"""The results of an additive model: draws, plots and the summary."""
+"""The results of an additive model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary import Summary
+from statsmodels.tsa.base.prediction import PredictionResults
 
+from ..data.frame import Axis, Frame, series_of
+from ..data.tables import as_mapping
 from ..io import plots
 from ..kalman.compiled import Array
-from ..kalman.simulate import outputs
-from ..posterior.sampling import Draw, Sampler, misfit
-from ..problem.design import slices
-from ..problem.regressors import times
-from ..terms.covariates import Linear
+from ..optimize.ascent import Summit
+from ..problem.explicit import OUTCOME, SIZE, coded_columns
 from ..terms.distributed import Lags
-from ..terms.term import Term
-from .additive_prediction import TermPredictions
-from .draws import FLAT
+from ..terms.families import size_name, size_of
+from ..terms.specification import choice
+from .prediction.terms import TermPredictor
 from .refusals import refusing
 from .summary import summarize_additive
+from .terms import AdditiveEstimate, TermResults
 
 
-@refusing("fit a new model to all the rows; predict and get_prediction take new data", "append", "apply", "extend")
-@refusing("draw from the posterior with sample()", "simulate")
-class AdditiveResults(TermPredictions):
+@refusing("apply places new rows by their times, and keeps the fit too", "extend")
+class AdditiveResults(TermResults):
     """A fitted `Additive` model. The methods for responses describe its `Lags` terms.
 
-    For counts, terms and responses are on the scale of the link, and predictions on that of the counts.
+    With a family, terms and responses are on the scale of the link, and predictions on that of the outcome.
     """
 
-    def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
-        estimate, engine = self._estimate, self.model._engine
-        joint: Any = estimate.posterior
-        prior = self._log_prior(priors)
+    def __init__(
+        self, model: Any, estimate: AdditiveEstimate, summit: Summit | None = None, applied: Frame | None = None
+    ) -> None:
+        later = None if applied is None else estimate.problem.on(applied)
+        self._own = later or estimate.problem  # the rows that residuals speak of
+        self._predictions = TermPredictor(estimate, later)
+        super().__init__(model, estimate, summit, estimate.problem.frame.labelled, later and len(later.used))
+        self.nobs = self._own.frame.length
 
-        def remainder(eta: Array, z: Array) -> float:
-            return engine.logpdf(eta, z).sum() + misfit(joint.engine, eta)
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"applied_to": self._own.frame if self._kept else None}
 
-        counts = remainder if self._latent.family else None
-        return Sampler(joint.engine, estimate.z, estimate.free, estimate.curvature, prior, counts).chain
+    @property
+    def _used(self) -> Array:
+        return np.sort(self._own.used) if self._own.regressors.carried else self._own.used
 
-    def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        latent, fitted = self._latent, self._latent.distinct
-        stamps = self.model._frame.times[latent.used[fitted]] if latent.regressors.timed else None
-        shown = {term.name: self._shown(term, stamps if term.timed else None) for term in latent.regressors.terms}
-        shown = {name: pair for name, pair in shown.items() if pair[0].name != "effect"}
-        axes = {
-            name: labels.rename("time" if labels.name == "time" else f"{name}.{labels.name}")
-            for name, (labels, _) in shown.items()
-        }
-        effects = latent.regressors.user_effects()
+    def _frame_of(self, data: Any, size: Any) -> Frame:
+        own = self._latent.frame
+        if data is None:
+            return self._own.frame.updated(SIZE, size)
+        data = data.to_frame() if isinstance(data, pd.Series) else as_mapping(data)
+        if isinstance(data, pd.DataFrame):
+            frame = Frame({str(k): v for k, v in data.items()}, data.index, len(data), own.clock)
+        elif isinstance(data, Mapping):
+            frame = Frame.of({str(k): v for k, v in data.items()}, own.clock, own.length)
+        else:
+            raise TypeError(f"data must be a DataFrame, or a dict by column name, not {type(data).__name__}")
+        return frame.without_codes(own.conventions, coded_columns(own, self._latent.regressors.terms)).updated(
+            SIZE, size
+        )
 
-        def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
-            joint = draw.posterior
-            theta, states, _ = joint.path(
-                draw.stretch * rng.standard_normal(joint.freedom) if draw.white is None else draw.white
-            )
-            theta = latent.unit * theta + latent.offset
-            out = {FLAT: effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
-            chains = joint.processes
-            for path, chain, where in zip(latent.paths, chains, slices([chain.states for chain in chains])):
-                loading = shown[path.term][1].loadings[path.term]
-                own = outputs(chain, states[:, where, None])[fitted, 0]
-                out[path.term] += own * (latent.unit if loading is None else latent.unit * loading)
-            return out
+    def get_prediction(
+        self, data: Any = None, *, signal_only: bool = False, conditional: bool = False, **size: Any
+    ) -> PredictionResults:
+        """Predict rows from all the data that were fitted, with intervals.
 
-        return self._chain(priors), values, axes | {FLAT: pd.Index(latent.regressors.effects, name="effect")}
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            The terms' columns by name. By default the fitted rows. Times are read as for the model;
+            rows without labels follow the fitted ones. A lagged input is added to its history.
+        signal_only : bool
+            Give intervals for the mean, and not for a new outcome.
+        conditional : bool
+            Leave out the uncertainty of the hyperparameters.
+        **size
+            `weights`, `exposure` or `trials`. For new data it is 1 by default.
+
+        Returns
+        -------
+        statsmodels.tsa.base.prediction.PredictionResults
+        """
+        frame = self._frame_of(data, size_of(self._latent.family, **size))
+        return self._predictions.distribution(frame, signal_only, conditional, frame.wrap)
+
+    def predict(self, data: Any = None, **size: Any) -> Any:
+        """Return the means of `get_prediction`, whose arguments it takes."""
+        frame = self._frame_of(data, size_of(self._latent.family, **size))
+        return frame.wrap(self._predictions.mean(frame), "predicted_mean")
+
+    def _next_times(self, steps: int) -> pd.Index:
+        regressors = self._latent.regressors
+        return (regressors.time if regressors.timed else Axis.of(self._latent.frame.times, "time")).ahead(steps)
+
+    def _future(self, steps: int, data: Any, size: dict[str, Any]) -> Frame:
+        _require_count(steps, "steps")
+        if self._kept:
+            raise ValueError("the results of apply have no end to go on from; use append, or predict rows by label")
+        own = self._latent.frame
+        given = self._frame_of({} if data is None else data, size_of(self._latent.family, **size))
+        stamps = self._next_times(steps)
+        # With times in a column of their own, the labels of new rows mean nothing.
+        columns = {name: np.asarray(v) if own.clock else v for name, v in given.columns.items()}
+        unlabelled = own.index is None and own.clock is None
+        return Frame(columns, None if unlabelled else stamps, steps, None, own.length)
+
+    def get_forecast(
+        self, steps: int = 1, data: Any = None, *, signal_only: bool = False, conditional: bool = False, **size: Any
+    ) -> PredictionResults:
+        """Predict the next `steps` times, with intervals. A single number in `data` holds for them all."""
+        frame = self._future(steps, data, size)
+        return self._predictions.distribution(frame, signal_only, conditional, frame.wrap, whole=True)
+
+    def forecast(self, steps: int = 1, data: Any = None, **size: Any) -> Any:
+        """Return the means of `get_forecast`."""
+        frame = self._future(steps, data, size)
+        return frame.wrap(self._predictions.mean(frame, whole=True), "predicted_mean")
+
+    def simulate(
+        self,
+        nsimulations: int | None = None,
+        data: Any = None,
+        *,
+        anchor: str = "start",
+        repetitions: int | None = None,
+        rng: Any = 0,
+        **size: Any,
+    ) -> Any:
+        """Draw outcomes from the posterior predictive distribution: every term from the posterior, and fresh noise.
+
+        Parameters
+        ----------
+        nsimulations : int, optional
+            The number of rows. By default all those of `data`.
+        data, **size
+            As for `get_prediction`, or with ``anchor="end"`` as for `get_forecast`.
+        anchor : {"start", "end"}
+            The first rows of `data`, or the times that follow the fitted ones.
+        repetitions : int, optional
+            The number of paths, which become columns.
+        rng : int or numpy.random.Generator
+
+        Returns
+        -------
+        ndarray, Series or DataFrame
+        """
+        ahead = choice(anchor, ("start", "end"), "anchor") == "end"
+        if ahead or nsimulations is not None:
+            _require_count(nsimulations, "nsimulations")
+        _require_count(1 if repetitions is None else repetitions, "repetitions")
+        if ahead:
+            frame = self._future(nsimulations or 1, data, size)
+        else:
+            frame = self._frame_of(data, size_of(self._latent.family, **size))
+        if (nsimulations or 0) > frame.length:
+            raise ValueError(f"the data have only {frame.length} rows; anchor='end' simulates the times after them")
+        paths = self._predictions.paths(frame, np.random.default_rng(rng), repetitions or 1, fresh=False, whole=ahead)
+        wrapped = frame.wrap(paths if repetitions else paths[:, 0], self.model.endog_names)
+        return getattr(wrapped, "iloc", wrapped)[:nsimulations]
+
+    def _observed(self, endog: Any, data: Any, size: dict[str, Any]) -> Frame:
+        """Return the frame of new rows. Those without labels follow the fitted ones."""
+        own = self._latent.frame
+        family = self._latent.family
+        sizes = size_of(family, **size)
+        if sizes is None and SIZE in own.columns:
+            sizes = own.columns[SIZE]
+            if np.ndim(sizes):
+                raise ValueError(f"the new rows need {size_name(family)}=")
+        given = self._frame_of({} if data is None else data, sizes)
+        outcome = series_of(endog, self._latent.name)
+        columns = {OUTCOME: outcome if outcome.ndim else outcome[None]} | dict(given.columns)
+        frame = Frame.of(columns, own.clock, own.length)
+        if given.clock != own.clock:  # a Smoother's values of x
+            times = given.times
+            frame = frame.updated(own.clock, times) if own.clock else replace(frame, index=times)
+        if frame.index is None and own.index is not None and own.clock is None:
+            frame = replace(frame, index=self._next_times(frame.length))
+        return frame.without_codes(own.conventions, {OUTCOME: self._latent.name})
+
+    def apply(
+        self, endog: Any, data: Any = None, refit: bool = False, fit_kwargs: dict | None = None, **size: Any
+    ) -> "AdditiveResults":
+        """Carry the fit over to other rows, as for validation. Coefficients are kept; terms along time follow the rows.
+
+        Parameters
+        ----------
+        endog : array_like or Series
+        data, **size
+            As for `get_prediction`. Weights, exposure or trials that varied in the sample must be given.
+        refit : bool
+            Instead fit the same terms to the new rows alone.
+        fit_kwargs : dict, optional
+            Passed to `fit`.
+
+        Returns
+        -------
+        results
+            Their `model` is still the one that was fitted, unless `refit`.
+        """
+        frame = self._observed(endog, data, size)
+        if refit:
+            return self._refit(self.model._restated(frame), fit_kwargs or {}, warm=False)
+        return type(self)(self.model, self._estimate, applied=frame)
+
+    def append(
+        self, endog: Any, data: Any = None, refit: bool = False, fit_kwargs: dict | None = None, **size: Any
+    ) -> "AdditiveResults":
+        """Add rows to the sample, and update every term with them. Knots and levels are chosen afresh.
+
+        Parameters
+        ----------
+        endog, data, **size
+            As for `apply`.
+        refit : bool
+            Estimate the hyperparameters again too.
+        fit_kwargs : dict, optional
+            Passed to `fit`.
+
+        Returns
+        -------
+        results
+        """
+        if self._kept:
+            raise ValueError("append to the results that were fitted, not to those of apply")
+        histories = {term.column for term in self._latent.regressors.terms if isinstance(term, Lags)}
+        frame = self._latent.frame.followed_by(self._observed(endog, data, size), histories, {SIZE: 1.0})
+        return self._refit(self.model._restated(frame), (fit_kwargs or {}) if refit else None)
+
+    @cached_property
+    def fittedvalues(self) -> Any:
+        """The smoothed mean of each row."""
+        return self.predict()
+
+    @property
+    def resid(self) -> Any:
+        """`endog` less `fittedvalues`."""
+        return self._own.frame.numbers(OUTCOME) - self.fittedvalues
+
+    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+        frame = self._own.frame
+        parts = self._predictions.components(frame, conditional, "const")
+        if not self._latent.family:
+            signal = self.get_prediction(signal_only=True, conditional=conditional)
+            name = "resid.values" if "resid" in parts else "resid"
+            parts[name] = np.asarray(self.resid), np.sqrt(np.asarray(signal.var_pred_mean))
+        return parts, frame.labels.to_flat_index().rename("row")
 
     @property
     def _timeline(self) -> Any:
         timelines = [term.timeline for term in self._latent.regressors.terms if isinstance(term, Lags)]
-        return timelines[0] if timelines and (self.model._frame.labelled or self.model._frame.clock) else None
-
-    def plot_terms(self, ax: Any = None, **options: Any) -> Any:
-        """Draw each term but the linear ones on its own axes. `options` are those of `get_term`."""
-        terms = self._plotted()
-        if not terms:
-            raise ValueError("the model has only linear terms; see get_effects")
-        across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
-        return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
-
-    def _plotted(self) -> list[Term]:
-        return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]
+        return timelines[0] if timelines and (self._latent.frame.labelled or self._latent.frame.clock) else None
 
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the outcome with the fitted means: along time, or for a cross-section in order of those means."""
-        frame, y, fitted = self.model._frame, self.model.endog[:, 0], np.asarray(self.fittedvalues)
+        frame = self._own.frame
+        y = frame.numbers(OUTCOME)
+        fitted = np.asarray(self.fittedvalues)
         in_time = self._latent.regressors.timed or any(isinstance(term, Lags) for term in self._plotted())
         order = np.asarray(frame.times.argsort(kind="stable")) if in_time else np.argsort(fitted)
         labels = frame.times[order] if in_time else pd.RangeIndex(len(y), name="rows, by fitted value")
@@ -117,4 +290,9 @@ class AdditiveResults(TermPredictions):
         -------
         statsmodels.iolib.summary.Summary
         """
-        return summarize_additive(self, alpha, title or f"{self.model._title} Results")
+        return summarize_additive(self, self._own, self._errors, alpha, title or f"{type(self.model).__name__} Results")
+
+
+def _require_count(value: Any, name: str) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")

@@ -1,8 +1,9 @@
-"""What all results share: parameters, their uncertainty, fit statistics, saving and sampling."""
+"""What all results share: parameters, fit statistics, saving, sampling, effects, components and residual tests."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ import xarray as xr
 from scipy import stats
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
+from ..engines.residuals import autocorrelations, portmanteau
 from ..io import plots
 from ..kalman.compiled import Array
+from ..kernels import Kernel
 from ..optimize.ascent import Summit
 from ..optimize.profile import Profile
 from ..posterior.marginal import quantile
+from ..posterior.responses import Response
 from ..posterior.sampling import LogPrior
 from ..terms.specification import choice
-from .diagnostics import Diagnostics
+from .bands import banded, labelled
 from .draws import FLAT, collect
 from .estimate import Estimate
 from .refusals import USE_STATESPACE, refusing
+from .responses import Responses, ResponseViews
 
 
 @refusing(USE_STATESPACE, "get_smoothed_decomposition", "llf_obs", "news", "states")
@@ -32,7 +37,7 @@ from .refusals import USE_STATESPACE, refusing
 @refusing("use ssmikf.load", "load")
 @refusing("it needs a formula", "t_test_pairwise", "wald_test_terms")
 @refusing("results here compute from their data on demand", "initialize", "remove_data")
-class EngineResults(Diagnostics, MLEResults):
+class EngineResults(Responses, ResponseViews, MLEResults):
     """Results of an `EngineModel`.
 
     Attributes
@@ -47,21 +52,39 @@ class EngineResults(Diagnostics, MLEResults):
     cov_kwds = {"description": "Covariance matrix calculated by differences of the analytic gradient."}
     nobs_diffuse = 0
     _use_t = False
+    _predictions: Any
 
-    def __init__(self, model: Any, estimate: Estimate, summit: Summit | None, labelled: bool) -> None:
+    def __init__(
+        self, model: Any, estimate: Estimate, summit: Summit | None, labelled: bool, kept: int | None = None
+    ) -> None:
+        """`kept` is the number of rows that are used, if the fit was made on others."""
         # MLEResults.__init__ would run the filter and copy all its output.
-        self.model, self.data, self.nobs = model, model.data, model.nobs
-        self._estimate, self._labelled, self._cache = estimate, labelled, dict[str, Any]()
-        self.engine, space = estimate.engine.name, estimate.problem.space
-        self._params = space.to_params(estimate.z)
+        space = estimate.problem.space
+        self.model = model
+        self.data = model.data
         self.data.param_names = space.names
+        self.nobs = model.nobs
+        self.engine = estimate.engine.name
         self.fixed_params = [name for k, name in enumerate(space.names) if k not in estimate.free]
         self.param_names = [f"{name} (fixed)" if name in self.fixed_params else name for name in space.names]
-        self.nobs_effective = model._problem.design.dof
+        self.nobs_effective = estimate.problem.design.dof if kept is None else kept
         self.df_model = len(estimate.free) + (estimate.engine.noise_variance is None)
         self.df_resid = self.nobs_effective - self.df_model
         self.mle_retvals = {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
         self.mle_settings = {"optimizer": None if summit is None else "trust-region Newton"}
+        self._estimate: Any = estimate
+        self._kept = kept is not None
+        self._labelled = labelled
+        self._params = space.to_params(estimate.z)
+        self._cache: dict[str, Any] = {}
+
+    def _refit(self, model: Any, fit_kwargs: dict[str, Any] | None, warm: bool = True) -> Any:
+        """Return another model's results at these hyperparameters; or with `fit_kwargs`, fitted from them if `warm`."""
+        params = dict(zip(self._estimate.problem.space.names, self._params))
+        with model.fix_params({name: params[name] for name in self.fixed_params}):
+            if fit_kwargs is None:
+                return model.smooth(params, includes_fixed=True)
+            return model.fit(**{"start_params": params if warm else None, "includes_fixed": True, **fit_kwargs})
 
     def _by_name(self, values: Array, columns: Any = None) -> Any:
         if not self._labelled:
@@ -76,7 +99,12 @@ class EngineResults(Diagnostics, MLEResults):
 
     @property
     def llf(self) -> float:
-        """The log density of the output, with the response and the flat effects integrated out."""
+        """The log density of the output, with the response and the flat effects integrated out.
+
+        After `apply` or `extend` it is that of the new rows, given those that were fitted.
+        """
+        if self._kept:
+            return self._predictions.llf
         return self._estimate.posterior.evaluation.llf + self._estimate.problem.log_jacobian
 
     @property
@@ -86,8 +114,9 @@ class EngineResults(Diagnostics, MLEResults):
 
     @property
     def scale(self) -> float:
-        """The variance of the noise's innovations."""
-        return self._estimate.posterior.evaluation.scale * self._estimate.problem.unit**2
+        """The variance of the noise's innovations, in a row of weight 1. With a family it is 1."""
+        problem = self._estimate.problem
+        return self._estimate.posterior.evaluation.scale * problem.unit**2 * problem.weight
 
     @property
     def loglikelihood_burn(self) -> int:
@@ -194,15 +223,14 @@ class EngineResults(Diagnostics, MLEResults):
         """Return what the model's `_restored` needs."""
         z = dict(zip(self._estimate.problem.space.names, self._estimate.z))
         own = {"z": z, "fixed": self.fixed_params, "retvals": self.mle_retvals, "settings": self.mle_settings}
-        return own | self._estimate.model._state()
+        return own | self._estimate.state()
 
     def __reduce__(self) -> tuple:
         # The state is about the size of the data. The engines' factors are far larger, and can be computed again.
         return type(self.model)._restored, (self._state(),)
 
     def __copy__(self) -> "EngineResults":
-        twin = object.__new__(type(self))
-        twin.model = self.model  # streamed results fill in their attributes when this is first read
+        twin = object.__new__(type(self))  # the default would go through `__reduce__`, and so solve again
         twin.__dict__.update(self.__dict__)
         return twin
 
@@ -300,3 +328,161 @@ class EngineResults(Diagnostics, MLEResults):
         if not curves:
             raise ValueError("no hyperparameter was estimated")
         return plots.profiles(curves, [space.log[allowed[name]] for name in curves], drop, ax)
+
+    def _responses(self, conditional: bool) -> dict[str, Response]:
+        return self._estimate.responses(conditional)
+
+    def _output_responses(self) -> dict[str, dict[str, Response]]:
+        return {self.model.endog_names: self._responses(True)}
+
+    def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return the coefficients that have flat priors, such as the trend's and those of `exog`, over ``effect``.
+
+        Arguments are those of `get_impulse_response`.
+        """
+        names, found = self._estimate.effects(conditional)
+        return labelled(found.band(alpha), {"effect": names}, alpha)
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        """Each input's kernel with its estimated shape fixed, by the label that its parameters start with."""
+        return self._estimate.kernels
+
+    def impulse_responses(self, steps: int = 1, impulse: int | str = 0, *, cumulative: bool = False) -> Any:
+        """Return the estimated response to one input at lags 0 to `steps`.
+
+        Parameters
+        ----------
+        steps : int
+        impulse : int or str
+            The input's position or name.
+        cumulative : bool
+            Sum from lag 0 on.
+
+        Returns
+        -------
+        ndarray or Series
+        """
+        responses = self._responses(conditional=True)
+        names = list(responses)
+        if impulse not in names and impulse not in range(len(names)):
+            raise ValueError(f"impulse must be a position in, or one of, {names}, not {impulse!r}")
+        response = responses[impulse if isinstance(impulse, str) else names[impulse]]
+        values = response.estimate(steps + 1)
+        values = values.cumsum() if cumulative else values
+        return pd.Series(values, name=self.model.endog_names) if self._labelled else values
+
+    def get_components(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Split the output into smoothed parts that add up to it. With a family they add up to the linear predictor.
+
+        Parameters
+        ----------
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            For a FIR, over (``component``, ``time``): each input, "trend", each column of `exog`, each
+            seasonal, and "noise". For an additive model, over (``component``, ``row``): each term, "const" unless
+            a trend takes it in, and for Gaussian rows "resid". With a constant in the model, inputs and
+            covariates count from their means or resting values.
+        """
+        parts, axis = self._components(conditional)
+        estimate, sd = np.swapaxes(list(parts.values()), 0, 1)
+        return banded(estimate, sd, {"component": list(parts), str(axis.name): axis}, alpha)
+
+    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+        """Return each part's estimate and sd, and the labels of the rows."""
+        raise NotImplementedError
+
+    def plot_components(self, ax: Any = None, **options: Any) -> Any:
+        """Draw each part of `get_components`, whose `options` it takes, on its own axes."""
+        parts = self.get_components(**options)
+        return plots.panels({name: parts.sel(component=name) for name in parts.component.values}, {}, 1, ax)
+
+    @property
+    def _used(self) -> Array:
+        """The rows of the sample that the last of `_errors` belong to."""
+        raise NotImplementedError
+
+    @property
+    def sse(self) -> float:
+        """The sum of squared residuals."""
+        return float(np.nansum(self.resid**2))
+
+    @property
+    def mse(self) -> float:
+        """The mean squared residual."""
+        return float(np.nanmean(self.resid**2))
+
+    @property
+    def mae(self) -> float:
+        """The mean absolute residual."""
+        return float(np.nanmean(np.abs(self.resid)))
+
+    @property
+    def _errors(self) -> Array:
+        return self._predictions.errors if self._kept else self._estimate.errors
+
+    @property
+    def standardized_forecasts_error(self) -> Array:
+        """What the residual tests use, shape (1, nobs): innovations at a seeded posterior draw."""
+        out = np.full((1, self.nobs), np.nan)
+        out[0, self._used] = self._errors[len(self._errors) - len(self._used) :]
+        return out
+
+    @cached_property
+    def _testable(self) -> Any:
+        """What statsmodels' residual tests and plots read, with the rows that were not used taken out."""
+        errors = SimpleNamespace(standardized_forecasts_error=self._errors[None])
+        model = SimpleNamespace(k_endog=1, endog_names=self.model.endog_names)
+        sizes = {"nobs": len(self._errors), "nobs_effective": len(self._errors), "nobs_diffuse": 0}
+        return SimpleNamespace(
+            filter_results=errors, model=model, data=None, loglikelihood_burn=0, **vars(errors), **sizes
+        )
+
+    def test_normality(self, method: str | None = None) -> Array:
+        """Return the Jarque-Bera statistic, its p-value, the skew and the kurtosis, shape (1, 4)."""
+        return MLEResults.test_normality(self._testable, method)
+
+    def test_heteroskedasticity(self, method: str | None = None, *args: Any, **kwargs: Any) -> Array:
+        """Return the variance ratio of the last third to the first, and its p-value, shape (1, 2)."""
+        return MLEResults.test_heteroskedasticity(self._testable, method, *args, **kwargs)
+
+    def test_serial_correlation(self, method: str | None = None, df_adjust: bool = False, lags: Any = None) -> Array:
+        """Test the innovations for serial correlation.
+
+        Parameters
+        ----------
+        method : {"ljungbox", "boxpierce", None}
+        df_adjust : bool
+            Take the number of noise parameters from the degrees of freedom.
+        lags : int or array_like, optional
+            The largest lag, or the lags. By default up to 10.
+
+        Returns
+        -------
+        ndarray, shape (1, 2, lags)
+            Statistics and p-values.
+        """
+        if method not in (None, "ljungbox", "boxpierce"):
+            raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
+        lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
+        lags = np.arange(1, lags + 1) if np.ndim(lags) == 0 else np.asarray(lags)
+        noise = self._estimate.problem.noise_index
+        fitted = noise.stop - noise.start if df_adjust else 0
+        return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
+
+    def plot_diagnostics(self, *args: Any, **kwargs: Any) -> Any:
+        """Draw statsmodels' four residual plots; the arguments are its own."""
+        return MLEResults.plot_diagnostics(self._testable, *args, **kwargs)
+
+    def plot_residuals(self, ax: Any = None) -> Any:
+        """Draw the residuals that the tests use, their correlations and their normal quantiles, on three axes."""
+        return draw_residuals(self._errors, ax)
+
+
+def draw_residuals(errors: Array, ax: Any) -> Any:
+    """Draw standardized residuals as `plot_residuals` does."""
+    return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)

@@ -1,35 +1,60 @@
 """A fitted posterior, apart from how it is shown."""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..engines.base import Posterior
+from ..engines.base import Engine, Posterior
 from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
+from ..kernels import Kernel
+from ..kernels.processes import AtKnots
 from ..posterior.checks import Finding, examine
+from ..posterior.marginal import Marginal
 from ..posterior.mixture import Mixture, around
-from ..posterior.responses import Response
+from ..posterior.responses import Response, effects
 from ..problem.convolutional import TooFewRows
 from ..problem.filtering import reusing_columns
 from ..problem.rows import moves, rounding
 from ..problem.scaling import Unidentified
 from ..progress import tick, watching
 from ..selection.resolve import Alternative, solve
+from ..selection.setup import Setup
 from ..terms.specification import Specification
 
 _CHOICES = 3
 
 
-class Estimate:
-    """A posterior, and what is derived from it on first need. Results that keep a fit share one."""
+class Estimate(ABC):
+    """A fit: an engine at its hyperparameters `z`, of which `free` were estimated. It never changes.
 
-    def __init__(self, model: Any, z: Array) -> None:
-        self.model, self.engine, self.z, self.free = model, model._engine, z, model._free()
-        self.problem = self.engine.problem
+    All else is derived on first need. Results that keep a fit share one. `state` returns what restores its model.
+    """
+
+    def __init__(self, engine: Engine, z: Array, free: Array, state: Callable[[], dict[str, Any]]) -> None:
+        self.engine = engine
+        self.problem: Any = engine.problem
+        self.z = z
+        self.free = free
+        self.state = state
+
+    @abstractmethod
+    def responses(self, conditional: bool) -> dict[str, Response]:
+        """Return the response to each lagged input."""
+
+    @abstractmethod
+    def effects(self, conditional: bool) -> tuple[list[str], Marginal]:
+        """Return the names of the flat effects, and their distribution in the user's units."""
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        """The kernels along lags, with their estimated shapes fixed."""
+        parts = (part for part in self.problem.prior.components if not isinstance(part.kernel, AtKnots))
+        return {part.label: part.kernel.fixed(**part.values(self.z)) for part in parts}
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -43,18 +68,19 @@ class Estimate:
             return self.engine.apart(self.z).bend(self.z, self.free)
         return np.zeros((len(self.free),) * 2)
 
-    @cached_property
+    @property
+    @abstractmethod
     def _wide(self) -> Mixture:
-        return around(self.engine, self.posterior, self.free)
+        """The posterior averaged over the hyperparameters."""
 
     def mixture(self, conditional: bool) -> Mixture:
         """Return the posterior with the hyperparameters fixed, or averaged over."""
         return Mixture.single(self.posterior) if conditional else self._wide
 
-    @cached_property
+    @property
+    @abstractmethod
     def errors(self) -> Array:
-        """Standard normal innovations at one draw from the posterior."""
-        return drawn_innovations(self.posterior)
+        """Residuals that are independent and standard normal under the model, one for each row that is used."""
 
     @cached_property
     def covariance(self) -> Array:
@@ -74,6 +100,22 @@ class Estimate:
 
 class FIREstimate(Estimate):
     """The posterior of a FIR, with those of the models that its automatic choices could not rule out."""
+
+    def __init__(self, setup: Setup, z: Array, free: Array) -> None:
+        super().__init__(setup.engine, z, free, setup.state)
+        self.selection = setup.selection
+        self.request = setup.request
+
+    def responses(self, conditional: bool) -> dict[str, Response]:
+        return {name: self.response(name, conditional) for name in self.problem.spec.lags}
+
+    def effects(self, conditional: bool) -> tuple[list[str], Marginal]:
+        return list(self.problem.scaling.effects), effects(self.mixture(conditional), self.alternatives(conditional))
+
+    @cached_property
+    def errors(self) -> Array:
+        """Standard normal innovations at one draw from the posterior."""
+        return drawn_innovations(self.posterior)
 
     @cached_property
     def _wide(self) -> Mixture:
@@ -96,7 +138,7 @@ class FIREstimate(Estimate):
 
     @cached_property
     def _alternatives(self) -> list[tuple[Posterior, Alternative]]:
-        selection, found = self.model._selection, []
+        selection, found = self.selection, []
         with watching("bands"), reusing_columns():
             for k, alternative in enumerate(selection.alternatives):
                 tick()
@@ -112,13 +154,13 @@ class FIREstimate(Estimate):
     @cached_property
     def findings(self) -> list[Finding]:
         """What the checks find."""
-        automatic = [name for name, lags in self.model._request.lags.items() if lags is None]
+        automatic = [name for name, lags in self.request.lags.items() if lags is None]
         integrating = {name: self._share(name, lambda spec: name in spec.integrated) for name in automatic}  # noqa: B023
         return examine(self.posterior, self.errors, integrating)
 
     def _share(self, name: str, test: Callable[[Specification], bool]) -> float:
         """Return the weight, in the mixture behind one input's bands, of the alternatives that pass a test."""
-        others = [each for each in self.model._selection.alternatives if each.input in (None, name)]
+        others = [each for each in self.selection.alternatives if each.input in (None, name)]
         return sum(each.odds for each in others if test(each.spec)) / (1 + sum(each.odds for each in others))
 
     def response(self, name: str, conditional: bool) -> Response:
@@ -126,7 +168,7 @@ class FIREstimate(Estimate):
         response = Response.of(self.problem, self.mixture(conditional), name)
         others = self.alternatives(conditional, name)
         response.alternatives = [(Response.of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
-        if not conditional and self.model._request.automatic and not self.problem.origin:
+        if not conditional and self.request.automatic and not self.problem.origin:
             found = {finding.unbounded for finding in self.findings if finding.input == name}
             response.unbounded = next((each for each in ("all", "taps", "sign", "gain") if each in found), "")
         return response

@@ -1,35 +1,39 @@
-"""The results of a FIR model: new data, checks and the summary."""
+"""The results of a FIR model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from statsmodels.iolib.summary import Summary
+from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.alignment import align
 from ..data.continuation import continued
-from ..data.record import Record
-from ..engines.choose import make_engine
+from ..data.record import Record, spliced
 from ..engines.information import stream
 from ..engines.information.engine import Information
 from ..io import plots
+from ..kalman.compiled import Array
+from ..optimize.ascent import Summit
 from ..posterior.checks import Finding
 from ..posterior.components import components
 from ..posterior.responses import effects_of
 from ..posterior.sampling import Draw, Sampler
-from ..problem.convolutional import assemble
 from ..selection.resolve import TRIED
-from .bands import banded
+from ..selection.setup import Setup
+from .bands import labelled
+from .base import EngineResults
 from .draws import FLAT
-from .fir_prediction import PredictingResults, require_future
+from .estimate import Estimate
+from .prediction.fir import GaussianPredictor, Window, require_future
 from .summary import summarize
 
 
-class FIRResults(PredictingResults):
+class FIRResults(EngineResults):
     """A fitted `FIR` model.
 
     In `predict` and its kin an integer is a position, counted from the output's first row, and
@@ -37,36 +41,206 @@ class FIRResults(PredictingResults):
     labels, so they may include the history. A single number stands for a constant.
     """
 
-    @cached_property
-    def llf(self) -> float:  # type: ignore[override]
-        """The log density of the output, with the response and the flat effects integrated out.
+    _predictor: Any = GaussianPredictor
 
-        After `apply` or `extend` it is that of the new rows, given those that were fitted.
+    def __init__(
+        self, model: Any, setup: Setup, estimate: Estimate, summit: Summit | None = None, continues: bool = True
+    ) -> None:
+        """`setup` is the model's. `continues` says whether its record is the last that was fitted, carried on."""
+        kept = None if setup.problem is estimate.problem else len(setup.rows)
+        super().__init__(model, estimate, summit, setup.record.timeline is not None, kept)
+        self._setup = setup
+        self._record = setup.record
+        self._predictions = self._predictor(estimate, setup, continues)
+
+    @property
+    def _used(self) -> Array:
+        return self._setup.rows
+
+    def _position(self, key: Any, last: bool = False) -> int:
+        position = self._record.position(key, last)
+        return position + self._setup.origin if isinstance(key, int | np.integer) and key >= 0 else position
+
+    def _window(self, start: Any, end: Any, dynamic: Any, inputs: Any, exog: Any, size: dict[str, Any]) -> Window:
+        low = self._position(0 if start is None else start)
+        high = max(len(self._record), low + 1) if end is None else self._position(end, last=True) + 1
+        if not self._setup.origin <= low < high:
+            raise ValueError("the rows to predict must not start before the data do, nor end before they start")
+        if isinstance(dynamic, bool | np.bool_):
+            cutoff = low if dynamic else high
+        else:
+            cutoff = low + int(dynamic) if isinstance(dynamic, int | np.integer) else self._position(dynamic)
+        return Window(low, high, cutoff, inputs, exog, self._setup.size_of(size))
+
+    def get_prediction(
+        self,
+        start: Any = None,
+        end: Any = None,
+        dynamic: Any = False,
+        *,
+        inputs: Any = None,
+        exog: Any = None,
+        signal_only: bool = False,
+        conditional: bool = False,
+        **size: Any,
+    ) -> PredictionResults:
+        """Predict one step ahead within the sample, and forecast beyond it, with intervals.
+
+        Parameters
+        ----------
+        start, end : int or label, optional
+            The first and last rows. By default the whole sample.
+        dynamic : bool, int or label
+            From this row, or this many after `start`, observed outputs are not looked at.
+        inputs, exog : array_like, optional
+            Values beyond those that the model holds.
+        signal_only : bool
+            Leave the noise out of both the prediction and its variance. With a family, give intervals for
+            the mean, and not for a new outcome.
+        conditional : bool
+            Leave out the uncertainty of the hyperparameters. That of the response stays in.
+        **size
+            `weights`, `exposure` or `trials` of the rows beyond the sample.
+
+        Returns
+        -------
+        statsmodels.tsa.base.prediction.PredictionResults
         """
-        if not self._kept:
-            return super().llf
-        fitted, own = self._estimate.problem, self.model._problem
-        kept = len(fitted.records) - self._continues
+        window = self._window(start, end, dynamic, inputs, exog, size)
+        return self._predictions.distribution(window, signal_only, conditional)
 
-        def total(rows: int) -> float:
-            last = [replace(self._record, output=self._record.output[:rows])] if rows else []
-            problem = assemble(
-                fitted.records[:kept] + last, own.spec, own.scaling, fitted.pads[:kept] + own.pads[:rows]
-            )
-            engine = make_engine(self.model._engine_name, problem, self._estimate.posterior.evaluation.scale)
-            return engine.evaluate(self._estimate.z).llf + problem.log_jacobian
+    def predict(
+        self,
+        start: Any = None,
+        end: Any = None,
+        dynamic: Any = False,
+        *,
+        inputs: Any = None,
+        exog: Any = None,
+        signal_only: bool = False,
+        **size: Any,
+    ) -> Any:
+        """Return the means of `get_prediction`, whose arguments it takes."""
+        window = self._window(start, end, dynamic, inputs, exog, size)
+        means = self._predictions.mean(window, signal_only)
+        return self._record.wrap(means, np.arange(window.low, window.high), "predicted_mean")
 
-        return total(len(self._record)) - total(self.model._origin)
+    def _horizon(self, steps: Any) -> tuple[int, Any]:
+        if not isinstance(steps, int | np.integer):
+            return self.nobs, steps
+        if steps < 1:
+            raise ValueError(f"steps must be at least 1, not {steps}")
+        return self.nobs, self._record.ends_after(int(steps))[-1] - self._setup.origin
 
-    def _refit(self, model: Any, start: Any, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
-        fixed = {name: value for name, value in zip(model.param_names, self._params) if name in self.fixed_params}
-        with model.fix_params(fixed):
-            if fit_kwargs is None:
-                return model.smooth(self._params, includes_fixed=True)
-            return model.fit(**{"start_params": start, "includes_fixed": True, **fit_kwargs})
+    def get_forecast(self, steps: Any = 1, inputs: Any = None, **kwargs: Any) -> PredictionResults:
+        """Forecast `steps` rows, or up to a label, with intervals. Keywords are those of `get_prediction`."""
+        return self.get_prediction(*self._horizon(steps), inputs=inputs, **kwargs)
+
+    def forecast(self, steps: Any = 1, inputs: Any = None, **kwargs: Any) -> Any:
+        """Forecast `steps` rows, or up to a label. Keywords are those of `predict`."""
+        return self.predict(*self._horizon(steps), inputs=inputs, **kwargs)
+
+    def get_response(
+        self, inputs: Any, exog: Any = None, *, alpha: float = 0.05, conditional: bool = False
+    ) -> xr.Dataset:
+        """Return the noise-free output, trend included, for a record of inputs.
+
+        The record stands alone: what came before it is treated as the model's `initial` says. With a
+        family it is the rate, and terms along time stay where they started.
+
+        Parameters
+        ----------
+        inputs, exog : array_like
+            As for `FIR`. Columns are matched by name.
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower`` and ``upper`` over ``time``.
+        """
+        record = align(None, inputs, exog, like=self._record)
+        rows, time = record.reported(np.arange(len(record)))
+        band = self._predictions.response(record, alpha, conditional)
+        return labelled(band[:, rows], {"time": time.rename("time")}, alpha)
+
+    def _standing_alone(self, inputs: Any) -> tuple[Record, Array]:
+        """Return the record of `get_response` and its estimate, without the cost of a band."""
+        record = align(None, inputs, None, like=self._record)
+        return record, self._predictions.mean_alone(record)
+
+    def simulate(
+        self,
+        nsimulations: int,
+        *,
+        anchor: Any = "start",
+        repetitions: int | None = None,
+        inputs: Any = None,
+        exog: Any = None,
+        rng: Any = 0,
+        **size: Any,
+    ) -> Any:
+        """Draw outputs: a response from the posterior for each path, and fresh noise.
+
+        Parameters
+        ----------
+        nsimulations : int
+            The number of rows.
+        anchor : "start", "end", int or label
+            The first row. The noise carries on from the residuals before it.
+        repetitions : int, optional
+            The number of paths, which become columns.
+        inputs, exog : array_like, optional
+            Values beyond those that the model holds.
+        rng : int or numpy.random.Generator
+        **size
+            `weights`, `exposure` or `trials` of the rows beyond the sample.
+
+        Returns
+        -------
+        ndarray, Series or DataFrame
+        """
+        window = self._window({"start": 0, "end": self.nobs}.get(anchor, anchor), None, True, inputs, exog, size)
+        if not isinstance(nsimulations, int | np.integer) or nsimulations < 1:
+            raise ValueError(f"nsimulations must be a whole number of at least 1, not {nsimulations!r}")
+        window = window._replace(high=self._record.ends_after(nsimulations, window.low)[-1] + 1)
+        paths = self._predictions.paths(window, np.random.default_rng(rng), repetitions or 1)
+        rows = np.arange(window.low, window.high)
+        return self._record.wrap(paths if repetitions else paths[:, 0], rows, self._record.name)
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return self._predictions.mean(self._window(None, None, False, None, None, {}))
+
+    def _on_given_rows(self, values: Array) -> Any:
+        origin = self._setup.origin
+        given = self._record.given
+        rows = np.arange(origin, len(self._record)) if given is None else given[given >= origin]
+        return self._record.wrap(values[rows - origin], rows)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """One-step predictions at the estimated response, on the rows of `endog`. With a family, smoothed."""
+        return self._on_given_rows(self._fitted)
+
+    @property
+    def resid(self) -> Any:
+        """`endog` less `fittedvalues`."""
+        return self._on_given_rows(self.model.endog[:, 0] - self._fitted)
+
+    def _keeping(self, setup: Setup, continues: bool) -> "FIRResults":
+        """Return the results of this fit for other rows."""
+        return type(self)(self.model._with(setup), setup, self._estimate, continues=continues)
 
     def apply(
-        self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: dict | None = None
+        self,
+        endog: Any,
+        inputs: Any = None,
+        exog: Any = None,
+        refit: bool = False,
+        fit_kwargs: dict | None = None,
+        **size: Any,
     ) -> "FIRResults":
         """Carry the fit over to another record, as for validation. The response is kept.
 
@@ -78,23 +252,31 @@ class FIRResults(PredictingResults):
             Instead fit the same kind of model to the new record alone.
         fit_kwargs : dict, optional
             Passed to `fit`.
+        **size
+            `weights`, `exposure` or `trials` of the new rows.
 
         Returns
         -------
         FIRResults
         """
         if refit:
-            return self._refit(self.model.clone(endog, inputs, exog), None, fit_kwargs or {})
-        problem = self._alone(align(endog, inputs, exog, like=self._record))
-        return FIRResults(self.model._derive(problem), self._estimate, continues=False)
+            return self._refit(self.model.clone(endog, inputs, exog, **size), fit_kwargs or {}, warm=False)
+        record = self._setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
+        return self._keeping(self._setup.on(self._predictions.alone(record)), continues=False)
 
-    def _longer(self, endog: Any, inputs: Any, exog: Any) -> Record:
+    def _longer(self, endog: Any, inputs: Any, exog: Any, size: dict[str, Any]) -> Record:
         record = continued(self._record, inputs, exog, 0, endog)
-        require_future(record, self.model._problem, len(self._record), len(record))
-        return record
+        require_future(record, self._setup.problem, len(self._record), len(record))
+        return self._setup.sized(record, endog, size)
 
     def append(
-        self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: dict | None = None
+        self,
+        endog: Any,
+        inputs: Any = None,
+        exog: Any = None,
+        refit: bool = False,
+        fit_kwargs: dict | None = None,
+        **size: Any,
     ) -> "FIRResults":
         """Add later rows to the sample, and update the response with them.
 
@@ -107,30 +289,26 @@ class FIRResults(PredictingResults):
             Estimate the hyperparameters again too.
         fit_kwargs : dict, optional
             Passed to `fit`.
+        **size
+            `weights`, `exposure` or `trials` of the new rows.
 
         Returns
         -------
         FIRResults
         """
-        latest = None if refit else self._streamed(endog, inputs, exog)
+        latest = None if refit or size else self._streamed(endog, inputs, exog)
         if latest is not None:
-            return self.model._stream(self, ((), latest._record), latest)
-        return self._grown(self._longer(endog, inputs, exog), (fit_kwargs or {}) if refit else None)
+            return Streamed(self, ((), latest._record), latest)
+        return self._grown(self._longer(endog, inputs, exog, size), (fit_kwargs or {}) if refit else None)
 
     def _grown(self, record: Record, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
         """Return results in which `record` has taken the place of this one's."""
-        fitted, own = self._estimate.problem, self.model._problem
-        kept = len(fitted.records) - self._continues
-        problem = assemble(
-            [*fitted.records[:kept], record], fitted.spec, own.scaling, fitted.pads[:kept] + own.pads[-1:]
-        )
-        model = self.model._derive(self.model._reweighted(problem, self._estimate.z))
-        return self._refit(model, self._params, fit_kwargs)
+        return self._refit(self.model._with(self._setup.on(self._predictions.appended(record))), fit_kwargs)
 
     def _streamed(self, endog: Any, inputs: Any, exog: Any) -> "FIRResults | None":
         """Return results that hold the updated statistics and the end of the record, where that is possible."""
         engine = self._estimate.engine
-        tail = None if self._kept else stream.recent(engine)
+        tail = None if self._kept or self._setup.family else stream.recent(engine)
         if tail is None:
             return None
         longer = continued(tail, inputs, exog, 0, endog)
@@ -138,47 +316,37 @@ class FIRResults(PredictingResults):
         if any(np.isnan(track.values).any() for track in longer.inputs.values()):
             return None
         engine = stream.extended(cast(Information, engine), tail, longer)
-        model = self.model._derive(engine.problem)
-        model._engine, model._selection.alternatives = engine, []  # those would have to read the history
-        return self._refit(model, self._params, None)
+        # The alternatives would have to read the history.
+        return self._refit(self.model._with(self._setup.alone(engine.problem, engine)), None)
 
-    def extend(self, endog: Any, inputs: Any = None, exog: Any = None) -> "FIRResults":
+    def extend(self, endog: Any, inputs: Any = None, exog: Any = None, **size: Any) -> "FIRResults":
         """Return results for later rows alone. The response is kept; the history carries over.
 
         Parameters
         ----------
         endog, inputs, exog : array_like
+        **size
+            `weights`, `exposure` or `trials` of the new rows.
 
         Returns
         -------
         FIRResults
         """
-        own = self.model._problem
-        problem = assemble([self._longer(endog, inputs, exog)], own.spec, own.scaling, own.pads[-1:])
-        return FIRResults(self.model._derive(problem, len(self._record)), self._estimate, continues=self._continues)
+        problem = self._predictions.extended(self._longer(endog, inputs, exog, size))
+        return self._keeping(self._setup.on(problem, len(self._record)), self._predictions.continues)
 
-    def get_components(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
-        """Split the output into smoothed parts that add up to it.
+    def _applied(self, saved: dict[str, Any], continues: bool) -> "FIRResults":
+        """Return the results of `apply` or `extend` that were saved with this fit."""
+        problem = self._predictions.restored(saved["problem"], continues)
+        return self._keeping(self._setup.on(problem, saved["origin"]), continues)
 
-        Parameters
-        ----------
-        alpha, conditional
-            As for `get_impulse_response`.
-
-        Returns
-        -------
-        xarray.Dataset
-            Over (``component``, ``time``): each input, "trend", each column of `exog`, each
-            seasonal, and "noise". With a constant in the model, inputs and `exog` count from
-            their means or resting values.
-        """
+    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
         problem = self._estimate.problem
         if self._kept or len(problem.records) > 1:
             raise ValueError("components need the results of fitting one record")
-        names, estimate, sd = zip(*components(problem, self._estimate.mixture(conditional)))
         rows, time = self._record.reported(np.arange(self.nobs))
-        axes = {"component": list(names), "time": time.rename("time")}
-        return banded(np.array(estimate)[:, rows], np.array(sd)[:, rows], axes, alpha)
+        parts = components(problem, self._estimate.mixture(conditional))
+        return {name: (estimate[rows], sd[rows]) for name, estimate, sd in parts}, time.rename("time")
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
         estimate, problem = self._estimate, self._estimate.problem
@@ -202,12 +370,12 @@ class FIRResults(PredictingResults):
     @property
     def selection(self) -> pd.DataFrame:
         """What the automatic choices tried. ``evidence`` is the penalized llf, less that of the one chosen."""
-        return pd.DataFrame(self.model._selection.tried, columns=TRIED)
+        return pd.DataFrame(self._setup.selection.tried, columns=TRIED)
 
     @property
     def outliers(self) -> pd.Index:
         """The rows that were left out as gross outliers."""
-        return self._record.reported(np.sort(self.model._problem.records[-1].outliers))[1]
+        return self._record.reported(np.sort(self._record.outliers))[1]
 
     @property
     def _findings(self) -> list[Finding]:
@@ -219,8 +387,8 @@ class FIRResults(PredictingResults):
         return pd.DataFrame(self._findings, columns=Finding._fields).drop(columns="unbounded")
 
     def _state(self) -> dict[str, Any]:
-        kept = self._kept and {"problem": self.model._problem.ingredients(), "origin": self.model._origin}
-        return super()._state() | {"applied": kept, "continues": self._continues}
+        kept = self._kept and {"problem": self._setup.problem.ingredients(), "origin": self._setup.origin}
+        return super()._state() | {"applied": kept, "continues": self._predictions.continues}
 
     @property
     def _timeline(self) -> Any:
@@ -228,16 +396,12 @@ class FIRResults(PredictingResults):
 
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
-        rows, labels = self._record.reported(np.arange(self.model._origin, len(self._record)))
-        wanders = self._estimate.problem.noise.wanders
+        rows, labels = self._record.reported(np.arange(self._setup.origin, len(self._record)))
+        wanders = self._setup.problem.spec.noise.wanders
+        name = "fitted" if self._setup.family else "one step ahead" if wanders else "simulated"
         fitted = pd.Series(np.asarray(self.predict(signal_only=not wanders)), labels)
         observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)
-        return plots.fit(observed, fitted, "one step ahead" if wanders else "simulated", ax)
-
-    def plot_components(self, ax: Any = None, **options: Any) -> Any:
-        """Draw each part of `get_components`, whose `options` it takes, on its own axes."""
-        parts = self.get_components(**options)
-        return plots.panels({name: parts.sel(component=name) for name in parts.component.values}, {}, 1, ax)
+        return plots.fit(observed, fitted, name, ax)
 
     def plot(self, **options: Any) -> Any:
         """Draw an overview: impulse and step responses, the fit, and the residuals.
@@ -271,4 +435,61 @@ class FIRResults(PredictingResults):
         -------
         statsmodels.iolib.summary.Summary
         """
-        return summarize(self, alpha, title or "FIR Results")
+        return summarize(self, self._setup, self._errors, self._findings, alpha, title or "FIR Results")
+
+
+class Streamed(FIRResults):
+    """The results of `append` on a long record, which read the history only if they are asked about it.
+
+    `first` are the last results that held the whole record, and `latest` hold only its end. The members in
+    `_FROM_STATISTICS` are those of `latest`, and any others rest on `_whole`.
+    """
+
+    def __init__(self, first: FIRResults, pieces: tuple, latest: FIRResults) -> None:
+        self._first = first
+        self._pieces = pieces
+        self._latest = latest
+        self.nobs = latest._record.forgotten + len(latest._record)
+
+    def append(
+        self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: Any = None, **size: Any
+    ) -> Any:
+        latest = None if refit or size else self._latest._streamed(endog, inputs, exog)
+        if latest is None:
+            return self._whole.append(endog, inputs, exog, refit, fit_kwargs, **size)
+        return Streamed(self._first, (self._pieces, latest._record), latest)
+
+    append.__doc__ = FIRResults.append.__doc__
+
+    def _spliced(self) -> Record:
+        records = []
+        link = self._pieces
+        while link:
+            link, record = link
+            records.append(record)
+        return spliced(self._first._record, records[::-1])
+
+    @cached_property
+    def _whole(self) -> FIRResults:
+        return self._first._grown(self._spliced(), None)
+
+    def _keeping(self, setup: Setup, continues: bool) -> FIRResults:
+        return self._whole._keeping(setup, continues)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("_first", "_whole"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._whole, name)
+
+    def __reduce__(self) -> tuple:
+        # A long chain of pieces would overflow pickle's recursion.
+        return FIRResults._grown, (self._first, self._spliced(), None)
+
+
+_FROM_STATISTICS = """aic aicc bic bse conf_int cov_params df_model df_resid engine fixed_params forecast get_effects
+get_forecast get_frequency_response get_gain get_impulse_response get_response get_step_response hqic
+impulse_responses kernels llf llf_se nobs_effective param_names params scale selection"""
+
+for _name in _FROM_STATISTICS.split():
+    _help = getattr(getattr(FIRResults, _name, None), "__doc__", None)
+    setattr(Streamed, _name, property(attrgetter(f"_latest.{_name}"), doc=_help))

@@ -15,16 +15,15 @@ from ..data.continuation import later_output
 from ..data.conventions import Conventions
 from ..engines.base import RootPosterior
 from ..io import plots
+from ..io.markup import TextSummary
 from ..kalman.compiled import Array
 from ..posterior.mixture import Mixture
 from ..posterior.responses import Response, Term
 from .bands import banded
-from .diagnostics import draw_residuals
+from .base import draw_residuals
 from .fir import FIRResults
-from .markup import TextSummary
 from .refusals import refusing, refusing_the_rest
-from .responses import ResponseResults
-from .views import ResponseViews
+from .responses import Responses, ResponseViews
 
 ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
 _SHAPING = 0.1  # a mode's share of an output's variance
@@ -46,7 +45,7 @@ def mixed(series: list[Any], weights: Array) -> Any:
     return sum(terms[1:], terms[0])
 
 
-class _Output(ResponseResults):
+class _Output(Responses):
     """One output's responses, mixed from those of the channels."""
 
     def __init__(self, responses: dict[str, Response]) -> None:

@@ -31,9 +31,9 @@ class ParticleFilter:
         if not isinstance(particles, int | np.integer) or not 10 <= particles <= 10_000_000:
             raise ValueError(f"particles must be a whole number from 10 to 10,000,000, not {particles!r}")
         self._results, estimate, latent = results, results._estimate, results._latent
-        self._term = results._term(term)
+        self._term = term
         self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, auxiliary, rng)
-        self._labels, self._level = [results.model._frame.times[latent.used]], latent.log_jacobian
+        self._labels, self._level = [latent.frame.times[latent.used]], latent.log_jacobian
 
     @property
     def llf(self) -> float:
@@ -72,14 +72,14 @@ class ParticleFilter:
         results, latent = self._results, self._results._latent
         time, given = latent.regressors.time, size_of(latent.family, **size)
         endog = endog if isinstance(endog, pd.Series) else np.atleast_1d(endog)
-        if x is None and isinstance(endog, pd.Series) and results.model._frame.clock is None:
+        if x is None and isinstance(endog, pd.Series) and latent.frame.clock is None:
             x = endog.index
         elif x is None:
             x = time.timeline.labels(self._cloud.position + np.arange(1, len(endog) + 1))
         frame = Frame.of({OUTCOME: endog, "x": x}, "x").updated(SIZE, given)
         (y, weights), labels = outcome(frame, results.model.endog_names, latent.family), frame.times
         order = time.read(labels).argsort(kind="stable")
-        y, weights, (labels, rows) = y[order], weights[order], results._shown(self._term, labels[order])
+        y, weights, (labels, rows) = y[order], weights[order], latent.shown(self._term, labels[order])
         if rows.positions[0] < self._cloud.position:
             raise ValueError(f"the new rows start at {labels[0]}, but the filter has reached {self._labels[-1][-1]}")
         if latent.family is None:

@@ -36,9 +36,9 @@ class SmootherResults(AdditiveResults):
     def _rows_at(self, x: Any) -> tuple[pd.Index, Rows, Any]:
         """Return labels, rows, and which of the rows go with the labels."""
         latent, time = self._latent, self._latent.regressors.time
-        if x is None and len(latent.used) == self.nobs:
+        if x is None and len(latent.used) == latent.frame.length:
             return time.labels, latent.rows, latent.distinct
-        return *self._shown(self._term(CURVE), x), ...
+        return *latent.shown(CURVE, x), ...
 
     def get_curve(
         self, x: Any = None, alpha: float = 0.05, conditional: bool = False, kind: str = "smoothed"
@@ -68,7 +68,7 @@ class SmootherResults(AdditiveResults):
             if family:
                 raise ValueError("a filtered curve for counts comes from particle_filter()")
             read = lambda member: member.forwards(rows, kind == "predicted")  # noqa: E731
-        mean, sd = self._spread(rows, conditional, read)
+        mean, sd = self._estimate.spread(rows, conditional, read)
         curve = banded(mean[picked], sd[picked], {"x": labels.rename("x")}, alpha)
         return transformed(curve, family.rate, family.rate_slope) if family else curve
 
@@ -78,7 +78,7 @@ class SmootherResults(AdditiveResults):
         latent, process = self._latent, self._latent.paths[0].process
         value = latent.weight * math.exp(-self._estimate.z[0])
         if profile := getattr(process, "profile", None):
-            labels = self.model._frame.times[latent.used].unique()[:-1]
+            labels = latent.frame.times[latent.used].unique()[:-1]
             return pd.Series(value * np.exp(-profile.logs), labels.rename("x"), name="smoothing")
         return value
 
@@ -112,7 +112,7 @@ class SmootherResults(AdditiveResults):
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the curve and its band over the data. `options` are those of `get_curve`."""
-        own, frame = plots.axes_for(ax, 1, 1)[0, 0], self.model._frame
+        own, frame = plots.axes_for(ax, 1, 1)[0, 0], self._own.frame
         y, size = outcome(frame, self.model.endog_names, self._latent.family)
         rates = np.divide(y, size, out=np.full(len(y), np.nan), where=size > 0) if self._latent.family else y
         plots.points(own, frame.times, rates)

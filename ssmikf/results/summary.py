@@ -10,10 +10,15 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
+from ..io.markup import TextSummary
+from ..kalman.compiled import Array
+from ..posterior.checks import Finding
+from ..problem.base import BaseProblem
 from ..problem.convolutional import Problem
+from ..problem.explicit import Latent
+from ..selection.setup import Setup
 from ..terms.distributed import Lags
 from ..terms.timed import Trend
-from .markup import TextSummary
 
 
 def equation(problem: Problem) -> list[str]:
@@ -38,30 +43,29 @@ def equation(problem: Problem) -> list[str]:
     return lines + problem.records[0].conventions.notes(name)
 
 
-def summarize(results: Any, alpha: float, title: str) -> Summary:
+def summarize(results: Any, setup: Setup, errors: Array, findings: list[Finding], alpha: float, title: str) -> Summary:
     """Build the summary of FIR results."""
-    problem, model = results.model._problem, results.model
-    first, last = model._record.labels(model._rows[[0, -1]] + model._origin).astype(str)
+    problem = setup.problem
+    first, last = setup.record.labels(setup.rows[[0, -1]] + setup.origin).astype(str)
     right = {"Noise sd": f"{results.scale**0.5:.4g}", "Past input": _past(problem)}
     estimates = [*_rows(results.get_gain(alpha), "gain of "), *_rows(results.get_effects(alpha), "")]
     notes = []
     if len(results.outliers):
         shown = ", ".join(results.outliers[:10].astype(str))
         notes.append(f"Outliers: {shown}{', ...' * (len(results.outliers) > 10)}")
-    if model._selection.tried:
-        notes.append(f"Chosen automatically from {len(model._selection.tried)} candidates; see res.selection.")
-    notes += [textwrap.fill(finding.text, 78) for finding in results._findings]
+    if setup.selection.tried:
+        notes.append(f"Chosen automatically from {len(setup.selection.tried)} candidates; see res.selection.")
+    notes += [textwrap.fill(finding.text, 78) for finding in findings]
     if results.llf_se:
         notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
-    return _tables(
-        results, alpha, title, {"Sample": first, "": f"- {last}"}, right, estimates, equation(problem), notes
-    )
+    left = {"Sample": first, "": f"- {last}", "Rows used": len(errors)}
+    return _tables(results, alpha, title, left, right, estimates, [*equation(problem), *_left_out(problem), *notes])
 
 
-def summarize_additive(results: Any, alpha: float, title: str) -> Summary:
+def summarize_additive(results: Any, problem: Latent, errors: Array, alpha: float, title: str) -> Summary:
     """Build the summary of an additive model."""
-    problem, terms = results.model._problem, results.model._problem.regressors.terms
-    left = {"Family": results.model.family, "Terms": len(terms)}
+    terms = problem.regressors.terms
+    left = {"Family": results.model.family, "Terms": len(terms), "Rows used": len(errors)}
     right = {"Noise sd": "" if problem.family else f"{results.scale**0.5:.4g}", "Effective df": f"{results.edf:.1f}"}
     lagged = any(isinstance(term, Lags) for term in terms)
     estimates = _rows(results.get_gain(alpha), "gain of ") if lagged else []
@@ -75,20 +79,18 @@ def summarize_additive(results: Any, alpha: float, title: str) -> Summary:
     if problem.ridge is not None:
         notes.append("The counts are too few to limit every effect, so the flat effects have a weak prior.")
     parts = ["const"] * problem.regressors.constant + list(map(repr, terms))
-    return _tables(
-        results, alpha, title, left, right, estimates, [textwrap.fill(f"{name} = {' + '.join(parts)}", 78)], notes
-    )
+    lines = [textwrap.fill(f"{name} = {' + '.join(parts)}", 78), *_left_out(problem), *notes]
+    return _tables(results, alpha, title, left, right, estimates, lines)
+
+
+def _left_out(problem: BaseProblem) -> list[str]:
+    return [f"Rows left out for {reason}: {count:,}" for reason, count in problem.left_out.items()]
 
 
 def _tables(
-    results: Any, alpha: float, title: str, left: dict, right: dict, estimates: list, model: list[str], notes: list[str]
+    results: Any, alpha: float, title: str, left: dict, right: dict, estimates: list, lines: list[str]
 ) -> Summary:
-    left = {
-        "Dep. Variable": results.model.endog_names,
-        **left,
-        "Rows used": len(results._errors),
-        "Engine": results.engine,
-    }
+    left = {"Dep. Variable": results.model.endog_names, **left, "Engine": results.engine}
     right = {"Log Likelihood": f"{results.llf:.3f}", "AIC": f"{results.aic:.3f}", "BIC": f"{results.bic:.3f}", **right}
     summary = TextSummary()
     summary.tables.append(_pairs(left, right, title))
@@ -97,10 +99,9 @@ def _tables(
         cells = [[f"{value:.4g}" for value in values] for _, values in rows]
         headers = ["coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
-    if len(results._errors) >= 10:
+    if left["Rows used"] >= 10:
         summary.tables.append(_tests(results))
-    left_out = [f"Rows left out for {reason}: {count:,}" for reason, count in results.model._problem.left_out.items()]
-    summary.add_extra_txt([*model, *left_out, *notes])
+    summary.add_extra_txt(lines)
     return summary
 
 

@@ -2,6 +2,6 @@
 
 from .covariates import Categorical, Linear, Random, Smooth
 from .distributed import Lags
-from .timed import AR, Seasonal, Trend, Varying
+from .timed import AR, ARIMA, Seasonal, Trend, Varying
 
-__all__ = ["AR", "Categorical", "Lags", "Linear", "Random", "Seasonal", "Smooth", "Trend", "Varying"]
+__all__ = ["AR", "ARIMA", "Categorical", "Lags", "Linear", "Random", "Seasonal", "Smooth", "Trend", "Varying"]

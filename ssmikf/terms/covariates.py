@@ -9,8 +9,9 @@ from scipy import sparse
 
 from ..data.frame import Axis, Frame, as_covariate
 from ..kalman import covariance
+from ..kalman.chain import Chain
 from ..kalman.compiled import Array
-from ..kernels.processes import AtKnots, Independent
+from ..kernels.processes import AtKnots, Independent, Process
 from .term import Columns, Term, processes_along, read_order
 
 _LONGEST_GAP = 1e5  # usual gaps between knots; the cube of a longer one drowns the others' variances in rounding
@@ -89,6 +90,14 @@ class Categorical(_Grouped):
         return Columns(self._indicators(values)[:, 1:].toarray())
 
 
+class _ByGroup(Process):
+    """Exchangeable effects along rows that are sorted by group: the state is drawn afresh where the group changes."""
+
+    def at(self, positions: Array, **values: Any) -> Chain:
+        fresh = 1.0 * (np.diff(positions) > 0)[:, None, None]
+        return Chain(1 - fresh, fresh, np.ones((1, 1)), np.ones((1, 1)), len(positions))
+
+
 class Random(_Grouped):
     """An effect for each group, shrunk towards zero, or towards its neighbours' effects.
 
@@ -101,6 +110,8 @@ class Random(_Grouped):
         `neighbours` for variation that has no pattern.
     name : str, optional
     """
+
+    variance_name = "snr"
 
     def __init__(self, groups: Any, neighbours: Mapping | None = None, *, name: str | None = None) -> None:
         neighbours = neighbours and {group: list(near) for group, near in neighbours.items()}
@@ -122,7 +133,21 @@ class Random(_Grouped):
             self._unlisted(values, True, "which is not in the graph")
             self._modes = _graph_modes(self.levels.get_indexer([a for edge in self.edges for a in edge]), self.size)
 
+    def carry(self) -> None:
+        """Give up the coefficients for a process, which the filter carries in time linear in the groups."""
+        self.size = 0
+        self.kernels = []
+        self.processes = [_ByGroup()]
+
+    def positions(self, values: pd.Index) -> Array:
+        """Return the number of each row's group. Groups that were not fitted follow the others."""
+        codes = self.levels.get_indexer(values)
+        codes[codes < 0] = len(self.levels) + values[codes < 0].factorize()[0]
+        return codes.astype(float)
+
     def columns(self, values: pd.Index, positions: Array) -> Columns:
+        if self.processes:
+            return Columns(np.empty((len(values), 0)))
         indicators = self._indicators(values)
         basis = indicators if self.edges is None else indicators @ self._modes
         return Columns(np.empty((len(values), 0)), basis, fresh=1 - indicators.sum(axis=1))

@@ -15,9 +15,30 @@ from ..data.time.stamps import as_stamps
 from ..data.time.timeline import Timeline
 from ..kalman.compiled import Array
 from .gaps import fill_gaps
-from .specification import read_lags
+from .specification import read_lags, sides
 from .term import MAX_CELLS, Columns, Term
 from .units import Unit
+
+_PILOT_LAGS = 60  # the window of the first fit, when it is to be chosen
+
+
+def windows(track: Track, positions: Array, lags: range) -> Array:
+    """Return a row of lagged values for each position. It is NaN past the track's ends, or if it is over half gaps."""
+    if len(positions) * len(lags) > MAX_CELLS:
+        raise ValueError(f"{len(positions):,} rows by {len(lags):,} lags pass the limit of {MAX_CELLS:,} cells")
+    if len(positions) == 0:
+        return np.empty((0, len(lags)))
+    first = positions.min()
+
+    def lagged(track: Track, fill: float) -> Array:
+        series = track.window(first - lags[-1], positions.max() - lags[0] + 1, fill)
+        return np.lib.stride_tricks.sliding_window_view(series, len(lags))[positions - first, ::-1]
+
+    filled, variances = fill_gaps(track)
+    out = lagged(filled, np.nan)
+    if variances is not None:
+        out[lagged(Track(np.isnan(track.values), track.start), 0.0).mean(axis=1) > 0.5] = np.nan
+    return out
 
 
 class Lags(Term):
@@ -30,9 +51,9 @@ class Lags(Term):
     ----------
     x : array_like or Series
         A Series is read by its own labels, so it may start earlier and end later than the rows.
-    lags : int or range
-        ``n`` means 0 to n.
-    kernel : str or Kernel
+    lags : int, range or "auto"
+        ``n`` means 0 to n. Negative lags have a prior of their own.
+    kernel : str, Kernel or "auto"
     name : str, optional
     """
 
@@ -42,14 +63,31 @@ class Lags(Term):
 
     def __init__(self, x: Any, lags: Any, kernel: Any = "dc", *, name: str | None = None) -> None:
         super().__init__(x, name, "u", lags=lags, kernel=kernel)
-        self.lags, self.kernel = read_lags(lags), kernels.get(kernel)
-        if self.lags.start < 0:
-            raise ValueError(f"the lags of {self.name!r} must not be negative here")
-        self.size, self.kernels = len(self.lags), list(self.kernel.parts)
+        self.asked_lags = None if isinstance(lags, str) and lags == "auto" else read_lags(lags)
+        self.asked_kernel = None if isinstance(kernel, str) and kernel == "auto" else kernels.get(kernel)
+        self.kernel = self.asked_kernel or kernels.DC()
+        self.kernels = list(self.kernel.parts)
+        self._set_window(self.asked_lags or range(_PILOT_LAGS + 1))
+
+    def _set_window(self, lags: range) -> None:
+        self.lags = lags
+        self.size = len(lags)
 
     def __repr__(self) -> str:
-        delay = f" from lag {self.lags[self.delay]}" * bool(self.delay)
+        delay = f" from lag {max(self.lags[0], 0) + self.delay}" * bool(self.delay)
         return f"Lags({self.name}, {self.lags[0]}..{self.lags[-1]}, {self.kernel!r}{delay})"
+
+    @property
+    def automatic(self) -> bool:
+        """Whether its window or kernel is still to be chosen."""
+        return self.asked_lags is None or self.asked_kernel is None
+
+    @property
+    def blocks(self) -> list[tuple[str, int, int]]:
+        return [
+            (self.name, len(side), self.delay) if side.step > 0 else (f"{self.name}.lead", len(side), 0)
+            for side in sides(self.lags)
+        ]
 
     def _column(self, frame: Frame) -> Column:
         data = frame.columns[str(self.column)]
@@ -61,8 +99,8 @@ class Lags(Term):
         term, column = copy.copy(self), self._column(frame)
         if np.isnan(column.values).all():
             raise ValueError(f"column {self.name!r} is empty: every value is missing")
-        if frame.length * self.size > MAX_CELLS:
-            raise ValueError(f"{frame.length:,} rows by {self.size:,} lags pass the limit of {MAX_CELLS:,} cells")
+        if self.asked_lags is None:
+            term._set_window(range(min(_PILOT_LAGS, frame.length // 4) + 1))
         term.timeline = Timeline.infer(column.labels, self.name)
         term.track, term._home = place_column(column, term.timeline).trimmed(), frame
         return term
@@ -71,20 +109,12 @@ class Lags(Term):
         track = self.track
         if frame is not self._home and self.column in frame.columns:
             track = track.updated(place_column(self._column(frame), self.timeline), track.start).trimmed()
-        times = frame.times
-        known = np.asarray(times.notna())
-        positions = self.timeline.locate(times[known], "the row")
-        low, high = positions.min() - self.lags[-1], positions.max() - self.lags[0] + 1
-
-        def windows(track: Track, fill: float) -> Array:
-            return np.lib.stride_tricks.sliding_window_view(track.window(low, high, fill), self.size)[:, ::-1]
-
+        known = np.asarray(frame.times.notna())
+        rows = windows(track, self.timeline.locate(frame.times[known], "the row"), self.lags)
+        if known.all():
+            return rows
         out = np.full((frame.length, self.size), np.nan)
-        filled, doubt = fill_gaps(track)
-        out[known] = windows(filled, np.nan)[positions - positions.min()]
-        if doubt is not None:
-            gaps = windows(Track(np.isnan(track.values), track.start), 0.0)[positions - positions.min()].mean(axis=1)
-            out[np.flatnonzero(known)[gaps > 0.5]] = np.nan
+        out[known] = rows
         return out
 
     def unknown(self, values: Array, strict: bool = False) -> Array:
@@ -95,6 +125,8 @@ class Lags(Term):
             raise ValueError(f"input {self.name!r} is constant, so it says nothing about a response")
 
     def columns(self, values: Array, positions: Array) -> Columns:
+        if self.lags.start < 0:  # each prior sets out from lag zero
+            values = values[:, np.concatenate(sides(self.lags)) - self.lags.start]
         return Columns(np.empty((len(values), 0)), values)
 
     def units(self, basis: Array) -> Unit:
@@ -103,3 +135,13 @@ class Lags(Term):
 
     def shown(self, at: Any) -> tuple[pd.Index, Any]:
         return pd.Index(self.lags, name="lag"), np.eye(self.size)
+
+
+class Windows(Lags):
+    """The same, where the frame holds each row's lagged values already, as `windows` gives them."""
+
+    def opened(self, frame: Frame) -> Self:
+        return copy.copy(self)
+
+    def read(self, frame: Frame) -> Array:
+        return frame.columns[self.name]

@@ -44,7 +44,9 @@ class Term:
 
     timed = False  # whether it runs along the model's time
     centred = False  # whether it is shown about its mean over the rows
-    size, delay = 0, 0  # its coefficients, and how many of the first are zero
+    size = 0  # its coefficients
+    delay = 0  # how many of the first are zero
+    variance_name = "ratio"  # of the parameter that sizes its processes
 
     def __init__(self, data: Any, name: str | None, default: str, **options: Any) -> None:
         self.options = options  # its other arguments, for saving
@@ -58,6 +60,11 @@ class Term:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name})"
+
+    @property
+    def blocks(self) -> list[tuple[str, int, int]]:
+        """The label, length and delay of each run of coefficients that has a prior of its own."""
+        return [(self.name, self.size, self.delay)] * bool(self.kernels)
 
     def opened(self, frame: Frame) -> Self:
         """Return the copy that belongs to the model of `frame`."""

@@ -1,14 +1,18 @@
 """Terms that run along the model's time."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.frame import Axis, as_covariate
+from ..kalman.chain import Chain
 from ..kalman.compiled import Array
-from ..kernels.processes import Cycle, Memory
+from ..kernels.base import Hyper
+from ..kernels.processes import Cycle, Memory, Process
+from .noise import Noise
 from .specification import read_seasons
 from .term import Columns, Term, processes_along, read_order
 from .units import Unit
@@ -130,3 +134,49 @@ class AR(_Timed):
 
     def columns(self, values: Array, positions: Array) -> Columns:
         return Columns(np.empty((len(values), 0)))
+
+
+@dataclass(frozen=True)
+class Innovations(Process):
+    """ARIMA noise with innovations of unit variance. Its shape parameters are the z of `noise`."""
+
+    noise: Noise
+
+    def hypers(self) -> list[Hyper]:
+        return [Hyper(each.name, each.lower, each.upper, [-0.8, 0.0, 0.3, 0.8, 1.5]) for each in self.noise.parameters]
+
+    def at(self, positions: Array, **values: Any) -> Chain:
+        z = np.array([values[each.name] for each in self.noise.parameters], float)
+        return self.noise.along(z, np.diff(np.rint(positions).astype(np.int64)))
+
+
+class ARIMA(_Timed):
+    """An ARIMA disturbance in time. Gaussian rows keep their own white noise beside it.
+
+    Parameters
+    ----------
+    order : (p, d, q) or int
+        As the `noise` of a `FIR`.
+    name : str
+    """
+
+    def __init__(self, order: Any, *, name: str = "noise") -> None:
+        super().__init__(None, name, name, order=order)
+        self.noise = Noise.parse(order)
+        if self.noise.white:
+            raise ValueError("ARIMA needs an order that is not all zeros; for white noise use Random, a group a row")
+        self.effects = [f"{name}.slope"] * (self.noise.differences == 2)
+
+    def __repr__(self) -> str:
+        return f"{self.noise} {self.name}"
+
+    def settle(self, values: Array, time: Axis) -> None:
+        if not time.lattice:
+            raise ValueError(f"ARIMA orders count steps, but {time.name!r} is not on a regular grid; AR() takes any")
+        self.time = time
+        self.processes = [Innovations(self.noise)]
+
+    def columns(self, values: Array, positions: Array) -> Columns:
+        if (between := positions % 1 != 0).any():
+            raise ValueError(f"{self.name!r} is defined at whole steps, not {positions[between][0]:g} from the first")
+        return Columns(positions[:, None][:, : len(self.effects)])

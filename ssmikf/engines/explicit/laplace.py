@@ -109,6 +109,6 @@ class Laplace(AnalyticEngine):
         return joint.evaluation._replace(gradient=gradient, curvature=curvature)
 
 
-def solver(problem: Latent, start: Array | None = None) -> Any:
-    """Return the engine of an additive model. For counts, `start` is a guess at η."""
-    return Laplace(problem, start) if problem.family else Weighted(problem, problem.size, problem.y)
+def solver(problem: Latent, start: Array | None = None, noise_variance: float | None = None) -> Any:
+    """Return the engine of an explicit problem. With a family, `start` is a guess at η."""
+    return Laplace(problem, start) if problem.family else Weighted(problem, problem.size, problem.y, noise_variance)

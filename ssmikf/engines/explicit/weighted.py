@@ -6,6 +6,7 @@ it, as it does under a FIR's noise. The likelihood leaves out the log determinan
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -33,7 +34,7 @@ class _Products:
         self._seen: dict[bytes, Whitened] = {}
         if problem.paths:
             seen = weights > 0
-            uniform = weights.min() == weights.max()
+            uniform = 0 < weights.min() == weights.max()
             self.variance = np.divide(1, weights, out=np.full(len(weights), np.inf), where=seen)[
                 : 1 if uniform else None
             ]
@@ -178,13 +179,26 @@ class Joint(RootPosterior):
         weights[old], target[old] = self.engine.weights, self.engine.target
         return Weighted(problem, weights, target, self.evaluation.scale), new
 
+    def given(self, problem: Latent, weights: Array, target: Array) -> "Joint":
+        """Return the same posterior of θ, with the processes smoothed on other Gaussian rows that start no sooner."""
+        problem = replace(problem, prior=self.problem.prior, paths=self.problem.paths)
+        engine = Weighted(problem, weights, target, self.evaluation.scale)
+        return Joint(engine, self.z, self.evaluation, self.mean, self.root, self.logdet)
+
+    def over(self, rows: Rows) -> tuple["Joint", Array]:
+        """Return the posterior that has `rows` too, unobserved, and where they lie in it."""
+        engine, new = self.beside(rows)
+        if rows.positions.min() < self.problem.rows.positions[0]:  # flat effects stand for where the processes start
+            return engine.posterior(self.z), new
+        return Joint(engine, self.z, self.evaluation, self.mean, self.root, self.logdet), new
+
     def read(self, rows: Rows) -> tuple[Array, Array]:
         """Return the mean and variance of any rows."""
         if rows.loadings and rows is self.problem.rows:
             return self.along()
         if rows.loadings:
-            engine, new = self.beside(rows)
-            mean, variance = (each[new] for each in engine.posterior(self.z).along())
+            joint, new = self.over(rows)
+            mean, variance = (each[new] for each in joint.along())
         else:
             mean = times(rows.matrix, self.mean)
             variance = np.asarray(sum(np.einsum("ij,ij->i", each, each) for each in self.loadings(rows.matrix)))
@@ -235,7 +249,7 @@ class Joint(RootPosterior):
         chain, sd = self.chain, self.evaluation.scale**0.5
         errors, shocks = np.split(white[len(theta) :], [chain.length])
         states = self._simulator.states(shocks)
-        made = outputs(chain, states)[:, 0] + errors * np.sqrt(self.engine.moments.variance)
+        made = outputs(chain, states)[:, 0] + errors * np.sqrt(np.nan_to_num(self.engine.moments.variance, posinf=0.0))
         left = (0.0 if centred else self.engine.target) - eta - sd * made
         states *= sd
         states += self.smoothed(left[:, None]).states

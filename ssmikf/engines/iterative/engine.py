@@ -37,7 +37,7 @@ class Iterative(Engine):
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
         if problem.design.weights is not None:
-            raise ValueError("family='t' needs the 'information' engine; use fewer lags or rows")
+            raise ValueError("weights and family='t' need the 'information' engine; use fewer lags or rows")
         self._guide: list[Array] | None = None
         self._statistics: tuple[Products, list[Surrogate]] | None = None
         self._last: Anchored | None = None

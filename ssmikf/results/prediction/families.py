@@ -1,4 +1,4 @@
-"""Predictions of counts, whose intervals are not normal."""
+"""Predictions under a family, whose intervals are not normal."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from statsmodels.tsa.base.prediction import PredictionResults
 
-from ..kalman.compiled import Array
-from ..terms.families import Family
-from .bands import quantile
+from ...kalman.compiled import Array
+from ...terms.families import Family
+from ..bands import quantile
 
 _WIDEST = 256.0  # how far, in its logarithm, a limit may lie below Chebyshev's bound
 
 
-class CountPrediction(PredictionResults):
-    """The mean at the estimated linear predictor, with intervals for it or for a new count.
+class FamilyPrediction(PredictionResults):
+    """The mean at the estimated linear predictor, with intervals for it or for a new outcome.
 
     The linear predictor is normal with this `mean` and `sd`. The limits for a new count are whole numbers.
     """
@@ -30,7 +30,7 @@ class CountPrediction(PredictionResults):
         variance = self._average(lambda eta: (size * family.rate(eta) - expected) ** 2)
         if not signal_only:
             variance += self._average(lambda eta: family.variance(eta, size, z))
-        super().__init__(wrap(expected), wrap(variance, "var_pred_mean"))
+        super().__init__(wrap(expected, "predicted_mean"), wrap(variance, "var_pred_mean"))
 
     def _average(self, function: Callable[[Array], Array]) -> Array:
         return np.asarray(

@@ -1,0 +1,211 @@
+"""The fit of a problem that is written out from terms, and what its results say of those terms."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from ..engines.base import Engine, Posterior
+from ..io import plots
+from ..kalman.compiled import Array, seeded
+from ..kalman.simulate import outputs
+from ..posterior.marginal import Marginal
+from ..posterior.mixture import Mixture, nearby, unbounded_sizes, widened
+from ..posterior.responses import Response
+from ..posterior.responses import Term as Share
+from ..posterior.sampling import Draw, Sampler, misfit
+from ..problem.design import slices
+from ..problem.explicit import Latent
+from ..problem.regressors import Rows, times
+from ..problem.taps import Taps
+from ..terms.covariates import Linear
+from ..terms.distributed import Lags
+from ..terms.term import Term
+from .bands import banded, transformed
+from .base import EngineResults
+from .draws import FLAT
+from .estimate import Estimate
+
+Others = Callable[[Posterior], Iterable[tuple[Posterior, float]]]
+
+
+class AdditiveEstimate(Estimate):
+    """A joint posterior of all terms.
+
+    Given it, `others` yields weighted posteriors that the bands allow for, beyond those at nearby hyperparameters.
+    """
+
+    def __init__(self, engine: Engine, z: Array, free: Array, state: Callable[[], dict], others: Others) -> None:
+        super().__init__(engine, z, free, state)
+        self._others = others
+
+    @cached_property
+    def _wide(self) -> Mixture:
+        # For counts, the Gaussian rows of the mode stand in at other hyperparameters.
+        rows, problem = self.engine.near(self.z, rough=True), self.problem
+        centre, free = (
+            rows.posterior(self.z) if problem.family else self.posterior,
+            self.free[self.free < problem.noise_index.stop],
+        )
+        sizes = [path.index for path in problem.paths if path.index in free]
+        # A size that is known to 10% adds about a thousandth to any variance.
+        sharp = 100.0 if len(sizes) == problem.noise_index.stop else np.inf
+        others = (nearby(rows, centre, free, sharp), unbounded_sizes(rows, centre, sizes), self._others(self.posterior))
+        return widened(self.engine, self.posterior, itertools.chain(*others))
+
+    def spread(self, rows: Rows, conditional: bool, read: Callable | None = None) -> tuple[Array, Array]:
+        """Return the estimate and sd of some rows of η, in the user's units. `read` gives a member's moments."""
+        both = lru_cache(1)(read or (lambda member: member.read(rows)))
+        mean, sd = self.mixture(conditional).spread(lambda m: both(m)[0], lambda m: both(m)[1])
+        return self.problem.unit * mean + times(rows.matrix, self.problem.offset), self.problem.unit * sd
+
+    def effects(self, conditional: bool) -> tuple[list[str], Marginal]:
+        regressors = self.problem.regressors
+        rows = Rows(regressors.user_effects(), np.empty(0), {}, {})
+        return regressors.effects, Marginal(*self.spread(rows, conditional))
+
+    def responses(self, conditional: bool) -> dict[str, Response]:
+        regressors = self.problem.regressors
+        out = {}
+        for term in regressors.terms:
+            if isinstance(term, Lags):
+                where = regressors.places[term.name][0]
+                unit = self.problem.unit / regressors.scales[where.start]
+                share = Share(self.mixture(conditional), Taps.at(where, term.lags), unit)
+                out[term.name] = Response([share], term.lags, False)
+        if not out:
+            raise ValueError("the model has no lagged input")
+        return out
+
+    @cached_property
+    def errors(self) -> Array:
+        errors = drawn_errors(self.posterior)
+        return errors[self.problem.used.argsort()] if self.problem.regressors.carried else errors
+
+
+def drawn_errors(joint: Any) -> Array:
+    """Return standard normal residuals at one seeded draw of η. With a family they are quantile residuals."""
+    problem = joint.problem
+    family = problem.family
+    rng = seeded(3)
+    eta = joint.path(rng.standard_normal(joint.freedom))[2]
+    if family is None:
+        return (problem.y - eta) * np.sqrt(problem.size / joint.evaluation.scale)
+    given = problem.base + eta, problem.size, joint.z[problem.noise_index.stop :]
+    below = family.cdf(problem.y, *given)
+    if family.discrete:
+        below -= rng.random(len(eta)) * np.exp(family.logpdf(problem.y, *given))
+    return special.ndtri(np.clip(below, 1e-15, 1 - 1e-15))
+
+
+class TermResults(EngineResults):
+    """What the results of an `Additive` model share with those of a `FIR` that has a family."""
+
+    @property
+    def _latent(self) -> Latent:
+        return self._estimate.problem
+
+    def get_term(self, name: str, at: Any = None, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+        """Return one term with pointwise bands.
+
+        Parameters
+        ----------
+        name : str
+        at : array_like, optional
+            Values of its covariate, levels or times. By default its knots, or those that were fitted.
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``, ``level``, ``lag``, ``time`` or
+            ``effect``. A `Varying` term gives its coefficient.
+        """
+        labels, rows = self._latent.shown(name, at)
+        estimate, sd = self._estimate.spread(rows, conditional)
+        return banded(estimate, sd, {str(labels.name): labels}, alpha)
+
+    def get_relative_risk(
+        self, increase: float = 1.0, cumulative: bool = False, alpha: float = 0.05, conditional: bool = False
+    ) -> xr.Dataset:
+        """Return the factor by which a rise in a lagged input multiplies the rate; for "binomial", the odds.
+
+        Parameters
+        ----------
+        increase : float
+            The size of the rise.
+        cumulative : bool
+            Give the effect of a lasting rise, so that the last lag holds the overall relative risk.
+        alpha, conditional
+            As for `get_impulse_response`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over (``input``, ``lag``).
+        """
+        if self._latent.family is None:
+            raise ValueError("relative risks need a family other than the Gaussian")
+        logs = (self.get_step_response if cumulative else self.get_impulse_response)(alpha, conditional)
+        return transformed(logs, lambda g: np.exp(increase * g), lambda g: increase * np.exp(increase * g))
+
+    @cached_property
+    def edf(self) -> float:
+        """The effective number of coefficients: the trace of the hat matrix."""
+        joint: Any = self._estimate.posterior
+        return float(joint.engine.weights @ joint.along()[1] / joint.evaluation.scale)
+
+    def plot_terms(self, ax: Any = None, **options: Any) -> Any:
+        """Draw each term but the linear ones on its own axes. `options` are those of `get_term`."""
+        terms = self._plotted()
+        if not terms:
+            raise ValueError("the model has only linear terms; see get_effects")
+        across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
+        return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
+
+    def _plotted(self) -> list[Term]:
+        return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]
+
+    def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
+        estimate = self._estimate
+        joint: Any = estimate.posterior
+        prior = self._log_prior(priors)
+
+        def remainder(eta: Array, z: Array) -> float:
+            return estimate.engine.logpdf(eta, z).sum() + misfit(joint.engine, eta)
+
+        counts = remainder if self._latent.family else None
+        return Sampler(joint.engine, estimate.z, estimate.free, estimate.curvature, prior, counts).chain
+
+    def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
+        latent, fitted = self._latent, self._latent.distinct
+        stamps = latent.frame.times[latent.used[fitted]] if latent.regressors.timed else None
+        shown = {term.name: latent.shown(term.name, stamps if term.timed else None) for term in latent.regressors.terms}
+        shown = {name: pair for name, pair in shown.items() if pair[0].name != "effect"}
+        axes = {
+            name: labels.rename("time" if labels.name == "time" else f"{name}.{labels.name}")
+            for name, (labels, _) in shown.items()
+        }
+        effects = latent.regressors.user_effects()
+
+        def values(draw: Draw, rng: np.random.Generator) -> dict[str, Any]:
+            joint = draw.posterior
+            theta, states, _ = joint.path(
+                draw.stretch * rng.standard_normal(joint.freedom) if draw.white is None else draw.white
+            )
+            theta = latent.unit * theta + latent.offset
+            out = {FLAT: effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
+            chains = joint.processes
+            for path, chain, where in zip(latent.paths, chains, slices([chain.states for chain in chains])):
+                loading = shown[path.term][1].loadings[path.term]
+                own = outputs(chain, states[:, where, None])[fitted, 0]
+                out[path.term] += own * (latent.unit if loading is None else latent.unit * loading)
+            return out
+
+        return self._chain(priors), values, axes | {FLAT: pd.Index(latent.regressors.effects, name="effect")}
