@@ -64,7 +64,7 @@ _RESULTS = "model z fixed retvals settings"
 _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
     "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
-    "MultiFIR": Entry(dict, "model outputs correlated mixing channels conventions"),
+    **dict.fromkeys(["MultiFIR", "JointFIR"], Entry(dict, "model outputs correlated mixing channels conventions")),
     "Additive": Entry(dict, f"{_ADDITIVE} applied_to", optional="applied_to"),
     "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to"),

@@ -69,6 +69,8 @@ class _Writer(Encoder):
             return tag, self._each(**self.schema.objects[tag].written(held))
         if isinstance(value, Sum):
             return "sum", self._each(parts=value.parts)
+        if isinstance(value, kernels.SSMi) and value.output is not None:
+            return "row", self._each(whole=value.whole, output=value.output)
         if kind is RankOne:
             return "rank_one", self._each(response=value.response)
         if isinstance(value, Kernel):
@@ -84,7 +86,13 @@ class _Reader(Decoder):
         super().__init__(variables)
         self.schema = schema
         self.own_kernels = own_kernels
-        self.readers |= {"sum": self._sum, "rank_one": RankOne, "kernel": self._kernel, "term": self._term}
+        self.readers |= {
+            "sum": self._sum,
+            "rank_one": RankOne,
+            "row": self._row,
+            "kernel": self._kernel,
+            "term": self._term,
+        }
         self.readers |= {tag: partial(self._object, entry) for tag, entry in schema.objects.items()}
 
     def state(self, saved: dict[str, Any], entry: Entry | None = None) -> dict[str, Any]:
@@ -100,6 +108,9 @@ class _Reader(Decoder):
 
     def _sum(self, parts: tuple) -> Kernel:
         return Sum(*parts)
+
+    def _row(self, whole: Kernel, output: int) -> Kernel:
+        return whole.row(output)
 
     def _kernel(self, name: str, values: dict[str, float], own: bool, order: int | None) -> Kernel:
         if not own:

@@ -43,6 +43,8 @@ CATALOGUE: dict[str, Callable[..., Kernel]] = {kind.name: kind for kind in _KIND
 
 def get(kernel: str | Kernel) -> Kernel:
     """Return the kernel that a name such as ``"tc"`` or ``"tc+ss"`` stands for."""
+    if isinstance(kernel, Kernel) and kernel.outputs > 1:
+        raise ValueError(f"kernel {kernel.name!r} has {kernel.outputs} rows in C, so it needs a FIR of as many outputs")
     if isinstance(kernel, Kernel):
         return kernel
     if not isinstance(kernel, str):

@@ -13,7 +13,7 @@ from ..kalman.chain import Chain, add
 from ..kalman.compiled import Array
 from ..kalman.factor import Factor
 from .sde import SDE, discretize, discretize_lags
-from .stability import Verdict, judge
+from .stability import Verdict, judge, worst
 
 
 class Hyper(NamedTuple):
@@ -47,6 +47,7 @@ class Kernel(ABC):
     """
 
     name: str
+    outputs = 1  # how many responses it is the joint prior of
 
     def __init__(self, **values: float) -> None:
         self.values = {name: float(value) for name, value in values.items()}
@@ -72,6 +73,10 @@ class Kernel(ABC):
     def parts(self) -> tuple["Kernel", ...]:
         """The terms of a sum; for any other kernel, itself."""
         return (self,)
+
+    def row(self, output: int) -> "Kernel":
+        """Return the prior of one of several outputs. That is the kernel itself, unless its C has several rows."""
+        return self
 
     def transient(self, chain: Chain, mean_lag: complex) -> Chain:
         """Return the prior of the response to unknown past input of unit variance, given the response's own."""
@@ -116,9 +121,9 @@ class Kernel(ABC):
 
         Returns
         -------
-        ndarray, shape (size, length)
+        ndarray, shape (size, length * outputs)
         """
-        white = np.random.default_rng(rng).standard_normal((length, size))
+        white = np.random.default_rng(rng).standard_normal((length * self.outputs, size))
         return Factor.of(self.chain(length, **values)).color(white).T
 
     def stability(self, **values: float) -> Verdict:
@@ -184,6 +189,7 @@ class Sum(Kernel):
     def __init__(self, *parts: Kernel) -> None:
         self._parts = parts
         self.name = "+".join(map(repr, parts))
+        self.outputs = max((part.outputs for part in parts), default=1)
         super().__init__()
 
     @property
@@ -193,14 +199,17 @@ class Sum(Kernel):
     def hypers(self, length: int) -> list[Hyper]:
         return []
 
+    def row(self, output: int) -> Kernel:
+        return Sum(*(part.row(output) for part in self._parts))
+
     def build(self, length: int, stepped: bool, **values: Any) -> Chain:
+        if self.outputs > 1:
+            raise ValueError(f"a term of {self.name!r} has several outputs; take one with row()")
         return add([part.build(length, stepped, **part._complete({})) for part in self._parts])
 
     def _verdict(self, **values: float) -> Verdict:
         # A sum's space holds each term's, so it is as stable as its worst term.
-        order = ["not stable", "undecided", "stable"]
-        verdicts = [(part, part.stability()) for part in self._parts]
-        part, worst = min(verdicts, key=lambda pair: order.index(pair[1].status))
-        return Verdict(
-            worst.status, "every term is stable" if worst.status == "stable" else f"in {part}, {worst.reason}"
-        )
+        verdicts = [part.stability() for part in self._parts]
+        status, reason = least = worst(verdicts)
+        part = self._parts[verdicts.index(least)]
+        return Verdict(status, "every term is stable" if status == "stable" else f"in {part}, {reason}")

@@ -1,14 +1,16 @@
 """A kernel from any SDE that the user writes down."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..kalman.chain import Chain, repeated
 from ..kalman.compiled import Array
 from .base import Hyper, SDEKernel
-from .sde import SDE
+from .sde import SDE, discretize
 
 _SCANNED = 40  # roughly the most points in the opening scan
 
@@ -23,7 +25,9 @@ class SSMi(SDEKernel):
     ----------
     A : float, array_like of shape (p, p), or callable
     B : float, array_like of shape (p,) or (p, m), or callable
-    C : float, array_like of shape (p,), or callable
+    C : float, array_like of shape (p,) or (outputs, p), or callable
+        With several rows it is the joint prior of the responses of as many outputs (section 7). Its
+        `chain`, `matrix` and `draw` then run through the outputs at lag 1, then at lag 2, and so on.
     O : float, array_like of shape (p,) or (p, p), or callable
         A number or a vector is the diagonal.
     params : dict, optional
@@ -48,6 +52,8 @@ class SSMi(SDEKernel):
     >>> kernel.stability().status
     'stable'
     """
+
+    output: int | None = None  # the row of C that `row` has picked
 
     def __init__(
         self,
@@ -91,14 +97,47 @@ class SSMi(SDEKernel):
             return np.moveaxis(entries.reshape(states, -1, len(t)), -1, 0)
 
         start, fade = self._value("O", values), self._value("fade", values).item()
+        rows = self._value("C", values).reshape(-1, states)
         return SDE(
             drift,
             diffusion if "t" in self._takes["B"] else self._value("B", values).reshape(states, -1),
-            self._value("C", values).reshape(states),
+            rows if self.outputs > 1 else rows[self.output or 0],
             start if start.ndim == 2 else start * np.eye(states),
             fade,
             max(-np.linalg.eigvals(drift.real).real.max(), 0.0) if fade else None,
         )
+
+    def row(self, output: int) -> "SSMi":
+        if self.outputs == 1:
+            return self
+        if output not in range(self.outputs):
+            raise ValueError(f"kernel {self.name!r} has the rows 0 to {self.outputs - 1}, not {output!r}")
+        return self._picking(output, 1)
+
+    @property
+    def whole(self) -> "SSMi":
+        """The kernel of which this one is a `row`."""
+        return self._picking(None, self._rows)
+
+    def _picking(self, output: int | None, outputs: int) -> "SSMi":
+        kernel = copy.copy(self)
+        kernel.output = output
+        kernel.outputs = outputs
+        return kernel
+
+    def build(self, length: int, stepped: bool, **values: Any) -> Chain:
+        sde = self.sde(**values)
+        if self.outputs == 1:
+            return discretize(sde, length, stepped)
+        # The state stands still while each row of C reads it.
+        chain = discretize(sde._replace(C=np.ones(len(sde.A))), length, stepped)
+        shape = length * self.outputs, *chain.initial.shape
+        transition = np.broadcast_to(np.eye(chain.states, dtype=chain.initial.dtype), shape).copy()
+        noise = np.zeros_like(transition)
+        transition[self.outputs - 1 :: self.outputs] = repeated(chain.transition, length)
+        noise[self.outputs - 1 :: self.outputs] = repeated(chain.noise, length)
+        output = (chain.output[:, None] * sde.C).reshape(shape[:2])
+        return Chain(transition, noise, chain.initial, output, len(output))
 
     def _arguments(self, letter: str) -> list[str]:
         if not callable(self._given[letter]):
@@ -141,17 +180,18 @@ class SSMi(SDEKernel):
         for letter, matrix, fits in [
             ("A", drift, drift.shape == (states, states)),
             ("B", diffusion, diffusion.ndim <= 2 and len(np.atleast_1d(diffusion)) == states),
-            ("C", output, output.size == states),
+            ("C", output, output.size == states or output.shape[1:] == (states,)),
             ("O", start, start.shape in [(), (states,), (states, states)]),
         ]:
             if not fits:
                 raise ValueError(f"{letter} has shape {matrix.shape}, which does not suit {states} states")
             if not np.isfinite(matrix).all():
                 raise ValueError(f"{letter} is not finite at {values}")
+        self.outputs = self._rows = output.size // states
         start = self.sde(**values).O
         if not np.allclose(start, start.T) or np.linalg.eigvalsh(start)[0] < -1e-12 * np.abs(start).max():
             raise ValueError("O must be symmetric and positive semidefinite")
-        if not self.matrix(states + 4, **values).any():
+        if not all(self.row(output).matrix(states + 4, **values).any() for output in range(self.outputs)):
             raise ValueError("this kernel is zero: neither B nor O reaches the output C x")
 
 

@@ -34,8 +34,15 @@ class Verdict(NamedTuple):
         return f"{self.status}: {self.reason}"
 
 
+def worst(verdicts: list[Verdict]) -> Verdict:
+    """Return the least stable of some verdicts."""
+    return min(verdicts, key=lambda verdict: ["not stable", "undecided", "stable"].index(verdict.status))
+
+
 def judge(sde: SDE) -> Verdict:
     """Return the verdict on an SDE with real entries."""
+    if np.ndim(sde.C) > 1:
+        return worst([judge(sde._replace(C=row)) for row in sde.C])
     drift = np.asarray(sde.A).real
     slowest = -np.linalg.eigvals(drift).real.max()
     if slowest <= 1e-12 * np.abs(drift).max():

@@ -37,7 +37,7 @@ from ..terms.families import FAMILIES, size_name
 from ..terms.noise import Noise
 from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
 from .base import EngineModel
-from .outputs import MultiFIR
+from .joint import several_outputs
 from .time_domain import StateSpaceFIR
 
 _WIDEST_MATRIX = 20_000
@@ -113,7 +113,7 @@ class FIR(EngineModel):
             raise ValueError("correlated outputs are mixed linearly, which needs Gaussian or Student's t noise")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
             return super().__new__(cls)
-        return MultiFIR(
+        return several_outputs(
             partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), [endog], correlated
         )
 
@@ -200,7 +200,9 @@ class FIR(EngineModel):
         if count_columns(records[0][0]) > 1:
             correlated = options.pop("correlated", False)
             make = partial(cls.from_records, lags=lags, **options)
-            return MultiFIR(make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records])
+            return several_outputs(
+                make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records]
+            )
         conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
         aligned = align_records(records, conventions)
         name = size_name(FAMILIES.get(str(options.get("family"))))

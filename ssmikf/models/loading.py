@@ -8,10 +8,11 @@ from ..io import storage
 from ..kernels import Kernel
 from .additive import Additive
 from .fir import FIR
+from .joint import JointFIR
 from .outputs import MultiFIR
 from .smoother import Smoother
 
-_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother)}
+_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother, MultiFIR, JointFIR)}
 
 
 def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:
@@ -32,6 +33,7 @@ def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:
 
 
 def _restored(state: dict[str, Any]) -> Any:
-    if state["model"] == "MultiFIR":
-        return MultiFIR._restored(state, {name: _restored(each) for name, each in state["channels"].items()})
-    return _MODELS[state["model"]]._restored(state)
+    kind = _MODELS[state["model"]]
+    if "channels" in state:
+        return kind._restored(state, {name: _restored(each) for name, each in state["channels"].items()})
+    return kind._restored(state)

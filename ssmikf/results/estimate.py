@@ -24,6 +24,7 @@ from ..problem.scaling import Unidentified
 from ..progress import tick, watching
 from ..selection.resolve import Alternative, solve
 from ..selection.setup import Setup
+from ..terms.parameters import Space
 from ..terms.specification import Specification
 
 _CHOICES = 3
@@ -85,17 +86,21 @@ class Estimate(ABC):
     @cached_property
     def covariance(self) -> Array:
         """The covariance of z. It is NaN for what is fixed, at a bound, or without effect on the likelihood."""
-        space, z = self.problem.space, self.z[self.free]
-        inside = (z > space.lower[self.free] + 1e-6) & (z < space.upper[self.free] - 1e-6)
-        inside &= self.curvature.diagonal() > 1e-3
-        while inside.any():
-            values, vectors = np.linalg.eigh(self.curvature[np.ix_(inside, inside)])
-            if values[0] > 1e-4:
-                break
-            inside[np.flatnonzero(inside)[np.abs(vectors[:, 0]).argmax()]] = False
-        out = np.full((len(self.z),) * 2, np.nan)
-        out[np.ix_(self.free[inside], self.free[inside])] = np.linalg.inv(self.curvature[np.ix_(inside, inside)])
-        return out
+        return covariance_of(self.problem.space, self.z, self.free, self.curvature)
+
+
+def covariance_of(space: Space, z: Array, free: Array, curvature: Array) -> Array:
+    """Invert minus the Hessian in those of the coordinates `free` that the likelihood determines."""
+    inside = (z[free] > space.lower[free] + 1e-6) & (z[free] < space.upper[free] - 1e-6)
+    inside &= curvature.diagonal() > 1e-3
+    while inside.any():
+        values, vectors = np.linalg.eigh(curvature[np.ix_(inside, inside)])
+        if values[0] > 1e-4:
+            break
+        inside[np.flatnonzero(inside)[np.abs(vectors[:, 0]).argmax()]] = False
+    out = np.full((len(z),) * 2, np.nan)
+    out[np.ix_(free[inside], free[inside])] = np.linalg.inv(curvature[np.ix_(inside, inside)])
+    return out
 
 
 class FIREstimate(Estimate):

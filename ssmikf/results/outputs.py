@@ -264,7 +264,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
         from ..io import storage  # scipy.io is slow to import
 
         channels = {name: res._state() for name, res in self.channels.items()}
-        storage.write(path, self._state() | {"model": "MultiFIR", "channels": channels})
+        storage.write(path, self._state() | {"model": type(self.model).__name__, "channels": channels})
 
     @property
     def _timeline(self) -> Any:
