@@ -31,9 +31,11 @@ class MultiFIR(MLEModel):
         first = output_table(endogs[0])
         self._names = list(first)
         self._tables = [first, *(output_table(endog, self._names) for endog in endogs[1:])]
+        self.k_endog = len(first)
+        if correlated:  # before each output's automatic choices, which take long
+            self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
         self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
         self._conventions = {name: model._record.conventions for name, model in self._separate.items()}
-        self.k_endog = len(first)
         self.nobs = max(model.nobs for model in self._separate.values())
 
     def _channel(self, name: str, series: list, **options: Any) -> Any:
@@ -68,7 +70,6 @@ class MultiFIR(MLEModel):
     def _resolved(self) -> tuple[dict[str, Any], Array]:
         if not self.correlated:
             return self._separate, np.eye(self.k_endog)
-        self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
         fits = list(_fit_each(self._separate).values())
         if any(res.model._problem.spec.integrated for res in fits):
             raise ValueError("an output integrates its input; use correlated=False")
