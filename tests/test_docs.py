@@ -9,7 +9,7 @@ import pytest
 from ssmikf.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BUILD = runpy.run_path(str(ROOT / "docs" / "build.py"))
 
 
