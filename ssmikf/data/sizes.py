@@ -47,6 +47,8 @@ def with_sizes(record: Record, endog: Any, sizes: Any, name: str) -> Record:
         steady = np.ptp(values) == 0 and record.weights is None
         weights[np.setdiff1d(np.arange(positions.min(), len(record)), positions)] = values[0] if steady else np.nan
         return replace(record, weights=weights)
+    if not (values > 0).any():
+        raise ValueError("every weight is zero or missing")
     idle = ~(weights > 0)
     return replace(record, output=np.where(idle, np.nan, record.output), weights=np.where(idle, 1.0, weights))
 

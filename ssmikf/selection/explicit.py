@@ -72,8 +72,6 @@ def with_lags_chosen(problem: Latent, terms: list[Term]) -> list[Term]:
     engine = solver(problem)
     joint = engine.posterior(Sweep(engine, problem.space.lower, problem.space.upper).run().z)
     residuals = joint.engine.target - joint.fitted
-    if problem.family:  # the working residuals of small counts have long tails
-        residuals = residuals * np.minimum(joint.engine.weights / joint.engine.weights.mean(), 1.0)
 
     def chosen(term: Lags) -> Lags:
         fitted: Any = problem.regressors.term(term.name)
@@ -82,10 +80,13 @@ def with_lags_chosen(problem: Latent, terms: list[Term]) -> list[Term]:
         first = int(positions.min())
         output = np.full(positions.max() + 1 - first, np.nan)
         output[positions - first] = residuals + times(problem.rows.matrix[:, where], joint.mean[where])
+        weights = np.ones(len(output))
+        weights[positions - first] = joint.engine.weights
         inputs = {term.name: fitted.track._replace(start=fitted.track.start - first)}
         asked = {term.name: term.asked_lags}, {term.name: term.asked_kernel}
         request = Request(*asked, Noise(), False, "c", "auto", "gaussian")
-        spec = _choose_lags([Record(problem.name, output, inputs, {}, None)], request)[0]
+        record = Record(problem.name, output, inputs, {}, None, weights=weights if np.ptp(weights) else None)
+        spec = _choose_lags([record], request)[0]
         out = Lags(term.data, spec.lags[term.name], spec.kernels[term.name], name=term.name)
         out.delay = spec.delays.get(term.name, 0)
         return out

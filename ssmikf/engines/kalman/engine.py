@@ -25,8 +25,8 @@ class Kalman(Engine):
         axis = LagAxis.of(problem)
         if axis is None:
             raise ValueError(
-                "engine 'kalman' needs one record, no negative lags, and inputs that start from rest and that at "
-                f"most {MAX_STATES} states generate, such as a pulse, step, ramp or burst; use engine='iterative'"
+                "engine 'kalman' needs one record, no weights, no negative lags, and inputs that start from rest and "
+                f"that at most {MAX_STATES} states generate, such as a pulse, step, ramp or burst; use engine='iterative'"
             )
         self.axis = axis
         self.variance, self.data = axis.observations()
