@@ -107,7 +107,7 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
 
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    clock, terms = model._problem.frame.clock, {term.column: term for term in model._terms if term.column}
+    clock, terms = model._problem.frame.clock, {name: term for term in model._terms for name in term.series}
     sources, sizes = open_files(
         arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None)
     )

@@ -20,6 +20,7 @@ from ..kalman.compiled import Array, seeded
 from ..problem.convolutional import Problem
 from ..progress import tick
 
+REGULAR = "shifts of one series as its columns, so it takes neither a list of lags nor periods of unequal length"
 Linear = Callable[[Array], Array]  # a linear map, applied to each column of an array
 
 
@@ -150,6 +151,16 @@ class Engine(ABC):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         self.problem, self.noise_variance = problem, noise_variance
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        """Return what it needs and the problem lacks, or None if it can solve the problem."""
+        return None
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        """Return roughly the bytes that it would need."""
+        raise NotImplementedError
 
     @abstractmethod
     def evaluate(self, z: Array) -> Evaluation:

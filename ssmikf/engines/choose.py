@@ -1,4 +1,4 @@
-"""Which engine runs, and the sizes past which each refuses."""
+"""Which engine runs. Each says what it can solve and the memory that it needs, and only this module chooses."""
 
 from ..problem.convolutional import Problem
 from ..problem.explicit import Latent
@@ -17,14 +17,13 @@ MEMORY_LIMIT = 16 * 2**30
 _SMALL, _SCOUTED, _CHEAP, _BEARABLE = 400, 550, 1600, 5000  # coefficients, for the information engine
 
 
-def _few_rows(problem: Problem) -> bool:
-    design = problem.design
-    return len(design.rows) < 0.6 * design.size and design.weights is None and not design.on_knots
+class Unsupported(ValueError, NotImplementedError):
+    """The engine that was asked for cannot solve the problem."""
 
 
-def _by_rows(problem: Problem) -> bool:
-    """Return whether the information engine must write Z out."""
-    return not problem.noise.autoregressive or problem.design.weights is not None or problem.design.irregular
+def engine_class(name: str, problem: Problem) -> type[Engine]:
+    """Return the engine of a name. With few rows, "information" factors their side."""
+    return FewRows if name == "information" and not FewRows.refusal(problem) else ENGINES[name]
 
 
 def _suits_surrogate(problem: Problem) -> bool:
@@ -32,47 +31,39 @@ def _suits_surrogate(problem: Problem) -> bool:
     return len(problem.design.rows) >= (1 if problem.crowded else 2) * problem.design.size
 
 
-def memory(name: str, problem: Problem) -> int:
-    """Return roughly the bytes that an engine would need."""
-    design = problem.design
-    size, rows, span = design.size + problem.noise.order, len(design.rows), int(design.rows[-1] - design.rows[0] + 1)
-    if name in ("kalman", "statsmodels") and (axis := LagAxis.of(problem)):
-        return 8 * axis.length * (axis.states + 1) ** 2 * (4 if name == "kalman" else 12)
-    numbers = {
-        "information": 4 * size**2 + 6 * rows * size
-        if _few_rows(problem)
-        else 10 * size**2 + 8 * size * rows * _by_rows(problem),
-        "iterative": 100 * size + 20 * span,
-        "kalman": 0,  # it does not apply, and will say so
-        "dense": 5 * (rows + size) ** 2,
-        "statsmodels": 6 * span * size**2,
-    }
-    return 8 * numbers[name]
-
-
 def fastest(problem: Problem) -> str:
     """Return the fastest engine that suits the problem, or an exact one where that is cheap."""
     size = problem.design.size
-    if problem.design.on_knots or problem.design.irregular:
+    if Iterative.refusal(problem):  # the Kalman engine refuses whatever it does
         return "information"
     if size > _SMALL and (axis := LagAxis.of(problem)):
         quick = size > _CHEAP or 30 * axis.length * axis.states**3 < size**3
-        if quick and memory("kalman", problem) <= MEMORY_LIMIT:
+        if quick and Kalman.memory(problem) <= MEMORY_LIMIT:
             return "kalman"
     rows = len(problem.design.rows)
-    if problem.design.weights is not None or (_few_rows(problem) and rows**2 * size < 2e10 and size <= 2 * _BEARABLE):
+    if not FewRows.refusal(problem) and rows**2 * size < 2e10 and size <= 2 * _BEARABLE:
         return "information"
     # The surrogate's filter is too short to whiten a seasonal, and solves then take hundreds of steps.
-    if problem.noise.seasons and size <= _BEARABLE and memory("information", problem) <= MEMORY_LIMIT:
+    if (
+        problem.noise.seasons
+        and size <= _BEARABLE
+        and engine_class("information", problem).memory(problem) <= MEMORY_LIMIT
+    ):
         return "information"
-    if _by_rows(problem) and rows * size > 2e7:
+    if problem.by_rows and rows * size > 2e7:
         return "iterative"
     return "information" if size <= _CHEAP or (size <= _BEARABLE and not _suits_surrogate(problem)) else "iterative"
 
 
+def check_support(name: str, problem: Problem) -> None:
+    """Refuse an engine that cannot solve the problem."""
+    if needs := ENGINES[name].refusal(problem):
+        raise Unsupported(f"engine {name!r} needs {needs}")
+
+
 def check_size(name: str, problem: Problem) -> None:
     """Refuse an engine that would not fit in memory."""
-    if (needed := memory(name, problem)) > MEMORY_LIMIT:
+    if (needed := engine_class(name, problem).memory(problem)) > MEMORY_LIMIT:
         other = fastest(problem)
         raise ValueError(
             f"engine {name!r} would need about {needed / 2**30:,.0f} GB for {problem.design.size:,} coefficients and "
@@ -86,12 +77,10 @@ def make_engine(name: str, problem: Problem | Latent, noise_variance: float | No
     if isinstance(problem, Latent):
         return solver(problem)
     chosen = fastest(problem) if name == "auto" else name
-    if chosen == "iterative" and problem.design.on_knots:
-        raise ValueError("engine 'iterative' needs a coefficient for every lag; name it when the model is made")
-    if chosen in ("iterative", "kalman") and problem.design.irregular:
-        raise ValueError(f"engine {name!r} takes neither a list of lags nor periods of unequal length")
+    if name != "auto":
+        check_support(name, problem)
     check_size(chosen, problem)
-    engine = (FewRows if chosen == "information" and _few_rows(problem) else ENGINES[chosen])(problem, noise_variance)
+    engine = engine_class(chosen, problem)(problem, noise_variance)
     if name == "auto" and chosen == "information" and _worth_scouting(problem):
         engine.scout = Iterative(problem, noise_variance)
     return engine
@@ -99,8 +88,6 @@ def make_engine(name: str, problem: Problem | Latent, noise_variance: float | No
 
 def _worth_scouting(problem: Problem) -> bool:
     design, rows = problem.design, len(problem.design.rows)
-    if design.on_knots or design.weights is not None or problem.noise.seasons or not _suits_surrogate(problem):
+    if Iterative.refusal(problem) or problem.noise.seasons or not _suits_surrogate(problem):
         return False
-    if design.irregular:
-        return False
-    return design.size > _SCOUTED * (2 if problem.crowded else 1) or (_by_rows(problem) and rows * design.size > 2e6)
+    return design.size > _SCOUTED * (2 if problem.crowded else 1) or (problem.by_rows and rows * design.size > 2e6)

@@ -87,8 +87,6 @@ class AlongTime(_Form):
 
     def __init__(self, problem: Problem, start: Any = None) -> None:
         design, self.size, states = problem.design, problem.effects.start, problem.noise.states
-        if len(design.starts) > 1 or design.weights is not None:
-            raise NotImplementedError("the statsmodels form holds one record, with Gaussian noise")
         low, high = design.rows[[0, -1]]
         super().__init__(problem, low, high + 1 - low, self.size + states, states, start)
         lagged = gather(design.spans[: len(problem.prior.blocks)], self.rows)
@@ -157,6 +155,15 @@ class Statsmodels(Engine):
         targets = [*(span.track for span in design.spans[spans:]), design.target]
         self.models = [statespace_form(replace(problem, design=replace(bare, target=target))) for target in targets]
         self.seen = design.rows - self.models[0].low
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        plain = len(problem.records) == 1 and problem.design.weights is None
+        return None if plain else "one record, with Gaussian noise and no weights"
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        return 3 * Kalman.memory(problem) or 48 * problem.design.extent * problem.width**2
 
     def variant(self, problem: Problem) -> "Statsmodels":
         return Statsmodels(problem, self.noise_variance)

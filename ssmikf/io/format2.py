@@ -13,7 +13,7 @@ from ..data.time.timeline import Timeline
 from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
-from ..terms import AR, ARIMA, Categorical, Lags, Linear, Random, Seasonal, Smooth, Trend, Varying
+from ..terms import AR, ARIMA, Categorical, Lags, Linear, Random, Seasonal, Smooth, StateSpace, Trend, Varying
 from ..terms.noise import Noise
 from ..terms.specification import Branch, Past, Specification
 from ..terms.timed import Line
@@ -51,13 +51,14 @@ _TERMS = {
     "ARIMA": Entry(ARIMA, "order"),
     "Categorical": Entry(Categorical, ""),
     "Lags": Entry(Lags, "lags kernel"),
-    "Line": Entry(Line, "order kernel"),
+    "Line": Entry(Line, "order kernel adaptive", optional="adaptive"),
     "Linear": Entry(Linear, ""),
     "Random": Entry(Random, "neighbours"),
     "Seasonal": Entry(Seasonal, "period harmonics"),
     "Smooth": Entry(Smooth, "order kernel knots"),
-    "Trend": Entry(Trend, "order kernel"),
-    "Varying": Entry(Varying, "order"),
+    "StateSpace": Entry(StateSpace, "transition design shocks start"),
+    "Trend": Entry(Trend, "order kernel adaptive", optional="adaptive"),
+    "Varying": Entry(Varying, "order adaptive", optional="adaptive"),
 }
 
 _RESULTS = "model z fixed retvals settings"
@@ -65,7 +66,7 @@ _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
     "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
     **dict.fromkeys(["MultiFIR", "JointFIR"], Entry(dict, "model outputs correlated mixing channels conventions")),
-    "Additive": Entry(dict, f"{_ADDITIVE} applied_to", optional="applied_to"),
+    "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to"),
     "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to"),
 }

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from ..data.columns import count_columns
 from ..data.conventions import Conventions, refuse_unknown
 from ..data.frame import Frame, same_series
 from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
-from ..kalman.compiled import Array
+from ..kalman.compiled import Array, seeded
+from ..optimize.adaptive import Adapted, adapt, with_profile
 from ..optimize.ascent import Summit
+from ..optimize.sweep import Sweep
 from ..problem.explicit import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
+from ..problem.regressors import RECORD
 from ..results.additive import AdditiveResults
 from ..results.refusals import refusing
 from ..results.terms import AdditiveEstimate
@@ -21,6 +26,8 @@ from ..terms.families import FAMILIES, size_of
 from ..terms.specification import choice
 from ..terms.term import Term
 from .base import EngineModel
+
+_PROFILES = 8  # draws of an adaptive variance that the bands allow for
 
 
 @refusing("the states depend on the rows, and are built by the engine", "ssm")
@@ -92,23 +99,32 @@ class Additive(EngineModel):
         refuse_unknown("missing", conventions.codes, list(names.values()))
         self._hold(frame.without_codes(conventions, names), bool(constant))
 
-    def _hold(self, frame: Frame, constant: bool) -> None:
+    def _hold(self, frame: Frame, constant: bool, adapted: dict[str, Any] | None = None) -> None:
+        """Pose the problem, and make the automatic choices. `adapted` spares the estimate of an adaptive variance."""
         name = outcome_name(frame)
         family = FAMILIES.get(self.family)
-        self._posed = pose(frame, name, self._terms, family, constant)
+        problem = pose(frame, name, self._terms, family, constant)
         if any(isinstance(term, Lags) and term.automatic for term in self._terms):
-            self._terms = with_lags_chosen(self._posed, self._terms)
-            self._posed = pose(frame, name, self._terms, family, constant)
+            self._terms = with_lags_chosen(problem, self._terms)
+            problem = pose(frame, name, self._terms, family, constant)
+        self._adapted = Adapted.of(problem, **adapted) if adapted else _adapted(problem)
+        self._problem = self._adapted.problem if self._adapted else problem
         super().__init__(frame.numbers(OUTCOME), name)
 
     def _state(self) -> dict[str, Any]:
-        own = {"frame": self._posed.frame, "terms": self._terms, "family": self.family}
-        return own | {"model": "Additive", "constant": self._posed.regressors.constant}
+        return {
+            "model": "Additive",
+            "frame": self._problem.frame,
+            "terms": self._terms,
+            "family": self.family,
+            "constant": self._problem.regressors.constant,
+            "adapted": self._adapted.state() if self._adapted else False,
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.family = state["family"]
         self._terms = state["terms"]
-        self._hold(state["frame"], state["constant"])
+        self._hold(state["frame"], state["constant"], state.get("adapted"))
 
     @classmethod
     def _restored(cls, state: dict[str, Any]) -> AdditiveResults:
@@ -120,21 +136,31 @@ class Additive(EngineModel):
 
     def _restated(self, frame: Frame) -> Self:
         """Return the model of the same terms for other rows."""
+        if self._adapted:
+            raise ValueError("an adaptive walk has a variance for each of its own intervals, so make a new model")
         model = object.__new__(type(self))
         model._restore(self._state() | {"frame": frame})
         return model
 
     @property
-    def _problem(self) -> Latent:
-        return self._posed
+    def _start(self) -> Array | None:
+        return self._adapted.z if self._adapted else None
 
     @cached_property
     def _engine(self) -> Any:
         return solver(self._problem)
 
-    def _others(self, centre: Posterior) -> Iterable[tuple[Posterior, float]]:
-        """Return weighted posteriors that the bands allow for, beyond those at nearby hyperparameters."""
-        return ()
+    def _others(self, centre: Any) -> Iterable[tuple[Posterior, float]]:
+        """Yield weighted posteriors under draws of an adaptive variance, which the bands allow for."""
+        if self._adapted is None:
+            return
+        rng = seeded(5)
+        spread = self._adapted.doubt
+        for _ in range(_PROFILES // 2):
+            change = spread.path(rng.standard_normal(spread.freedom), centred=True)[2]
+            for sign in (-1, 1):
+                logs = self._adapted.logs + np.clip(sign * change, -6, 6)
+                yield solver(with_profile(centre.problem, logs), centre.fitted).posterior(centre.z), 1 / _PROFILES
 
     def _results(self, z: Array, summit: Summit | None = None) -> AdditiveResults:
         estimate = AdditiveEstimate(self._engine, z, self._free(), self._state, self._others)
@@ -146,12 +172,25 @@ class Additive(EngineModel):
         return [term.name for term in self._problem.regressors.terms]
 
 
+def _adapted(problem: Latent) -> Adapted | None:
+    """Estimate the local variance of the term that is adaptive, if there is one."""
+    term = next((term for term in problem.regressors.terms if term.adaptive), None)
+    if term is None:
+        return None
+    if others := [path.term for path in problem.paths if path.term != term.name]:
+        raise ValueError(
+            f"{term.name!r} is adaptive, so it must be the only term along time, and {others[0]!r} is one too"
+        )
+    return adapt(problem, Sweep(solver(problem), problem.space.lower, problem.space.upper).run().z, term.adaptive)
+
+
 def _columns(terms: list[Term]) -> dict[str, Any]:
     """Return the terms' data by column. Terms may share a column, but not a name for two different ones."""
     columns: dict[str, Any] = {}
     for term in terms:
-        if term.column in (OUTCOME, SIZE):
-            raise ValueError(f"the name {term.column!r} is reserved; rename that column")
-        if term.column is not None and not same_series(columns.setdefault(term.column, term.data), term.data):
-            raise ValueError(f"term {term.name!r} and an earlier one have different series named {term.column!r}")
+        for name, data in term.series.items():
+            if name in (OUTCOME, SIZE, RECORD):
+                raise ValueError(f"the name {name!r} is reserved; rename that column")
+            if not same_series(columns.setdefault(name, data), data):
+                raise ValueError(f"term {term.name!r} and an earlier one have different series named {name!r}")
     return columns

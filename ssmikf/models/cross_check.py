@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..engines.choose import ENGINES, make_engine, memory
+from ..engines.choose import ENGINES, engine_class, make_engine
 from ..problem.convolutional import Problem
 from ..results.base import EngineResults
 from ..terms.specification import choice
@@ -27,14 +27,14 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         standardized units, and at least 1). ``estimate`` and ``sd`` are the largest differences
         in the taps and their conditional sd, over the largest of them.
     """
+    if not (isinstance(results, EngineResults) and isinstance(results._estimate.problem, Problem)):
+        raise ValueError("only a Gaussian or Student's t FIR of one output has several engines to check")
     estimate = results._estimate
-    if not isinstance(estimate.problem, Problem):
-        raise ValueError("only a Gaussian or Student's t FIR has several engines to check")
     problem, own = estimate.problem, estimate.posterior
     if engines is None:
-        engines = [
-            name for name in ENGINES if name not in (results.engine, "iterative") and 0 < memory(name, problem) < 2**30
-        ]
+        others = {name: engine_class(name, problem) for name in ENGINES if name != results.engine}
+        exact = {name: kind for name, kind in others.items() if kind.direct and not kind.refusal(problem)}
+        engines = [name for name, kind in exact.items() if kind.memory(problem) < 2**30]
         if not engines:
             raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")
     rows = {}

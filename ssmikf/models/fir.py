@@ -19,7 +19,7 @@ from ..data.record import Record
 from ..data.sizes import with_sizes
 from ..data.time.reach import in_steps
 from ..engines.base import Engine
-from ..engines.choose import ENGINES, check_size
+from ..engines.choose import ENGINES, check_size, check_support
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
@@ -360,7 +360,8 @@ class FIR(EngineModel):
         -------
         MLEModel
         """
-        check_size("statsmodels", self._gaussian("to_statespace"))
+        check_support("statsmodels", self._gaussian("to_statespace"))
+        check_size("statsmodels", self._problem)
         return StateSpaceFIR(self._problem, self.start_params)
 
 

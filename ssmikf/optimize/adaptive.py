@@ -62,7 +62,7 @@ def _inner(count: int, order: int) -> Latent:
 
 
 def with_profile(problem: Latent, logs: Array) -> Latent:
-    """Return a Smoother's problem with this log variance between each distinct position and the next."""
+    """Return a problem whose only process has this log variance between each distinct position and the next."""
     path = problem.paths[0]
     walk: Any = path.process
     knots = walk.profile.knots if walk.profile else np.unique(problem.rows.positions)
@@ -85,16 +85,17 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
     if count < 10:
         raise ValueError(f"adaptive=True needs more than 10 distinct values of x, and there are {count + 1}")
     inner = _inner(count, order)
+    size = problem.paths[0].index
     power = 2 * order - 1  # the walk's variance grows like this power of the distance
     z, logs, eta, roughness = start.copy(), np.zeros(count), None, power * np.log([30.0 / count])
-    floor = problem.space.lower[0] + 6 - z[0]
+    floor = problem.space.lower[size] + 6 - z[size]
     with watching("fit"):
         for step in range(_MOST_STEPS):
             tick()
             engine = solver(with_profile(problem, logs), eta)
-            if len(z) > 1 and step % 10 == 9:  # the dispersion
+            if len(z) > 1 and step % 10 == 9:  # the dispersion, and the priors of other terms
                 lower, upper = problem.space.lower.copy(), problem.space.upper.copy()
-                lower[0] = upper[0] = z[0]
+                lower[size] = upper[size] = z[size]
                 z = Sweep(engine, lower, upper).climb(z).z
             joint = engine.posterior(z)
             (length, determined), eta = shock_statistics(joint), joint.fitted if problem.family else None
@@ -106,8 +107,8 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
             move = doubt.fitted - logs
             # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.
             move = np.where(move > 0, np.log1p(np.abs(move)), np.maximum(move, -_STRIDE))
-            logs = np.clip(logs + move, floor, _DEEPEST - z[0])
+            logs = np.clip(logs + move, floor, _DEEPEST - z[size])
             if step > 5 and determined @ move**2 / 4 < _SETTLED * max(determined.sum() / 50, 1):
                 break
-    z[0] += logs.mean()
+    z[size] += logs.mean()
     return Adapted.of(problem, logs - logs.mean(), z, working.weights, working.target - logs.mean(), roughness, order)

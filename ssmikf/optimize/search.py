@@ -4,8 +4,8 @@ import contextlib
 import copy
 import itertools
 import math
-from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from ..kalman.compiled import Array
 from ..kernels.base import Hyper
 from ..progress import tick
 from ..terms.prior import Component
-from .ascent import TOLERANCE, Summit, ascend
+from .ascent import TOLERANCE, Summit
+from .base import Optimizer
 from .frequencies import pilot, resonances
 
 _FEW = 6  # components
@@ -25,17 +26,14 @@ _AMPLE = 5  # with this many rows for each coefficient, noise cannot pass for a 
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
 
 
-class Search:
-    """A search within bounds. Equal bounds fix a parameter."""
+class Search(Optimizer):
+    """For a convolutional design: it scans each kernel's shape, with its size following by MacKay's update."""
 
     thorough = True  # False to scan once and climb once
-    least = -math.inf  # a climb that shows no prospect of this llf is given up
 
-    def __init__(
-        self, engine: Engine, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
-    ) -> None:
-        self.engine, self.lower, self.upper, self.tolerance = engine, lower, upper, TOLERANCE
-        self.parts, self.maxiter, self.callback = engine.problem.prior.components, maxiter, callback
+    def __init__(self, engine: Engine, *args: Any) -> None:
+        super().__init__(engine, *args)
+        self.parts = engine.problem.prior.components
         self._seen: dict[bytes, Glance] = {}
         blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
         self.blocks = {source.component: k for k, block in blocks for source in block.sources}
@@ -173,7 +171,8 @@ class Search:
 
     def climb(self, z: Array) -> Summit:
         """Ascend from `z`, or from the nearest tamer point if double precision cannot solve that one."""
-        free, problem = np.flatnonzero(self.lower < self.upper), self.engine.problem
+        free = self.free
+        problem = self.engine.problem
         first, z = problem.noise_index.start, z.copy()
         ar = slice(first, first + problem.noise.order if first in free else first)
 
@@ -184,12 +183,10 @@ class Search:
 
         for _ in range(12):
             with contextlib.suppress(np.linalg.LinAlgError):
-                return ascend(
-                    differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback, self.least
-                )
+                return self.ascend(z, differentiate)
             z[[part.index for part in self.parts]] -= 1.5
             z[ar] *= 0.8
-        return ascend(differentiate, z, self.lower, self.upper, self.tolerance, self.maxiter, self.callback, self.least)
+        return self.ascend(z, differentiate)
 
     def _scan_noise(self, z: Array) -> Array:
         """Scan the noise parameters whose likelihood is flat at zero or far from it."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,8 @@ from ..kalman.compiled import Array
 from ..kernels.base import Hyper
 from ..problem.explicit import Latent
 from ..progress import tick
-from .ascent import TOLERANCE, Summit, ascend
+from .ascent import TOLERANCE, Summit
+from .base import Optimizer
 from .frequencies import resonances
 from .search import Search
 
@@ -21,15 +21,13 @@ _RIDGE = 2.0  # the step of all log sizes together
 _HOPELESS = 15.0  # a second scan of a size stops once it has lost this much llf
 
 
-class Sweep:
-    """A search within bounds. Equal bounds fix a parameter."""
+class Sweep(Optimizer):
+    """For an explicit design, whose sizes span many decades: it scans each parameter over a grid of its own."""
 
-    def __init__(
-        self, engine: Any, lower: Array, upper: Array, maxiter: int = 200, callback: Callable | None = None
-    ) -> None:
-        self.engine, self.lower, self.upper, self.maxiter, self.callback = engine, lower, upper, maxiter, callback
-        self.free, problem = np.flatnonzero(lower < upper), engine.problem
-        self._sizes = [part.index for part in (*problem.prior.components, *problem.paths)]
+    @cached_property
+    def _sizes(self) -> list[int]:
+        problem = self.engine.problem
+        return [part.index for part in (*problem.prior.components, *problem.paths)]
 
     @cached_property
     def grids(self) -> list[Array]:
@@ -50,7 +48,7 @@ class Sweep:
         positions = problem.rows.positions
         for path in problem.paths:
             faint = problem.faintest(path)
-            top = max(1.0, faint + 12) if problem.family else max(5.0, faint + 15)
+            top = max(path.origin + 1, faint + 12) if problem.family else max(path.origin + 5, faint + 15)
             beyond = np.arange(top, top + problem.headroom(path), _STRIDE)[1:]
             grids.append(np.append(np.linspace(faint + 2, top, min(math.ceil((top - faint) / _STRIDE), 12)), beyond))
             if hypers := path.process.hypers():
@@ -101,10 +99,10 @@ class Sweep:
 
         if len(self.free) == 0:
             return Summit(self.lower.copy(), self.engine.evaluate(self.lower).llf, 0, True)
-        best = ascend(differentiate, z, self.lower, self.upper, TOLERANCE, self.maxiter, self.callback)
+        best = self.ascend(z, differentiate)
         if not best.converged or (z := self._along_ridge(best)) is best.z:
             return best
-        other = ascend(differentiate, z, self.lower, self.upper, TOLERANCE, self.maxiter, self.callback)
+        other = self.ascend(z, differentiate)
         return other._replace(steps=best.steps + other.steps)
 
     def _along_ridge(self, best: Summit) -> Array:

@@ -101,6 +101,16 @@ class Problem(BaseProblem):
         """Whether there are enough responses that each one's hyperparameters are best handled alone."""
         return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD
 
+    @property
+    def by_rows(self) -> bool:
+        """Whether Z must be written out to be whitened, since correlations of the series do not give Z' Σ⁻¹ Z."""
+        return not self.noise.autoregressive or self.design.weights is not None or self.design.irregular
+
+    @property
+    def width(self) -> int:
+        """The columns that an engine holds: the coefficients, and the further lags that AR noise reaches."""
+        return self.design.size + self.noise.order
+
     def by_input(self, free: Array) -> list[Array]:
         """Split coordinates of z into those of each response, and the rest."""
         groups = [np.intersect1d(free, block.indices) for block in self.prior.blocks if block.input]

@@ -189,6 +189,11 @@ class Design:
         return any(span.irregular for span in self.spans)
 
     @property
+    def extent(self) -> int:
+        """The positions from the first row that is used to the last."""
+        return int(self.rows[-1] - self.rows[0] + 1)
+
+    @property
     def dof(self) -> int:
         """The rows that are left once the flat effects are integrated out."""
         return self.forgotten + len(self.rows) - self.flat

@@ -22,6 +22,7 @@ from ..kalman.compiled import Array
 from ..kernels.processes import Process
 from ..terms.covariates import Categorical, Random
 from ..terms.families import Family, size_name
+from ..terms.general import StateSpace
 from ..terms.parameters import Parameter, Space
 from ..terms.prior import Block, Component, Prior, Source
 from ..terms.term import Term
@@ -54,7 +55,8 @@ class Path:
     label: str
     process: Process
     index: int
-    variance_name: str = "ratio"
+    variance_name: str
+    origin: float
 
     def values(self, z: Array) -> dict[str, float]:
         """Return its shape parameters by name."""
@@ -162,7 +164,7 @@ class Latent(BaseProblem):
                 ar = slice(path.index + 1, path.index + 1 + path.process.noise.order)
                 ma = slice(ar.stop, ar.stop + path.process.noise.ma)
             faint = self.faintest(path)
-            upper = max(largest + self.headroom(path), faint + 24)
+            upper = max(path.origin + largest + self.headroom(path), faint + 24)
             parameters.append(Parameter(f"{path.label}.{path.variance_name}", faint - 12, upper, True, 1e-2))
             for name, low, high, grid in path.process.hypers():
                 step = 1e-2 if grid else 0.01 / max(self.rows.positions[-1], 1)
@@ -189,8 +191,7 @@ class Latent(BaseProblem):
     def chain(self, processes: list[Chain]) -> Chain:
         """Return what the processes add to η."""
         loadings = (self.rows.loadings[path.term] for path in self.paths)
-        pairs = zip(processes, loadings)
-        return add([c if by is None else c._replace(output=c.output * by[:, None]) for c, by in pairs])
+        return add([loaded(chain, loading) for chain, loading in zip(processes, loadings)])
 
     def beside(self, more: Rows, first: bool = False) -> tuple["Latent", Array, Array]:
         """Return the problem with further rows, where the old ones lie in it, and where the new ones do.
@@ -204,12 +205,12 @@ class Latent(BaseProblem):
         )
 
         def loading(name: str) -> Array | None:
-            old, new = own.loadings[name], more.loadings.get(name, np.zeros(len(more.positions)))
+            old: Any = own.loadings[name]
+            new = more.loadings.get(name, np.zeros((len(more.positions), *np.shape(old)[1:])))
             if old is None and new is None:
                 return None
-            return np.append(
-                np.ones(count) if old is None else old, np.ones(len(more.positions)) if new is None else new
-            )[order]
+            both = np.ones(count) if old is None else old, np.ones(len(more.positions)) if new is None else new
+            return np.concatenate(both)[order]
 
         if sparse.issparse(own.matrix):
             matrix = sparse.vstack([own.matrix, sparse.csr_array(more.matrix)], "csr")[order]
@@ -244,11 +245,13 @@ class Latent(BaseProblem):
         size = np.append(self.size, other.size[picked])[order]
         return replace(problem, used=order, y=y, size=size), new
 
-    def shown(self, name: str, at: Any = None) -> tuple[pd.Index, Rows]:
-        """Return the labels at which a term is shown, and the rows that give it there."""
+    def shown(self, name: str, at: Any = None, state: int = 0) -> tuple[pd.Index, Rows]:
+        """Return the labels at which a term, or one `state` of it, is shown, and the rows that give it there."""
         regressors = self.regressors
         term = regressors.term(name)
-        labels, values = term.shown(at)
+        if state and not isinstance(term, StateSpace):
+            raise ValueError(f"only a StateSpace term has states to choose from, and {name!r} is not one")
+        labels, values = term.shown(at, state) if isinstance(term, StateSpace) else term.shown(at)
         if labels.hasnans or term.unknown(values, strict=True).any():
             raise ValueError(f"{term.name!r} cannot be shown at a missing value")
         positions = regressors.time.read(labels) if term.timed else np.zeros(len(labels))
@@ -290,6 +293,15 @@ class Latent(BaseProblem):
         if level in parts:
             return parts | {level: parts[level]._replace(matrix=dense(parts[level].matrix) + constant)}
         return parts | {level: Rows(constant, rows.positions, {}, {})}
+
+
+def loaded(chain: Chain, loading: Array | None) -> Chain:
+    """Return a process's chain with a term's loading in its output."""
+    if loading is None:
+        return chain
+    return chain._replace(
+        output=np.ascontiguousarray(loading) if loading.ndim == 2 else chain.output * loading[:, None]
+    )
 
 
 def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, constant: bool = True) -> Latent:
@@ -357,7 +369,7 @@ def outcome_name(frame: Frame) -> str:
 
 def coded_columns(frame: Frame, terms: list[Term]) -> dict[str, str]:
     """Return the user's name for each column of a model's frame that holds measurements."""
-    columns = [frame.clock, *(term.column for term in terms if not isinstance(term, Categorical | Random))]
+    columns = [frame.clock, *(k for term in terms if not isinstance(term, Categorical | Random) for k in term.series)]
     return {OUTCOME: outcome_name(frame)} | {name: name for name in columns if name}
 
 
@@ -402,7 +414,11 @@ def priors(terms: list[Term]) -> tuple[Prior, list[Path]]:
             blocks.append(Block(term.name, sources))
     for term in terms:
         for number, process in enumerate(term.processes, 1):
-            paths.append(Path(term.name, label(term.name, number, term.processes), process, index, term.variance_name))
+            paths.append(
+                Path(
+                    term.name, label(term.name, number, term.processes), process, index, term.variance_name, term.origin
+                )
+            )
             index += 1 + len(process.hypers())
     return Prior([source.component for block in blocks for source in block.sources], blocks), paths
 

@@ -63,12 +63,7 @@ class SmootherResults(AdditiveResults):
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``.
         """
         (labels, rows, picked), family = self._rows_at(x), self._latent.family
-        read = None
-        if choice(kind, ("smoothed", "filtered", "predicted"), "kind") != "smoothed":
-            if family:
-                raise ValueError("a filtered curve for counts comes from particle_filter()")
-            read = lambda member: member.forwards(rows, kind == "predicted")  # noqa: E731
-        mean, sd = self._estimate.spread(rows, conditional, read)
+        mean, sd = self._estimate.spread(rows, conditional, self._reader(CURVE, rows, kind))
         curve = banded(mean[picked], sd[picked], {"x": labels.rename("x")}, alpha)
         return transformed(curve, family.rate, family.rate_slope) if family else curve
 

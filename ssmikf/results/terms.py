@@ -12,6 +12,7 @@ from scipy import special
 
 from ..engines.base import Engine, Posterior
 from ..io import plots
+from ..kalman.chain import repeated
 from ..kalman.compiled import Array, seeded
 from ..kalman.simulate import outputs
 from ..posterior.marginal import Marginal
@@ -20,11 +21,12 @@ from ..posterior.responses import Response
 from ..posterior.responses import Term as Share
 from ..posterior.sampling import Draw, Sampler, misfit
 from ..problem.design import slices
-from ..problem.explicit import Latent
+from ..problem.explicit import Latent, loaded
 from ..problem.regressors import Rows, times
 from ..problem.taps import Taps
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
+from ..terms.specification import choice
 from ..terms.term import Term
 from .bands import banded, transformed
 from .base import EngineResults
@@ -110,7 +112,16 @@ class TermResults(EngineResults):
     def _latent(self) -> Latent:
         return self._estimate.problem
 
-    def get_term(self, name: str, at: Any = None, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+    def get_term(
+        self,
+        name: str,
+        at: Any = None,
+        alpha: float = 0.05,
+        conditional: bool = False,
+        *,
+        kind: str = "smoothed",
+        state: int = 0,
+    ) -> xr.Dataset:
         """Return one term with pointwise bands.
 
         Parameters
@@ -120,6 +131,11 @@ class TermResults(EngineResults):
             Values of its covariate, levels or times. By default its knots, or those that were fitted.
         alpha, conditional
             As for `get_impulse_response`.
+        kind : {"smoothed", "filtered", "predicted"}
+            For a term along time and Gaussian rows: use all rows, those up to each time, or those
+            before it. The last two are NaN until every flat effect is known.
+        state : int
+            Which state of a `StateSpace` term.
 
         Returns
         -------
@@ -127,9 +143,19 @@ class TermResults(EngineResults):
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``, ``level``, ``lag``, ``time`` or
             ``effect``. A `Varying` term gives its coefficient.
         """
-        labels, rows = self._latent.shown(name, at)
-        estimate, sd = self._estimate.spread(rows, conditional)
+        labels, rows = self._latent.shown(name, at, state)
+        estimate, sd = self._estimate.spread(rows, conditional, self._reader(name, rows, kind))
         return banded(estimate, sd, {str(labels.name): labels}, alpha)
+
+    def _reader(self, name: str, rows: Rows, kind: str) -> Callable | None:
+        """Return what gives a posterior's moments of a term's rows, unless they are smoothed."""
+        if choice(kind, ("smoothed", "filtered", "predicted"), "kind") == "smoothed":
+            return None
+        if self._latent.family:
+            raise ValueError("the mode rests on later rows too, so with a family use a Smoother's particle_filter()")
+        if not self._latent.regressors.term(name).timed:
+            raise ValueError(f"only a term along time is {kind}, and {name!r} is not one")
+        return lambda member: member.forwards(rows, kind == "predicted")
 
     def get_relative_risk(
         self, increase: float = 1.0, cumulative: bool = False, alpha: float = 0.05, conditional: bool = False
@@ -173,6 +199,8 @@ class TermResults(EngineResults):
         return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]
 
     def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
+        if any(term.adaptive for term in self._latent.regressors.terms):
+            raise ValueError("sample draws an adaptive variance for a Smoother only")
         estimate = self._estimate
         joint: Any = estimate.posterior
         prior = self._log_prior(priors)
@@ -203,9 +231,13 @@ class TermResults(EngineResults):
             out = {FLAT: effects @ theta} | {name: times(rows.matrix, theta) for name, (_, rows) in shown.items()}
             chains = joint.processes
             for path, chain, where in zip(latent.paths, chains, slices([chain.states for chain in chains])):
-                loading = shown[path.term][1].loadings[path.term]
-                own = outputs(chain, states[:, where, None])[fitted, 0]
-                out[path.term] += own * (latent.unit if loading is None else latent.unit * loading)
+                own = (
+                    chain
+                    if len(chain.output) == 1
+                    else chain._replace(output=repeated(chain.output, chain.length)[fitted])
+                )
+                own = loaded(own, shown[path.term][1].loadings[path.term])
+                out[path.term] += latent.unit * outputs(own, states[fitted][:, where, None])[:, 0]
             return out
 
         return self._chain(priors), values, axes | {FLAT: pd.Index(latent.regressors.effects, name="effect")}

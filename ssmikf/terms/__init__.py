@@ -2,6 +2,19 @@
 
 from .covariates import Categorical, Linear, Random, Smooth
 from .distributed import Lags
+from .general import StateSpace
 from .timed import AR, ARIMA, Seasonal, Trend, Varying
 
-__all__ = ["AR", "ARIMA", "Categorical", "Lags", "Linear", "Random", "Seasonal", "Smooth", "Trend", "Varying"]
+__all__ = [
+    "AR",
+    "ARIMA",
+    "Categorical",
+    "Lags",
+    "Linear",
+    "Random",
+    "Seasonal",
+    "Smooth",
+    "StateSpace",
+    "Trend",
+    "Varying",
+]

@@ -28,7 +28,7 @@ class Columns(NamedTuple):
     flat : ndarray, shape (rows, effects)
     basis : ndarray or sparse array, shape (rows, coefficients), optional
     loading : ndarray, optional
-        What multiplies the process along time, if not 1.
+        What multiplies the process along time, if not 1; or with a column for each of its states, their weights.
     fresh : ndarray, optional
         Prior variance that the coefficients do not hold, over their mean prior variance.
     """
@@ -47,6 +47,8 @@ class Term:
     size = 0  # its coefficients
     delay = 0  # how many of the first are zero
     variance_name = "ratio"  # of the parameter that sizes its processes
+    origin = 0.0  # the log of that size at which one step adds about the noise's variance
+    adaptive = 0  # the order of the walk of their log variance, if that changes in time
 
     def __init__(self, data: Any, name: str | None, default: str, **options: Any) -> None:
         self.options = options  # its other arguments, for saving
@@ -60,6 +62,11 @@ class Term:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name})"
+
+    @property
+    def series(self) -> dict[str, Any]:
+        """The data that it was given, by the name of their column."""
+        return {} if self.column is None else {self.column: self.data}
 
     @property
     def blocks(self) -> list[tuple[str, int, int]]:

@@ -18,7 +18,31 @@ from .term import Columns, Term, processes_along, read_order
 from .units import Unit
 
 
-class _Timed(Term):
+def require_lattice(time: Axis, what: str) -> None:
+    """Refuse times that lie on no grid, since `what` counts its steps."""
+    if not time.lattice:
+        raise ValueError(f"{what} steps, but {time.name!r} is not on a regular grid")
+
+
+def whole_steps(positions: Array, name: str) -> Array:
+    """Return positions as integers, and refuse those between steps."""
+    if (between := positions % 1 != 0).any():
+        raise ValueError(f"{name!r} is defined at whole steps, not {positions[between][0]:g} from the first")
+    return positions.astype(np.int64)
+
+
+def read_adaptive(adaptive: Any, kernel: Any = None) -> int:
+    """Return the order of the walk of a log variance, or 0 if the variance is constant."""
+    if adaptive not in (None, 0, 1, 2):
+        raise ValueError(f"adaptive must be True, False, or an order of 1 or 2, not {adaptive!r}")
+    if adaptive and kernel is not None:
+        raise ValueError("adaptive=True estimates the smoothing of a random walk, so it takes no kernel or smoothing")
+    return int(adaptive or 0)
+
+
+class Timed(Term):
+    """A term that is shown along the model's time."""
+
     timed = True
     time: Axis
 
@@ -27,7 +51,7 @@ class _Timed(Term):
         return labels.rename("time"), np.broadcast_to(1.0, len(labels))
 
 
-class Trend(_Timed):
+class Trend(Timed):
     """A level that follows a random walk in time. It is shown with the other terms at their means.
 
     Parameters
@@ -35,11 +59,16 @@ class Trend(_Timed):
     order : {1, 2}
     kernel : str or Kernel, optional
         An SDE kernel to use instead of the random walk.
+    adaptive : bool, 1 or 2
+        Let the variance of the walk change in time, as in `Smoother`. No other term may then run along time.
     name : str
     """
 
-    def __init__(self, order: int = 2, *, kernel: Any = None, name: str = "trend") -> None:
-        super().__init__(None, name, name, order=order, kernel=kernel)
+    def __init__(
+        self, order: int = 2, *, kernel: Any = None, adaptive: bool | int = False, name: str = "trend"
+    ) -> None:
+        super().__init__(None, name, name, order=order, kernel=kernel, adaptive=adaptive)
+        self.adaptive = read_adaptive(adaptive, kernel)
         self.order, self.kernel = read_order(order, kernel)
         self.effects = [f"{name}.slope"] * (self.order == 2)
 
@@ -57,34 +86,35 @@ class Line(Trend):
         self.time = time
 
 
-class Varying(_Timed):
+class Varying(Timed):
     """A covariate whose coefficient follows a random walk in time.
 
     Parameters
     ----------
     x : array_like or Series
     order : {1, 2}
+    adaptive : bool, 1 or 2
+        As for `Trend`.
     name : str, optional
     """
 
-    def __init__(self, x: Any, order: int = 1, *, name: str | None = None) -> None:
-        super().__init__(x, name, "x", order=order)
+    def __init__(self, x: Any, order: int = 1, *, adaptive: bool | int = False, name: str | None = None) -> None:
+        super().__init__(x, name, "x", order=order, adaptive=adaptive)
+        self.adaptive = read_adaptive(adaptive)
         self.order = read_order(order, None)[0]
         self.effects = [self.name, f"{self.name}.slope"][: self.order]
 
     def settle(self, values: Array, time: Axis) -> None:
-        self.time, self.processes, self._scale = (
-            time,
-            processes_along(self.order, None, time),
-            Unit.of(values, 0.0).scale,
-        )
+        self.time = time
+        self.processes = processes_along(self.order, None, time)
+        self._scale = Unit.of(values, 0.0).scale
 
     def columns(self, values: Array, positions: Array) -> Columns:
         flat = np.column_stack([values, values * positions])[:, : self.order]
         return Columns(flat, loading=values / (self._scale or 1.0))
 
 
-class Seasonal(_Timed):
+class Seasonal(Timed):
     """A periodic pattern that may change slowly.
 
     Parameters
@@ -104,8 +134,7 @@ class Seasonal(_Timed):
         self.harmonics = min(int(harmonics), int(self.period / 2))
 
     def settle(self, values: Array, time: Axis) -> None:
-        if not time.lattice:
-            raise ValueError(f"a period counts steps, but {time.name!r} is not on a regular grid")
+        require_lattice(time, "a period counts")
         turns = range(1, self.harmonics + 1)
         self.time, self._frequencies = time, tuple(2 * math.pi * k / self.period for k in turns)
         self.processes = [Cycle(self._frequencies)]
@@ -118,7 +147,7 @@ class Seasonal(_Timed):
         return Columns(waves.view(float)[:, : len(self.effects)])
 
 
-class AR(_Timed):
+class AR(Timed):
     """A stationary disturbance in time, whose correlation over one step is ``exp(-delta)``.
 
     Parameters
@@ -150,7 +179,7 @@ class Innovations(Process):
         return self.noise.along(z, np.diff(np.rint(positions).astype(np.int64)))
 
 
-class ARIMA(_Timed):
+class ARIMA(Timed):
     """An ARIMA disturbance in time. Gaussian rows keep their own white noise beside it.
 
     Parameters
@@ -171,12 +200,9 @@ class ARIMA(_Timed):
         return f"{self.noise} {self.name}"
 
     def settle(self, values: Array, time: Axis) -> None:
-        if not time.lattice:
-            raise ValueError(f"ARIMA orders count steps, but {time.name!r} is not on a regular grid; AR() takes any")
+        require_lattice(time, "ARIMA orders count")
         self.time = time
         self.processes = [Innovations(self.noise)]
 
     def columns(self, values: Array, positions: Array) -> Columns:
-        if (between := positions % 1 != 0).any():
-            raise ValueError(f"{self.name!r} is defined at whole steps, not {positions[between][0]:g} from the first")
-        return Columns(positions[:, None][:, : len(self.effects)])
+        return Columns(1.0 * whole_steps(positions, self.name)[:, None][:, : len(self.effects)])

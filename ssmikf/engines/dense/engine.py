@@ -24,6 +24,15 @@ class Dense(Engine):
         columns = gather([*design.spans, Span(design.target)], design.rows)
         self.phi, self.data = np.hsplit(columns, [problem.effects.start])
 
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        several = problem.noise.wanders and len(problem.records) > 1
+        return "one record, if the noise is not stationary" if several else None
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        return 40 * (len(problem.design.rows) + problem.width) ** 2
+
     def _kernel(self, z: Array) -> Array:
         blocks = []
         for block, span in zip(self.problem.prior.blocks, self.problem.design.spans):
@@ -63,8 +72,6 @@ class Dense(Engine):
             if noise.walk:
                 shapes.insert(0, early if noise.walk == 1 else early * (early - 1) * (2 * early - 1 + 3 * apart) / 6)
             blocks.append(cov + sum(ratio * shape for ratio, shape in zip(ratios, shapes)))
-        if noise.wanders and len(blocks) > 1:
-            raise NotImplementedError("engine 'dense' takes noise that is not stationary for one record only")
         if design.weights is None:
             return linalg.block_diag(*blocks)
         root = linalg.cholesky(linalg.block_diag(*blocks), lower=True)

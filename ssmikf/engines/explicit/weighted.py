@@ -15,6 +15,7 @@ from scipy import sparse
 
 from ...kalman.chain import Chain
 from ...kalman.compiled import Array, TooWide
+from ...kalman.factor import Factor
 from ...kalman.filter import predict, reduce, smooth
 from ...kalman.simulate import Simulator, output_variances, outputs
 from ...problem.explicit import Latent
@@ -93,7 +94,7 @@ class Weighted(Information):
 
     def posterior(self, z: Array) -> "Joint":
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
-        mean, root = system.moments()
+        mean, root = system.moments() if self.problem.design.size else (np.empty(0), np.empty((0, 0)))
         logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
         return Joint(self, z, evaluation, mean, root * evaluation.scale**0.5, logdet)
 
@@ -111,6 +112,17 @@ class Weighted(Information):
             return out
         rest = Engine.differentiate(self, z, timed)
         return out._replace(gradient=out.gradient + rest.gradient, curvature=out.curvature + rest.curvature)
+
+
+def _regressed(sums: Array, rows: Array, flat: slice) -> tuple[Array, Array]:
+    """Return each row's mean and variance over σ² from its own [X'X X'y]; NaN unless that fixes the `flat` effects."""
+    gram = sums[:, :, :-1]
+    sizes = np.sqrt(gram.diagonal(axis1=1, axis2=2)[:, flat, None]) + 1e-150
+    known = (np.linalg.eigvalsh(gram[:, flat, flat] / sizes / sizes.swapaxes(1, 2)) > 5e-11).all(axis=1)
+    gram[~known] = np.eye(rows.shape[1])
+    gains = np.linalg.solve(gram, rows[:, :, None])[:, :, 0]
+    gains[~known] = np.nan
+    return np.einsum("ij,ij->i", gains, sums[:, :, -1]), np.einsum("ij,ij->i", gains, rows)
 
 
 class Joint(RootPosterior):
@@ -153,7 +165,7 @@ class Joint(RootPosterior):
     def loadings(self, matrix: Any, depth: int = 1) -> Iterator[Array]:
         """Yield `matrix` times the root of θ's covariance, in stretches of columns small enough to work on."""
         width = max(_CHUNK // (matrix.shape[0] * depth), 2)
-        for first in range(0, self.root.shape[1], width):
+        for first in range(0, max(self.root.shape[1], 1), width):
             yield times(matrix, self.root[:, first : first + width])
 
     def along(self) -> tuple[Array, Array]:
@@ -210,23 +222,28 @@ class Joint(RootPosterior):
     def forwards(self, rows: Rows, first: bool) -> tuple[Array, Array]:
         """Return the mean and variance of `rows` given the data up to their times, or if `first` before them.
 
-        θ must be flat effects only. They are estimated afresh at each row, which is the exact diffuse start.
+        θ = L w is estimated afresh at each row, with w standard normal but for the flat effects. For those that is
+        the exact diffuse start.
         """
         engine, new = self.beside(rows, first)
-        data, variance = engine.moments.data, engine.moments.variance
-        predicted, spread = predict(
-            engine.problem.chain(engine.problem.processes(self.z)), variance, data, careful=True
-        )
+        problem = engine.problem
+        data = engine.moments.data.copy()
+        for chain, where in zip(problem.prior.chains(self.z), problem.design.columns):
+            data[:, where] = data[:, where] @ Factor.of(chain).color(np.eye(chain.length))
+        variance = engine.moments.variance
+        predicted, spread = predict(problem.chain(problem.processes(self.z)), variance, data, careful=True)
         errors = data - predicted
         white = errors / np.sqrt(spread + variance)[:, None]
-        sums = np.cumsum(white[:, :-1, None] * white[:, None, :], axis=0)[new]
-        gram, pulled, left = sums[:, :, :-1], sums[:, :, -1], errors[new, :-1]
-        known = np.linalg.det(gram) > 1e-10 * np.prod(gram.diagonal(axis1=1, axis2=2), axis=1)
-        gram[~known] = np.eye(len(self.mean))
-        gains = np.linalg.solve(gram, left[:, :, None])[:, :, 0]
-        mean = predicted[new, -1] + np.einsum("ij,ij->i", gains, pulled)
-        variance = self.evaluation.scale * np.maximum(spread[new] + np.einsum("ij,ij->i", gains, left), 0)
-        return np.where(known, mean, np.nan), np.where(known, variance, np.nan)
+        size = len(self.mean)
+        sums = np.eye(size, size + 1)[None] * (np.arange(size + 1) < problem.effects.start)
+        mean, unsure = np.empty((2, len(new)))
+        stretch = _CHUNK // (size + 1) ** 2 + 1
+        for low in range(0, len(white), stretch):
+            part = white[low : low + stretch]
+            sums = sums[-1] + np.cumsum(part[:, :-1, None] * part[:, None, :], axis=0)
+            own = (new >= low) & (new < low + stretch)
+            mean[own], unsure[own] = _regressed(sums[new[own] - low], errors[new[own], :-1], problem.effects)
+        return predicted[new, -1] + mean, self.evaluation.scale * np.maximum(spread[new] + unsure, 0)
 
     @cached_property
     def _simulator(self) -> Simulator:

@@ -113,6 +113,10 @@ class Information(AnalyticEngine):
         super().__init__(problem, noise_variance)
         self.moments = moments or moments_of(problem.design, problem.noise)
 
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        return 8 * problem.width * (10 * problem.width + 8 * len(problem.design.rows) * problem.by_rows)
+
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
         whitened = self.moments.whitened(z[self.problem.noise_index])
         system = _System(self.problem, whitened.gram, chains, negligible)

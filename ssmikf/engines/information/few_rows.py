@@ -53,6 +53,16 @@ class FewRows(AnalyticEngine):
 
     name = "information"
 
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        design = problem.design
+        suits = len(design.rows) < 0.6 * design.size and design.weights is None and not design.on_knots
+        return None if suits else "few rows for its coefficients, no weights and no knots"
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        return 8 * problem.width * (4 * problem.width + 6 * len(problem.design.rows))
+
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
         design = problem.design

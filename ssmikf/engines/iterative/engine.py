@@ -17,7 +17,7 @@ from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...terms.prior import Block, Component, Sized
 from ..apart import Anchor, Apart
-from ..base import Engine, Evaluation, Glance, Posterior, Shifted
+from ..base import REGULAR, Engine, Evaluation, Glance, Posterior, Shifted
 from ..information.moments import Moments
 from .krylov import conjugate_gradients, dot
 from .posterior import Probed
@@ -36,11 +36,23 @@ class Iterative(Engine):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
-        if problem.design.weights is not None:
-            raise ValueError("weights and family='t' need the 'information' engine; use fewer lags or rows")
         self._guide: list[Array] | None = None
         self._statistics: tuple[Products, list[Surrogate]] | None = None
         self._last: Anchored | None = None
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        if problem.design.on_knots:
+            return "a coefficient for every lag; name it when the model is made"
+        if problem.design.irregular:
+            return REGULAR
+        if problem.design.weights is not None:
+            return "rows of equal precision; weights and family='t' need the 'information' engine"
+        return None
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        return 8 * (100 * problem.width + 20 * problem.design.extent)
 
     def variant(self, problem: Problem) -> "Iterative":
         engine = super().variant(problem)

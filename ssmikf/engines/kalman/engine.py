@@ -1,6 +1,7 @@
 """The Kalman filter and smoother along the lag axis: exact and linear in time, for inputs with few states."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ...kalman.factor import Factor
 from ...kalman.filter import reduce, smooth
 from ...problem.convolutional import Problem
 from ...problem.generators import MAX_STATES
-from ..base import Engine, Evaluation, Linear, Posterior, sampled_variance
+from ..base import REGULAR, Engine, Evaluation, Linear, Posterior, sampled_variance
 from ..effects import Effects
 from .lag_axis import LagAxis
 
@@ -22,14 +23,24 @@ class Kalman(Engine):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
-        axis = LagAxis.of(problem)
-        if axis is None:
-            raise ValueError(
-                "engine 'kalman' needs one record, no weights, no negative lags, and inputs that start from rest and "
-                f"that at most {MAX_STATES} states generate, such as a pulse, step, ramp or burst; use engine='iterative'"
+        self.axis = cast(LagAxis, LagAxis.of(problem))
+        self.variance, self.data = self.axis.observations()
+
+    @classmethod
+    def refusal(cls, problem: Problem) -> str | None:
+        if problem.design.irregular:
+            return REGULAR
+        if LagAxis.of(problem) is None:
+            return (
+                "one record, no weights, no negative lags, and inputs that start from rest and that at most "
+                f"{MAX_STATES} states generate, such as a pulse, step, ramp or burst; use engine='iterative'"
             )
-        self.axis = axis
-        self.variance, self.data = axis.observations()
+        return None
+
+    @classmethod
+    def memory(cls, problem: Problem) -> int:
+        axis = LagAxis.of(problem)
+        return 32 * axis.length * (axis.states + 1) ** 2 if axis else 0
 
     def variant(self, problem: Problem) -> "Kalman":
         engine = super().variant(problem)
