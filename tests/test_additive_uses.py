@@ -56,6 +56,13 @@ def test_arima_noise_is_estimated_as_statsmodels_does():
         assert_allclose(res.forecast(5, {"x": 0.0}), theirs.forecast(5, exog=[[1, 0]] * 5), atol=0.05)
 
 
+def test_a_model_of_noise_alone_has_a_summary_and_profile_intervals():
+    y = signal.lfilter([1], [1, -0.7], np.random.default_rng(0).standard_normal(150))
+    res = Additive(y, [ARIMA(1)], constant=False).fit()
+    lower, upper = res.conf_int(0.01, method="profile")[1]
+    assert 0 < lower < 0.7 < upper < 1 and "noise.ar.L1" in str(res.summary())
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_automatic_lags_find_a_late_response_beside_other_terms(family, tmp_path):
     g = np.append(np.zeros(12), 0.3 * 0.8 ** np.arange(40))

@@ -100,6 +100,7 @@ def test_apply_and_extend_keep_the_response():
         assert new.llf == pytest.approx(stats.poisson.logpmf(y[rows], means[rows]).sum(), abs=0.3)
         assert 0.6 < np.nanstd(new.standardized_forecasts_error) < 1.4 and "Log Likelihood" in str(new.summary())
     assert_allclose(res.get_response(u[3950:]).estimate[3:], (means / exposure)[3953:], rtol=1e-5)
+    assert res.extend(y[3950:] * np.nan, u[3950:], exposure=1).llf == pytest.approx(0)
     with pytest.raises(ValueError, match="the new rows need exposure="):
         res.append(y[3950:], u[3950:])
 

@@ -229,9 +229,8 @@ class Latent(BaseProblem):
         usable, left_out = _usable(y, size, self.name, self.family, {f"unknown {k}": v for k, v in unknown.items()})
         order = rows.positions.argsort(kind="stable")
         order = order[usable[known[order]]]
-        require_rows(len(order), 1, left_out)
         rows = rows.take(order)
-        if self.paths and rows.positions[0] < self.rows.positions[0]:
+        if self.paths and (rows.positions < self.rows.positions[0]).any():
             raise ValueError("the new rows must not come before the first that was fitted, where the processes start")
         used = known[order]
         y = y[used] if self.family else (y[used] - times(rows.matrix, self.offset)) / self.unit

@@ -216,7 +216,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         if choice(method, ("wald", "profile"), "method") == "profile":
             for k in filter(space.separable, estimate.free):
                 ends = self._profile(k).interval(quantile(alpha) ** 2 / 2, self._reach(k))
-                limits[k] = [space.to_params(np.full(len(params), end))[k] for end in ends]
+                limits[k] = [space.parameter(k, end) for end in ends]
         return self._by_name(limits, [0, 1])
 
     def _state(self) -> dict[str, Any]:
@@ -323,7 +323,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
             k = allowed[choice(name, allowed, "the parameter")]
             profile = self._profile(k)
             sides = [np.linspace(estimate.z[k], end, 9) for end in profile.interval(3 * drop, self._reach(k))]
-            heights = {space.to_params(np.full(len(estimate.z), z))[k]: profile(z) for z in np.concatenate(sides)}
+            heights = {space.parameter(k, z): profile(z) for z in np.concatenate(sides)}
             curves[name] = pd.Series(heights).sort_index() - max(heights.values())
         if not curves:
             raise ValueError("no hyperparameter was estimated")

@@ -64,6 +64,10 @@ class Space:
         """Return whether a parameter depends on its own coordinate alone."""
         return not any(where.start <= index < where.stop != where.start + 1 for where in self.polynomials)
 
+    def parameter(self, index: int, value: float) -> float:
+        """Return a separable parameter, given its own coordinate."""
+        return self.to_params(value * np.eye(len(self.names))[index])[index]
+
     def to_params(self, z: Array) -> Array:
         """Return the parameters at `z`."""
         params = np.exp(z, where=self.log, out=z.copy())

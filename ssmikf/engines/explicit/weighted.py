@@ -164,7 +164,7 @@ class Joint(RootPosterior):
 
     def loadings(self, matrix: Any, depth: int = 1) -> Iterator[Array]:
         """Yield `matrix` times the root of θ's covariance, in stretches of columns small enough to work on."""
-        width = max(_CHUNK // (matrix.shape[0] * depth), 2)
+        width = max(_CHUNK // max(matrix.shape[0] * depth, 1), 2)
         for first in range(0, max(self.root.shape[1], 1), width):
             yield times(matrix, self.root[:, first : first + width])
 
