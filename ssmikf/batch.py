@@ -95,7 +95,7 @@ def fit_many(
     noise = [source.noise(each.sizes[dim], rng) for source, each in zip(job.own, own.values())]
     trial = job.trusting().template(endog.sizes[dim], noise)
     job.refuse_shared_codes()
-    request: dict[str, Any] = trial._setup.request.lags
+    request: dict[str, Any] = trial.setup.request.lags
     if None in request.values():
         raise ValueError("lags must be given for every input, since the channels share one axis of lags")
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))
@@ -126,7 +126,7 @@ def fit_many(
     )
     out = xr.Dataset(dict(zip(dims, values)), {"input": list(request), "lag": np.array(axis)}, {"alpha": alpha})
     if out.status.chunks:  # to write objects, xarray would fit every channel twice more to learn their type
-        checked = trial._setup.request.automatic
+        checked = trial.setup.request.automatic
         width = (_STATUS + len(job.output.name) + sum(map(len, request))) * (1 + 2 * len(request) * checked)
         out["status"] = out.status.astype(f"U{width}")
     return out.transpose(*channels, ...)
@@ -278,12 +278,14 @@ class _Job(NamedTuple):
     def _alone(self, y: Array, own: list[Array]) -> _Fit:
         model = self.model(y, own)
         summit = model._summit(model._start)
-        setup = model._setup
+        setup = model.setup
         results = model._results(summit.z if setup.family else sized_by_output(setup.engine, summit.z, {}))
         checked = setup.request.automatic and not setup.family
-        notes = [f"warning: {finding.text}" for finding in results._findings if finding.grave] if checked else []
+        notes = (
+            [f"warning: {finding.text}" for finding in results.estimate.findings if finding.grave] if checked else []
+        )
         status = " ".join(notes + [_UNFINISHED] * (not summit.converged)) or "ok"
-        return _Fit(results._responses(self.conditional), results.llf, results.scale, status)
+        return _Fit(results.estimate.responses(self.conditional), results.llf, results.scale, status)
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
@@ -291,7 +293,7 @@ class _Job(NamedTuple):
             model = self.template(outputs.shape[1], [])
         except ValueError:  # an input has a pulse or a code, and each channel must tell which
             return
-        setup = model._setup
+        setup = model.setup
         if setup.request.automatic or setup.request.family != "gaussian" or setup.record.weights is not None:
             return
         problem = setup.problem
@@ -305,9 +307,9 @@ class _Job(NamedTuple):
         free = np.arange(len(space.names))
         taps = problem.taps(name)
         # Where each row of the design is in the user's order. The offset keeps the marks clear of any code.
-        marks = self.trusting().model((np.arange(outputs.shape[1]) + 1 / math.pi) ** 2, [])._record.output
+        marks = self.trusting().model((np.arange(outputs.shape[1]) + 1 / math.pi) ** 2, []).setup.record.output
         rows = np.sqrt(marks[problem.design.rows]).astype(int)
-        conventions = model._record.conventions
+        conventions = model.setup.record.conventions
         for first in range(0, len(outputs), _STRETCH):
             stretch = outputs[first : first + _STRETCH].astype(float)
             complete = np.flatnonzero([_is_complete(y, self.output.name, conventions) for y in stretch])

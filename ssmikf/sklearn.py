@@ -69,10 +69,11 @@ class FIRRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
         results = self.results_
-        labelled = isinstance(X, pd.DataFrame) and results._timeline is not None
+        timeline = results.setup.record.timeline
+        labelled = isinstance(X, pd.DataFrame) and timeline is not None
         inputs = self._table(values, X.index if labelled else None)
         stamps = as_stamps(X.index, "X") if labelled else None
-        rows = None if stamps is None else np.rint(results._timeline.exact(stamps, "X")).astype(int) - results.nobs
+        rows = None if stamps is None else np.rint(timeline.exact(stamps, "X")).astype(int) - results.nobs
         if self.continues and rows is not None and rows.min() >= 0:
             guess = np.asarray(results.forecast(rows.max() + 1, inputs, signal_only=True))[rows]
         elif self.continues is True:

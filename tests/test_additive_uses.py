@@ -163,6 +163,15 @@ def test_apply_keeps_the_coefficients_and_gives_the_density_of_the_new_rows(tmp_
     assert applied.nobs == 50 and "Log Likelihood" in str(applied.summary())
 
 
+def test_apply_reaches_back_before_the_fitted_rows():
+    x = np.arange(120.0)
+    y = np.sin(x / 15) + 0.1 * np.random.default_rng(4).standard_normal(120)
+    forwards = Smoother(y[:100], x[:100], smoothing=50).fit().apply(y[100:], x[100:])
+    backwards = Smoother(y[:100], -x[:100], smoothing=50).fit().apply(y[100:], -x[100:])
+    assert backwards.llf == pytest.approx(forwards.llf)
+    assert_allclose(backwards.resid, forwards.resid, atol=1e-6)
+
+
 def test_components_add_up_and_are_the_terms():
     data = table()
     res = model_of(data).fit()
@@ -194,8 +203,8 @@ def test_what_new_rows_cannot_be_is_named():
     for call, message in [
         (lambda: res.append(data.y[150:], data[150:]), "need weights="),
         (lambda: res.append(data.y[150:], data[["u", "x"]][150:], weights=1), "no values are given for 'kind'"),
-        (lambda: res.apply(data.y[:50], data[:50], weights=1), "before the first that was fitted"),
         (lambda: res.apply(data.y[150:], data[150:], weights=1).forecast(), "no end to go on from"),
+        (lambda: res.apply(data.y[:50], data[:50], weights=1), "before the first that was fitted"),
         (lambda: res.simulate(101), "only 100 rows"),
         (lambda: grouped.apply([1.0], {"month": [12]}), "only the groups of 'month' that were fitted"),
         (lambda: Additive(data.y, [ARIMA(1)], time=data.x), "not on a regular grid"),

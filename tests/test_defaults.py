@@ -116,7 +116,7 @@ def test_a_long_record_of_an_integrator_needs_no_long_window(held):
     u = np.repeat(np.append(0, u[: 10_000 // held - 1]), held) / held**0.5
     with pytest.warns(UserWarning, match="integrates u"):
         res = fit(np.cumsum(respond(u)) + noise, u)
-    assert res.get_gain().estimate.item() == np.inf and res.model._problem.design.size < 100
+    assert res.get_gain().estimate.item() == np.inf and res.model.problem.design.size < 100
     assert res.impulse_responses(500)[-1] == pytest.approx(1, abs=0.01)
 
 

@@ -113,7 +113,7 @@ def test_a_long_delay_takes_few_coefficients(seed):
     g = np.append(np.zeros(856), G)
     res = fit(*record(5000, seed, g=g))
     assert_allclose(res.impulse_responses(len(g) - 1), g, atol=0.005)
-    assert res.model._problem.design.size < 100
+    assert res.model.problem.design.size < 100
 
 
 @seeds

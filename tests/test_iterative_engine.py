@@ -73,7 +73,7 @@ def test_fft_products_equal_the_gram_matrix(order, gaps, initial, rows):
     y = np.where(gaps & (OTHER > 1), np.nan, NOISE)[:rows]
     lags = {"u1": range(-4, 20), "u2": range(3, 12)}
     u = np.column_stack([WHITE, OTHER])[:rows]
-    problem = ssmikf.FIR(y, u, lags, kernel="dc", noise=order, trend="ct", initial=initial)._problem
+    problem = ssmikf.FIR(y, u, lags, kernel="dc", noise=order, trend="ct", initial=initial).problem
     z = np.linspace(0.8, -0.3, order)
     expected, products = (
         Moments(problem.design, problem.noise).whitened(z).gram,

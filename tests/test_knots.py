@@ -20,7 +20,7 @@ RESPONSES = {
 @pytest.mark.parametrize("kind", RESPONSES)
 def test_a_default_fit_agrees_with_the_dense_formulas(kind):
     res = ssmikf.FIR(*record(300, g=RESPONSES[kind])).fit()
-    assert res.model._problem.design.on_knots
+    assert res.model.problem.design.on_knots
     assert (ssmikf.cross_check(res, ["dense"]).abs() < 1e-4).all().all()
 
 

@@ -20,7 +20,7 @@ def test_streaming_equals_appending_all_at_once(labelled, options):
     for low in range(2500, 2590, 10):
         res = res.append(y[low : low + 10], u[low : low + 10])
     whole = first._grown(first._longer(y[2500:2590], u[2500:2590], None, {}), None)
-    whole.model._setup.selection.alternatives = []  # streaming keeps the chosen model alone
+    whole.model.setup.selection.alternatives = []  # streaming keeps the chosen model alone
     assert res.llf == pytest.approx(whole.llf) and res.nobs == 2590 and res.bic == pytest.approx(whole.bic)
     assert_allclose(res.get_impulse_response().to_array(), whole.get_impulse_response().to_array(), atol=1e-7)
     assert_allclose(res.get_forecast(10, u).summary_frame(), whole.get_forecast(10, u).summary_frame(), atol=1e-7)

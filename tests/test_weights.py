@@ -34,6 +34,8 @@ def test_under_a_vague_prior_it_is_weighted_least_squares():
     assert res.scale == pytest.approx(wls.scale)
     expected = wls.get_prediction(columns[290:], weights=weights[290:].values)
     assert_allclose(res.get_forecast(10, weights=weights, conditional=True).se_mean, expected.se_obs, rtol=1e-6)
+    with pytest.raises(ValueError, match="must be positive"):
+        res.get_forecast(10, weights=0)
     paths = res.simulate(10, anchor="end", weights=weights, repetitions=4000)
     assert_allclose(paths.std(axis=1), expected.se_obs, rtol=0.06)
     assert FIR(y[:290], u, 11, weights=weights, noise_variance="ls", **PLAIN).fit().scale == pytest.approx(wls.scale)

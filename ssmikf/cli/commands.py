@@ -116,8 +116,8 @@ def compare(arguments: Arguments) -> None:
         raise ValueError("compare takes one output")
     kernels = {name: ssmikf.kernels.get(name) for name in arguments.kernels}
     pilot = ssmikf.FIR(**given).fit()
-    noise = pilot.model._problem.spec.noise
-    asked = pilot.model._record.conventions.by_level(given["lags"])
+    noise = pilot.model.problem.spec.noise
+    asked = pilot.model.setup.record.conventions.by_level(given["lags"])
     lags = {name: _settled(pilot, name) if each == "auto" else each for name, each in asked.items()}
     given |= {"lags": lags, "noise": (noise.order, noise.differences, noise.ma)}
     rows, fits = {}, {}

@@ -56,7 +56,7 @@ def _trust(models: list[Any], settings: list[str]) -> None:
     """Stop saved models from looking for codes in the columns that --missing says have none."""
     trusted = {name for name, codes in missing_codes(settings)[0].items() if "none" in codes}
     for model in models:
-        conventions = (model._record if hasattr(model, "input_names") else model._problem.frame).conventions
+        conventions = (model.setup.record if hasattr(model, "input_names") else model.problem.frame).conventions
         for name in conventions.extents:
             if trusted & {EVERY, name}:
                 conventions.trust(name)
@@ -91,7 +91,7 @@ def _steps_covered(record: Record, inputs: dict[str, Any]) -> int | None:
 
 
 def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    record = model._record
+    record = model.setup.record
     conventions = record.conventions
     names = [conventions.sources(record.inputs), conventions.sources(record.exog)]
     sources, sizes = open_files(arguments, [*names[0], *names[1]], arguments.time)
@@ -107,7 +107,10 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
 
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    clock, terms = model._problem.frame.clock, {name: term for term in model._terms for name in term.series}
+    clock, terms = (
+        model.problem.frame.clock,
+        {name: term for term in model.problem.regressors.terms for name in term.series},
+    )
     sources, sizes = open_files(
         arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None)
     )

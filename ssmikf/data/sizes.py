@@ -69,4 +69,6 @@ def sizes_ahead(record: Record, low: int, high: int, sizes: Any, name: str) -> A
         rows, labels = record.reported(ahead)
         sizes = steady_size(record, name, "the rows beyond the sample") if sizes is None else sizes
         out[ahead[rows]] = _matched(sizes, name, labels, len(labels))
+    if name == "weights" and not (out > 0).all():
+        raise ValueError("the weights of the rows beyond the sample must be positive")
     return out[low:]

@@ -107,18 +107,18 @@ class Additive(EngineModel):
         if any(isinstance(term, Lags) and term.automatic for term in self._terms):
             self._terms = with_lags_chosen(problem, self._terms)
             problem = pose(frame, name, self._terms, family, constant)
-        self._adapted = Adapted.of(problem, **adapted) if adapted else _adapted(problem)
-        self._problem = self._adapted.problem if self._adapted else problem
+        self.adapted = Adapted.of(problem, **adapted) if adapted else _adapted(problem)
+        self.problem = self.adapted.problem if self.adapted else problem
         super().__init__(frame.numbers(OUTCOME), name)
 
     def _state(self) -> dict[str, Any]:
         return {
             "model": "Additive",
-            "frame": self._problem.frame,
+            "frame": self.problem.frame,
             "terms": self._terms,
             "family": self.family,
-            "constant": self._problem.regressors.constant,
-            "adapted": self._adapted.state() if self._adapted else False,
+            "constant": self.problem.regressors.constant,
+            "adapted": self.adapted.state() if self.adapted else False,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -132,11 +132,11 @@ class Additive(EngineModel):
         model._restore(state)
         results = model._reopened(state)
         applied = state.get("applied_to")
-        return results if applied is None else type(results)(model, results._estimate, applied=applied)
+        return results if applied is None else type(results)(model, results.estimate, applied=applied)
 
     def _restated(self, frame: Frame) -> Self:
         """Return the model of the same terms for other rows."""
-        if self._adapted:
+        if self.adapted:
             raise ValueError("an adaptive walk has a variance for each of its own intervals, so make a new model")
         model = object.__new__(type(self))
         model._restore(self._state() | {"frame": frame})
@@ -144,22 +144,22 @@ class Additive(EngineModel):
 
     @property
     def _start(self) -> Array | None:
-        return self._adapted.z if self._adapted else None
+        return self.adapted.z if self.adapted else None
 
     @cached_property
     def _engine(self) -> Any:
-        return solver(self._problem)
+        return solver(self.problem)
 
     def _others(self, centre: Any) -> Iterable[tuple[Posterior, float]]:
         """Yield weighted posteriors under draws of an adaptive variance, which the bands allow for."""
-        if self._adapted is None:
+        if self.adapted is None:
             return
         rng = seeded(5)
-        spread = self._adapted.doubt
+        spread = self.adapted.doubt
         for _ in range(_PROFILES // 2):
             change = spread.path(rng.standard_normal(spread.freedom), centred=True)[2]
             for sign in (-1, 1):
-                logs = self._adapted.logs + np.clip(sign * change, -6, 6)
+                logs = self.adapted.logs + np.clip(sign * change, -6, 6)
                 yield solver(with_profile(centre.problem, logs), centre.fitted).posterior(centre.z), 1 / _PROFILES
 
     def _results(self, z: Array, summit: Summit | None = None) -> AdditiveResults:
@@ -169,7 +169,7 @@ class Additive(EngineModel):
     @property
     def term_names(self) -> list[str]:
         """The names of the terms."""
-        return [term.name for term in self._problem.regressors.terms]
+        return [term.name for term in self.problem.regressors.terms]
 
 
 def _adapted(problem: Latent) -> Adapted | None:

@@ -27,9 +27,9 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         standardized units, and at least 1). ``estimate`` and ``sd`` are the largest differences
         in the taps and their conditional sd, over the largest of them.
     """
-    if not (isinstance(results, EngineResults) and isinstance(results._estimate.problem, Problem)):
+    if not (isinstance(results, EngineResults) and isinstance(results.estimate.problem, Problem)):
         raise ValueError("only a Gaussian or Student's t FIR of one output has several engines to check")
-    estimate = results._estimate
+    estimate = results.estimate
     problem, own = estimate.problem, estimate.posterior
     if engines is None:
         others = {name: engine_class(name, problem) for name in ENGINES if name != results.engine}

@@ -217,7 +217,8 @@ class FIR(EngineModel):
         return cls(_Aligned(sized), None, lags, **options)
 
     def _hold(self, setup: Setup) -> None:
-        self._setup = setup
+        self.setup = setup
+        self.problem = setup.problem
         self.family = setup.request.family
         super().__init__(setup.record.output[setup.origin :], setup.record.name)
 
@@ -234,23 +235,15 @@ class FIR(EngineModel):
         return results._applied(state["applied"], state["continues"]) if state["applied"] else results
 
     @property
-    def _problem(self) -> Any:
-        return self._setup.problem
-
-    @property
-    def _record(self) -> Record:
-        return self._setup.record
-
-    @property
     def _start(self) -> Array | None:
-        return self._setup.start
+        return self.setup.start
 
     @property
     def _engine(self) -> Engine:
-        return self._setup.engine
+        return self.setup.engine
 
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
-        setup = self._setup
+        setup = self.setup
         if setup.family:
             return CountFIRResults(self, setup, GeneralizedEstimate(setup, z, self._free()), summit)
         if summit is not None:
@@ -264,9 +257,9 @@ class FIR(EngineModel):
 
     def _gaussian(self, what: str) -> Problem:
         """Return the problem, for a member that needs it to be linear and Gaussian."""
-        if self._setup.family:
+        if self.setup.family:
             raise NotAvailable(f"{what} is not available: it needs Gaussian noise, and the family is {self.family!r}")
-        return self._problem
+        return self.problem
 
     @cached_property
     def ssm(self) -> SimulationSmoother:
@@ -276,8 +269,8 @@ class FIR(EngineModel):
     def update(self, params: Any, transformed: bool = True, includes_fixed: bool = False, **kwargs: Any) -> Array:
         """Put the noise parameters into `ssm`, and return the whole parameter vector."""
         z = self._coordinates(params, transformed, includes_fixed)
-        if not self._setup.family:
-            chain = self._problem.noise.chain(z[self._problem.noise_index])
+        if not self.setup.family:
+            chain = self.problem.noise.chain(z[self.problem.noise_index])
             self["design"] = chain.output
             self["transition"] = chain.transition[0]
             self["state_cov"] = chain.noise[0]
@@ -287,22 +280,22 @@ class FIR(EngineModel):
     @property
     def term_names(self) -> list[str]:
         """The names of the inputs, of the regressors, and of any trend, seasonals and noise that change in time."""
-        return [term.name for term in terms_of(self._problem.spec, list(self._record.exog))]
+        return [term.name for term in terms_of(self.problem.spec, list(self.setup.record.exog))]
 
     @property
     def input_names(self) -> list[str]:
         """The names of the inputs."""
-        return list(self._record.inputs)
+        return list(self.setup.record.inputs)
 
     @property
     def exog_names(self) -> list[str] | None:
         """The names of the regressors."""
-        return list(self._record.exog) or None
+        return list(self.setup.record.exog) or None
 
     @property
     def lags(self) -> dict[str, range]:
         """Each input's window."""
-        return dict(self._problem.spec.lags)
+        return dict(self.problem.spec.lags)
 
     def clone(self, endog: Any, inputs: Any = None, exog: Any = None, **size: Any) -> "FIR":
         """Return a model with this one's lags, kernels and noise for other data.
@@ -318,11 +311,9 @@ class FIR(EngineModel):
         -------
         FIR
         """
-        spec = replace(self._problem.spec, df=np.inf, shifts=(), floor=0.0)
-        record = self._setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
-        return self._with(
-            self._setup.alone(self._setup.pose([record], spec))
-        )  # alternatives were weighed on other data
+        spec = replace(self.problem.spec, df=np.inf, shifts=(), floor=0.0)
+        record = self.setup.sized(align(endog, inputs, exog, like=self.setup.record), endog, size)
+        return self._with(self.setup.alone(self.setup.pose([record], spec)))  # alternatives were weighed on other data
 
     def prior_covariance(self, params: Sequence[float]) -> dict[str, Array]:
         """Return the prior covariance of each input's taps, over the noise variance.
@@ -361,8 +352,8 @@ class FIR(EngineModel):
         MLEModel
         """
         check_support("statsmodels", self._gaussian("to_statespace"))
-        check_size("statsmodels", self._problem)
-        return StateSpaceFIR(self._problem, self.start_params)
+        check_size("statsmodels", self.problem)
+        return StateSpaceFIR(self.problem, self.start_params)
 
 
 def _check_family_options(aggregate: str | None, engine: str, initial: str, variance: str | float) -> None:

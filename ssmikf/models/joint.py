@@ -111,7 +111,7 @@ class JointFIR(MultiFIR):
     def _results(self, models: dict[str, Any], engine: Coupled, z: Array) -> "JointFIRResults":
         channels = {}
         for k, (name, model) in enumerate(models.items()):
-            setup = model._setup.alone(engine.problems[k], OneOutput(engine, k, z))
+            setup = model.setup.alone(engine.problems[k], OneOutput(engine, k, z))
             setup = replace(setup, engine_name="auto")
             own = z[engine.indices[k]]
             channels[name] = FIRResults(model._with(setup), setup, _Estimate(setup, own, np.arange(len(own))))
@@ -119,7 +119,7 @@ class JointFIR(MultiFIR):
 
 
 def _coupled(models: dict[str, Any]) -> Coupled:
-    return Coupled({name: model._problem for name, model in models.items()})
+    return Coupled({name: model.problem for name, model in models.items()})
 
 
 def _point(engine: Coupled, params: list[Array]) -> Array:
@@ -177,8 +177,8 @@ class JointFIRResults(MultiFIRResults):
         super().__init__(model, channels)
         first: Any = next(iter(channels.values()))
         self._kept = first._kept
-        self._engine: Coupled = first._estimate.engine.whole
-        self._z = first._estimate.engine.centre
+        self._engine: Coupled = first.estimate.engine.whole
+        self._z = first.estimate.engine.centre
         self.df_model = len(self._z) + len(channels)
 
     def _named(self, pieces: list[Array]) -> pd.Series:

@@ -35,7 +35,7 @@ class MultiFIR(MLEModel):
         if correlated:  # before each output's automatic choices, which take long
             self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
         self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
-        self._conventions = {name: model._record.conventions for name, model in self._separate.items()}
+        self._conventions = {name: model.setup.record.conventions for name, model in self._separate.items()}
         self.nobs = max(model.nobs for model in self._separate.values())
 
     def _channel(self, name: str, series: list, **options: Any) -> Any:
@@ -71,7 +71,7 @@ class MultiFIR(MLEModel):
         if not self.correlated:
             return self._separate, np.eye(self.k_endog)
         fits = list(_fit_each(self._separate).values())
-        if any(res.model._problem.spec.integrated for res in fits):
+        if any(res.model.problem.spec.integrated for res in fits):
             raise ValueError("an output integrates its input; use correlated=False")
         # A fit predicts its last record, so it is carried over to the others.
         earlier = zip(self._tables[:-1], self._rests or ())

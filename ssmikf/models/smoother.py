@@ -72,14 +72,14 @@ class Smoother(Additive):
         curve = Trend(order, kernel=kernel, adaptive=adaptive, name=CURVE)
         super().__init__(endog, [curve], family, time=x, missing=missing, **sizes)
         if smoothing is not None:
-            if len(self._problem.paths) > 1:
+            if len(self.problem.paths) > 1:
                 raise ValueError("a sum of kernels has a size for each term; set them with fix_params")
-            self._held = {f"{CURVE}.ratio": self._problem.weight / smoothing}
+            self._held = {f"{CURVE}.ratio": self.problem.weight / smoothing}
 
     @property
     def adaptive(self) -> bool:
         """Whether the smoothing varies along x."""
-        return self._adapted is not None
+        return self.adapted is not None
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"model": "Smoother", "held": self._held}

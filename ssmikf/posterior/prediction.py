@@ -71,8 +71,7 @@ class Predictor:
         )
         self.spread = np.ones(high - self.first)  # the relative variance of each row's innovation
         if weights is not None:
-            with np.errstate(divide="ignore"):
-                self.spread[low - self.first :] = problem.weight / weights
+            self.spread[low - self.first :] = problem.weight / weights
         self.unseen = np.full(high - self.first, np.inf)
         self.unseen[rows[rows.searchsorted(self.first) :] - self.first] = 0.0
 

@@ -230,7 +230,8 @@ class Latent(BaseProblem):
         order = rows.positions.argsort(kind="stable")
         order = order[usable[known[order]]]
         rows = rows.take(order)
-        if self.paths and (rows.positions < self.rows.positions[0]).any():
+        earlier = self.paths and (rows.positions < self.rows.positions[0]).any()
+        if earlier and not all(term.timed for term in self.regressors.terms):
             raise ValueError("the new rows must not come before the first that was fitted, where the processes start")
         used = known[order]
         y = y[used] if self.family else (y[used] - times(rows.matrix, self.offset)) / self.unit

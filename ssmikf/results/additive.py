@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.frame import Axis, Frame, series_of
@@ -21,7 +20,6 @@ from ..terms.families import size_name, size_of
 from ..terms.specification import choice
 from .prediction.terms import TermPredictor
 from .refusals import refusing
-from .summary import summarize_additive
 from .terms import AdditiveEstimate, TermResults
 
 
@@ -36,7 +34,7 @@ class AdditiveResults(TermResults):
         self, model: Any, estimate: AdditiveEstimate, summit: Summit | None = None, applied: Frame | None = None
     ) -> None:
         later = None if applied is None else estimate.problem.on(applied)
-        self._own = later or estimate.problem  # the rows that residuals speak of
+        self._own = later or estimate.problem
         self._predictions = TermPredictor(estimate, later)
         super().__init__(model, estimate, summit, estimate.problem.frame.labelled, later and len(later.used))
         self.nobs = self._own.frame.length
@@ -205,7 +203,7 @@ class AdditiveResults(TermResults):
         frame = self._observed(endog, data, size)
         if refit:
             return self._refit(self.model._restated(frame), fit_kwargs or {}, warm=False)
-        return type(self)(self.model, self._estimate, applied=frame)
+        return type(self)(self.model, self.estimate, applied=frame)
 
     def append(
         self, endog: Any, data: Any = None, refit: bool = False, fit_kwargs: dict | None = None, **size: Any
@@ -276,21 +274,6 @@ class AdditiveResults(TermResults):
                 unused.set_axis_off()
         self.plot_fit(fit)
         return self.plot_residuals(residuals)
-
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """Return tables of the model, its effects, hyperparameters and residual tests.
-
-        Parameters
-        ----------
-        alpha : float
-            Intervals cover 1 - `alpha`.
-        title : str, optional
-
-        Returns
-        -------
-        statsmodels.iolib.summary.Summary
-        """
-        return summarize_additive(self, self._own, self._errors, alpha, title or f"{type(self.model).__name__} Results")
 
 
 def _require_count(value: Any, name: str) -> None:

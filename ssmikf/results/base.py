@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
 from ..engines.residuals import autocorrelations, portmanteau
@@ -44,6 +45,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     ----------
     engine : str
         The engine that ran.
+    estimate : Estimate
+        The fit, in standardized units. Results only read it, and its members may change between releases.
     mle_retvals : dict
         ``converged`` and ``iterations``, after `fit`.
     """
@@ -72,7 +75,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         self.df_resid = self.nobs_effective - self.df_model
         self.mle_retvals = {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
         self.mle_settings = {"optimizer": None if summit is None else "trust-region Newton"}
-        self._estimate: Any = estimate
+        self.estimate: Any = estimate
         self._kept = kept is not None
         self._labelled = labelled
         self._params = space.to_params(estimate.z)
@@ -80,7 +83,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
     def _refit(self, model: Any, fit_kwargs: dict[str, Any] | None, warm: bool = True) -> Any:
         """Return another model's results at these hyperparameters; or with `fit_kwargs`, fitted from them if `warm`."""
-        params = dict(zip(self._estimate.problem.space.names, self._params))
+        params = dict(zip(self.estimate.problem.space.names, self._params))
         with model.fix_params({name: params[name] for name in self.fixed_params}):
             if fit_kwargs is None:
                 return model.smooth(params, includes_fixed=True)
@@ -105,18 +108,18 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         """
         if self._kept:
             return self._predictions.llf
-        return self._estimate.posterior.evaluation.llf + self._estimate.problem.log_jacobian
+        return self.estimate.posterior.evaluation.llf + self.estimate.problem.log_jacobian
 
     @property
     def llf_se(self) -> float:
         """The Monte Carlo error of `llf`; 0 for exact engines."""
-        return self._estimate.posterior.evaluation.error
+        return self.estimate.posterior.evaluation.error
 
     @property
     def scale(self) -> float:
         """The variance of the noise's innovations, in a row of weight 1. With a family it is 1."""
-        problem = self._estimate.problem
-        return self._estimate.posterior.evaluation.scale * problem.unit**2 * problem.weight
+        problem = self.estimate.problem
+        return self.estimate.posterior.evaluation.scale * problem.unit**2 * problem.weight
 
     @property
     def loglikelihood_burn(self) -> int:
@@ -132,7 +135,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     @cached_property
     def cov_params_default(self) -> Array:
         """The inverse of minus the Hessian, as an array."""
-        covariance, jacobian = self._estimate.covariance, self.model.transform_jacobian(self._estimate.z)
+        covariance, jacobian = self.estimate.covariance, self.model.transform_jacobian(self.estimate.z)
         return jacobian @ np.nan_to_num(covariance) @ jacobian.T + 0 * covariance
 
     @property
@@ -207,7 +210,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         -------
         ndarray or DataFrame, shape (k_params, 2)
         """
-        estimate = self._estimate
+        estimate = self.estimate
         params, space = self._params[:, None], estimate.problem.space
         reach = quantile(alpha) * np.outer(self.bse, [-1, 1])
         limits = params + reach
@@ -221,9 +224,9 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
     def _state(self) -> dict[str, Any]:
         """Return what the model's `_restored` needs."""
-        z = dict(zip(self._estimate.problem.space.names, self._estimate.z))
+        z = dict(zip(self.estimate.problem.space.names, self.estimate.z))
         own = {"z": z, "fixed": self.fixed_params, "retvals": self.mle_retvals, "settings": self.mle_settings}
-        return own | self._estimate.state()
+        return own | self.estimate.state()
 
     def __reduce__(self) -> tuple:
         # The state is about the size of the data. The engines' factors are far larger, and can be computed again.
@@ -251,7 +254,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         raise NotImplementedError
 
     def _log_prior(self, priors: Mapping[str, Any]) -> LogPrior:
-        estimate = self._estimate
+        estimate = self.estimate
         unit = None if estimate.engine.noise_variance else self.scale / estimate.posterior.evaluation.scale
         return LogPrior(estimate.problem.space, priors, estimate.problem.unit**2, unit)
 
@@ -281,7 +284,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
             A name that is taken, such as "scale", gets ".values" after it.
         """
         chain, values, axes = self._sampled(priors or {})
-        estimate, space = self._estimate, self._estimate.problem.space
+        estimate, space = self.estimate, self.estimate.problem.space
         unit = self.scale / estimate.posterior.evaluation.scale
         taken = {"chain", "draw", "scale", "effects", *space.names, *(axis.name for axis in axes.values())}
         names = {name: f"{name}.values" if name in taken else name for name in axes} | {FLAT: "effects"}
@@ -296,11 +299,11 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         return collect(run, {names[name]: axis for name, axis in axes.items()}, draws, chains, warmup, rng)
 
     def _profile(self, index: int) -> Profile:
-        estimate = self._estimate
+        estimate = self.estimate
         return Profile(estimate.engine.near(estimate.z), estimate.z, estimate.free, index)
 
     def _reach(self, index: int) -> float:
-        return np.fmin(self._estimate.covariance[index, index] ** 0.5, 1.0)
+        return np.fmin(self.estimate.covariance[index, index] ** 0.5, 1.0)
 
     def plot_profile(self, names: Any = None, alpha: float = 0.05, ax: Any = None) -> Any:
         """Draw profile likelihoods.
@@ -317,7 +320,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         -------
         matplotlib.figure.Figure
         """
-        estimate, space, drop = self._estimate, self._estimate.problem.space, quantile(alpha) ** 2 / 2
+        estimate, space, drop = self.estimate, self.estimate.problem.space, quantile(alpha) ** 2 / 2
         allowed, curves = {space.names[k]: k for k in filter(space.separable, estimate.free)}, {}
         for name in allowed if names is None else np.atleast_1d(names).tolist():
             k = allowed[choice(name, allowed, "the parameter")]
@@ -330,7 +333,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         return plots.profiles(curves, [space.log[allowed[name]] for name in curves], drop, ax)
 
     def _responses(self, conditional: bool) -> dict[str, Response]:
-        return self._estimate.responses(conditional)
+        return self.estimate.responses(conditional)
 
     def _output_responses(self) -> dict[str, dict[str, Response]]:
         return {self.model.endog_names: self._responses(True)}
@@ -340,13 +343,13 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
         Arguments are those of `get_impulse_response`.
         """
-        names, found = self._estimate.effects(conditional)
+        names, found = self.estimate.effects(conditional)
         return labelled(found.band(alpha), {"effect": names}, alpha)
 
     @property
     def kernels(self) -> dict[str, Kernel]:
         """Each input's kernel with its estimated shape fixed, by the label that its parameters start with."""
-        return self._estimate.kernels
+        return self.estimate.kernels
 
     def impulse_responses(self, steps: int = 1, impulse: int | str = 0, *, cumulative: bool = False) -> Any:
         """Return the estimated response to one input at lags 0 to `steps`.
@@ -401,6 +404,24 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         parts = self.get_components(**options)
         return plots.panels({name: parts.sel(component=name) for name in parts.component.values}, {}, 1, ax)
 
+    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
+        """Return tables of the model, its gains and effects, hyperparameters and residual tests.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals cover 1 - `alpha`.
+        title : str, optional
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+        """
+        return self._summary(alpha, title or f"{type(self.model).__name__} Results")
+
+    def _summary(self, alpha: float, title: str) -> Summary:
+        raise NotImplementedError
+
     @property
     def _used(self) -> Array:
         """The rows of the sample that the last of `_errors` belong to."""
@@ -423,7 +444,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
     @property
     def _errors(self) -> Array:
-        return self._predictions.errors if self._kept else self._estimate.errors
+        return self._predictions.errors if self._kept else self.estimate.errors
 
     @property
     def standardized_forecasts_error(self) -> Array:
@@ -470,7 +491,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
             raise ValueError(f"method must be 'ljungbox' or 'boxpierce', not {method!r}")
         lags = max(min(10, len(self._errors) // 5), 1) if lags is None else lags
         lags = np.arange(1, lags + 1) if np.ndim(lags) == 0 else np.asarray(lags)
-        noise = self._estimate.problem.noise_index
+        noise = self.estimate.problem.noise_index
         fitted = noise.stop - noise.start if df_adjust else 0
         return portmanteau(self._errors, lags, method or "ljungbox", fitted)[None]
 

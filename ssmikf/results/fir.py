@@ -49,28 +49,28 @@ class FIRResults(EngineResults):
         """`setup` is the model's. `continues` says whether its record is the last that was fitted, carried on."""
         kept = None if setup.problem is estimate.problem else len(setup.rows)
         super().__init__(model, estimate, summit, setup.record.timeline is not None, kept)
-        self._setup = setup
+        self.setup = setup
         self._record = setup.record
         self._predictions = self._predictor(estimate, setup, continues)
 
     @property
     def _used(self) -> Array:
-        return self._setup.rows
+        return self.setup.rows
 
     def _position(self, key: Any, last: bool = False) -> int:
         position = self._record.position(key, last)
-        return position + self._setup.origin if isinstance(key, int | np.integer) and key >= 0 else position
+        return position + self.setup.origin if isinstance(key, int | np.integer) and key >= 0 else position
 
     def _window(self, start: Any, end: Any, dynamic: Any, inputs: Any, exog: Any, size: dict[str, Any]) -> Window:
         low = self._position(0 if start is None else start)
         high = max(len(self._record), low + 1) if end is None else self._position(end, last=True) + 1
-        if not self._setup.origin <= low < high:
+        if not self.setup.origin <= low < high:
             raise ValueError("the rows to predict must not start before the data do, nor end before they start")
         if isinstance(dynamic, bool | np.bool_):
             cutoff = low if dynamic else high
         else:
             cutoff = low + int(dynamic) if isinstance(dynamic, int | np.integer) else self._position(dynamic)
-        return Window(low, high, cutoff, inputs, exog, self._setup.size_of(size))
+        return Window(low, high, cutoff, inputs, exog, self.setup.size_of(size))
 
     def get_prediction(
         self,
@@ -130,7 +130,7 @@ class FIRResults(EngineResults):
             return self.nobs, steps
         if steps < 1:
             raise ValueError(f"steps must be at least 1, not {steps}")
-        return self.nobs, self._record.ends_after(int(steps))[-1] - self._setup.origin
+        return self.nobs, self._record.ends_after(int(steps))[-1] - self.setup.origin
 
     def get_forecast(self, steps: Any = 1, inputs: Any = None, **kwargs: Any) -> PredictionResults:
         """Forecast `steps` rows, or up to a label, with intervals. Keywords are those of `get_prediction`."""
@@ -214,7 +214,7 @@ class FIRResults(EngineResults):
         return self._predictions.mean(self._window(None, None, False, None, None, {}))
 
     def _on_given_rows(self, values: Array) -> Any:
-        origin = self._setup.origin
+        origin = self.setup.origin
         given = self._record.given
         rows = np.arange(origin, len(self._record)) if given is None else given[given >= origin]
         return self._record.wrap(values[rows - origin], rows)
@@ -231,7 +231,7 @@ class FIRResults(EngineResults):
 
     def _keeping(self, setup: Setup, continues: bool) -> "FIRResults":
         """Return the results of this fit for other rows."""
-        return type(self)(self.model._with(setup), setup, self._estimate, continues=continues)
+        return type(self)(self.model._with(setup), setup, self.estimate, continues=continues)
 
     def apply(
         self,
@@ -261,13 +261,13 @@ class FIRResults(EngineResults):
         """
         if refit:
             return self._refit(self.model.clone(endog, inputs, exog, **size), fit_kwargs or {}, warm=False)
-        record = self._setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
-        return self._keeping(self._setup.on(self._predictions.alone(record)), continues=False)
+        record = self.setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
+        return self._keeping(self.setup.on(self._predictions.alone(record)), continues=False)
 
     def _longer(self, endog: Any, inputs: Any, exog: Any, size: dict[str, Any]) -> Record:
         record = continued(self._record, inputs, exog, 0, endog)
-        require_future(record, self._setup.problem, len(self._record), len(record))
-        return self._setup.sized(record, endog, size)
+        require_future(record, self.setup.problem, len(self._record), len(record))
+        return self.setup.sized(record, endog, size)
 
     def append(
         self,
@@ -303,12 +303,12 @@ class FIRResults(EngineResults):
 
     def _grown(self, record: Record, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
         """Return results in which `record` has taken the place of this one's."""
-        return self._refit(self.model._with(self._setup.on(self._predictions.appended(record))), fit_kwargs)
+        return self._refit(self.model._with(self.setup.on(self._predictions.appended(record))), fit_kwargs)
 
     def _streamed(self, endog: Any, inputs: Any, exog: Any) -> "FIRResults | None":
         """Return results that hold the updated statistics and the end of the record, where that is possible."""
-        engine = self._estimate.engine
-        tail = None if self._kept or self._setup.family else stream.recent(engine)
+        engine = self.estimate.engine
+        tail = None if self._kept or self.setup.family else stream.recent(engine)
         if tail is None:
             return None
         longer = continued(tail, inputs, exog, 0, endog)
@@ -317,7 +317,7 @@ class FIRResults(EngineResults):
             return None
         engine = stream.extended(cast(Information, engine), tail, longer)
         # The alternatives would have to read the history.
-        return self._refit(self.model._with(self._setup.alone(engine.problem, engine)), None)
+        return self._refit(self.model._with(self.setup.alone(engine.problem, engine)), None)
 
     def extend(self, endog: Any, inputs: Any = None, exog: Any = None, **size: Any) -> "FIRResults":
         """Return results for later rows alone. The response is kept; the history carries over.
@@ -333,23 +333,23 @@ class FIRResults(EngineResults):
         FIRResults
         """
         problem = self._predictions.extended(self._longer(endog, inputs, exog, size))
-        return self._keeping(self._setup.on(problem, len(self._record)), self._predictions.continues)
+        return self._keeping(self.setup.on(problem, len(self._record)), self._predictions.continues)
 
     def _applied(self, saved: dict[str, Any], continues: bool) -> "FIRResults":
         """Return the results of `apply` or `extend` that were saved with this fit."""
         problem = self._predictions.restored(saved["problem"], continues)
-        return self._keeping(self._setup.on(problem, saved["origin"]), continues)
+        return self._keeping(self.setup.on(problem, saved["origin"]), continues)
 
     def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
-        problem = self._estimate.problem
+        problem = self.estimate.problem
         if self._kept or len(problem.records) > 1:
             raise ValueError("components need the results of fitting one record")
         rows, time = self._record.reported(np.arange(self.nobs))
-        parts = components(problem, self._estimate.mixture(conditional))
+        parts = components(problem, self.estimate.mixture(conditional))
         return {name: (estimate[rows], sd[rows]) for name, estimate, sd in parts}, time.rename("time")
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        estimate, problem = self._estimate, self._estimate.problem
+        estimate, problem = self.estimate, self.estimate.problem
         if problem.df < np.inf or not estimate.engine.direct:
             raise ValueError("sample needs an exact likelihood, which family='t' and engine='iterative' do not have")
         responses = self._responses(conditional=True)
@@ -370,7 +370,7 @@ class FIRResults(EngineResults):
     @property
     def selection(self) -> pd.DataFrame:
         """What the automatic choices tried. ``evidence`` is the penalized llf, less that of the one chosen."""
-        return pd.DataFrame(self._setup.selection.tried, columns=TRIED)
+        return pd.DataFrame(self.setup.selection.tried, columns=TRIED)
 
     @property
     def outliers(self) -> pd.Index:
@@ -379,7 +379,7 @@ class FIRResults(EngineResults):
 
     @property
     def _findings(self) -> list[Finding]:
-        return [] if self._kept else self._estimate.findings
+        return [] if self._kept else self.estimate.findings
 
     @property
     def checks(self) -> pd.DataFrame:
@@ -387,7 +387,7 @@ class FIRResults(EngineResults):
         return pd.DataFrame(self._findings, columns=Finding._fields).drop(columns="unbounded")
 
     def _state(self) -> dict[str, Any]:
-        kept = self._kept and {"problem": self._setup.problem.ingredients(), "origin": self._setup.origin}
+        kept = self._kept and {"problem": self.setup.problem.ingredients(), "origin": self.setup.origin}
         return super()._state() | {"applied": kept, "continues": self._predictions.continues}
 
     @property
@@ -396,9 +396,9 @@ class FIRResults(EngineResults):
 
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
-        rows, labels = self._record.reported(np.arange(self._setup.origin, len(self._record)))
-        wanders = self._setup.problem.spec.noise.wanders
-        name = "fitted" if self._setup.family else "one step ahead" if wanders else "simulated"
+        rows, labels = self._record.reported(np.arange(self.setup.origin, len(self._record)))
+        wanders = self.setup.problem.spec.noise.wanders
+        name = "fitted" if self.setup.family else "one step ahead" if wanders else "simulated"
         fitted = pd.Series(np.asarray(self.predict(signal_only=not wanders)), labels)
         observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)
         return plots.fit(observed, fitted, name, ax)
@@ -422,20 +422,8 @@ class FIRResults(EngineResults):
         self.plot_fit(fit)
         return self.plot_residuals(residuals)
 
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """Return tables of the model, its gains, effects, hyperparameters and residual tests.
-
-        Parameters
-        ----------
-        alpha : float
-            Intervals cover 1 - `alpha`.
-        title : str, optional
-
-        Returns
-        -------
-        statsmodels.iolib.summary.Summary
-        """
-        return summarize(self, self._setup, self._errors, self._findings, alpha, title or "FIR Results")
+    def _summary(self, alpha: float, title: str) -> Summary:
+        return summarize(self, self.setup, self._errors, self._findings, alpha, title)
 
 
 class Streamed(FIRResults):

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.summary import Summary
 
 from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
@@ -13,12 +12,12 @@ from ..optimize.weights import pilot_fit
 from ..posterior.checks import Finding, examine
 from ..problem.base import TooFewRows
 from ..problem.convolutional import assemble
+from ..problem.explicit import Latent
 from ..problem.scaling import Unidentified
 from ..selection.explicit import as_gaussian, gaussian_request, solved
 from ..selection.setup import Setup
 from .fir import FIRResults
 from .prediction.fir import FamilyPredictor
-from .summary import summarize_additive
 from .terms import AdditiveEstimate, TermResults
 
 
@@ -48,12 +47,11 @@ class CountFIRResults(TermResults, FIRResults):
 
     _predictor = FamilyPredictor
 
+    @property
+    def _own(self) -> Latent:  # type: ignore[override]
+        return self.setup.problem
+
     def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
         window = self._window(None, None, False, None, None, {})
         parts = self._predictions.terms.components(self._predictions.frame(window), conditional, "trend")
         return parts, self._record.labels(np.arange(window.low, window.high)).rename("time")
-
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        return summarize_additive(self, self._setup.problem, self._errors, alpha, title or "FIR Results")
-
-    summary.__doc__ = FIRResults.summary.__doc__

@@ -63,7 +63,7 @@ def _mixed_responses(fits: list[FIRResults], mixing: Array, conditional: bool) -
     """
     noise = mixing**2 * [res.scale for res in fits]
     leaks = np.sqrt(noise @ np.tril(np.ones(noise.shape), -1))
-    modes = [res._responses(conditional) for res in fits]
+    modes = [res.estimate.responses(conditional) for res in fits]
     errors = [_mixing_error(res) for res in fits[:-1]]
 
     def response(output: int, name: str) -> Response:
@@ -77,13 +77,13 @@ def _mixed_responses(fits: list[FIRResults], mixing: Array, conditional: bool) -
 
 def _mixing_error(results: FIRResults) -> dict[str, Term]:
     """Return, by input, the error of regressing noise of unit variance on a mode's signal, times its response."""
-    posterior = results._estimate.posterior
+    posterior = results.estimate.posterior
     design = posterior.problem.design
     theta = posterior.mean[:, None]
     signal = design.apply(theta, 0, design.rows[-1] + 1)[design.rows] * posterior.problem.unit
     size = (signal.var(ddof=1) * design.dof + results.scale) ** 0.5
     along = Mixture.single(RootPosterior(posterior.problem, posterior.z, posterior.evaluation, 0 * theta[:, 0], theta))
-    terms = {name: response.terms[0] for name, response in results._responses(True).items()}
+    terms = {name: response.terms[0] for name, response in results.estimate.responses(True).items()}
     return {name: Term(along, term.taps, term.unit / size) for name, term in terms.items()}
 
 
@@ -137,7 +137,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
         fits = list(self.channels.values())
         if self.model.correlated:
             return _mixed_responses(fits, self._mixing, conditional)
-        return [res._responses(conditional) for res in fits]
+        return [res.estimate.responses(conditional) for res in fits]
 
     def _each_output(self, method: str, alpha: float = 0.05, conditional: bool = False, **more: Any) -> xr.Dataset:
         outputs = map(_Output, self._by_output(conditional))
@@ -268,7 +268,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     @property
     def _timeline(self) -> Any:
-        return next(iter(self.channels.values()))._timeline
+        return next(iter(self.channels.values())).setup.record.timeline
 
     def _output_responses(self) -> dict[str, dict[str, Response]]:
         return dict(zip(self.model.endog_names, self._by_output(True)))

@@ -30,7 +30,7 @@ class ParticleFilter:
         quantile(alpha)
         if not isinstance(particles, int | np.integer) or not 10 <= particles <= 10_000_000:
             raise ValueError(f"particles must be a whole number from 10 to 10,000,000, not {particles!r}")
-        self._results, estimate, latent = results, results._estimate, results._latent
+        self._results, estimate, latent = results, results.estimate, results.estimate.problem
         self._term = term
         self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, auxiliary, rng)
         self._labels, self._level = [latent.frame.times[latent.used]], latent.log_jacobian
@@ -69,7 +69,7 @@ class ParticleFilter:
         xarray.Dataset
             `curve` at the new rows.
         """
-        results, latent = self._results, self._results._latent
+        results, latent = self._results, self._results.estimate.problem
         time, given = latent.regressors.time, size_of(latent.family, **size)
         endog = endog if isinstance(endog, pd.Series) else np.atleast_1d(endog)
         if x is None and isinstance(endog, pd.Series) and latent.frame.clock is None:

@@ -63,7 +63,7 @@ class SmootherResults(AdditiveResults):
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``.
         """
         (labels, rows, picked), family = self._rows_at(x), self._latent.family
-        mean, sd = self._estimate.spread(rows, conditional, self._reader(CURVE, rows, kind))
+        mean, sd = self.estimate.spread(rows, conditional, self._reader(CURVE, rows, kind))
         curve = banded(mean[picked], sd[picked], {"x": labels.rename("x")}, alpha)
         return transformed(curve, family.rate, family.rate_slope) if family else curve
 
@@ -71,7 +71,7 @@ class SmootherResults(AdditiveResults):
     def smoothing(self) -> Any:
         """λ of the penalized least squares. With `adaptive`, a Series of it from each x to the next."""
         latent, process = self._latent, self._latent.paths[0].process
-        value = latent.weight * math.exp(-self._estimate.z[0])
+        value = latent.weight * math.exp(-self.estimate.z[0])
         if profile := getattr(process, "profile", None):
             labels = latent.frame.times[latent.used].unique()[:-1]
             return pd.Series(value * np.exp(-profile.logs), labels.rename("x"), name="smoothing")
@@ -82,11 +82,11 @@ class SmootherResults(AdditiveResults):
             return super()._chain(priors)
         if self._latent.family:
             raise ValueError("with adaptive smoothing, sample takes Gaussian data only")
-        adapted = self.model._adapted
+        adapted = self.model.adapted
         own = {name: prior for name, prior in priors.items() if name == _ROUGHNESS}
         outer = self._log_prior({name: prior for name, prior in priors.items() if name not in own})
         inner = LogPrior(adapted.doubt.problem.space, own)
-        return lambda draws, warmup, rng: AdaptiveChain(adapted, self._estimate.z, outer, inner, rng).run(draws, warmup)
+        return lambda draws, warmup, rng: AdaptiveChain(adapted, self.estimate.z, outer, inner, rng).run(draws, warmup)
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
         chain, terms, axes = super()._sampled(priors)

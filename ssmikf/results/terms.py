@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import special
+from statsmodels.iolib.summary import Summary
 
 from ..engines.base import Engine, Posterior
 from ..io import plots
@@ -32,6 +33,7 @@ from .bands import banded, transformed
 from .base import EngineResults
 from .draws import FLAT
 from .estimate import Estimate
+from .summary import summarize_additive
 
 Others = Callable[[Posterior], Iterable[tuple[Posterior, float]]]
 
@@ -108,9 +110,11 @@ def drawn_errors(joint: Any) -> Array:
 class TermResults(EngineResults):
     """What the results of an `Additive` model share with those of a `FIR` that has a family."""
 
+    _own: Latent  # the rows that residuals speak of: those fitted, or those that the fit was applied to
+
     @property
     def _latent(self) -> Latent:
-        return self._estimate.problem
+        return self.estimate.problem
 
     def get_term(
         self,
@@ -144,7 +148,7 @@ class TermResults(EngineResults):
             ``effect``. A `Varying` term gives its coefficient.
         """
         labels, rows = self._latent.shown(name, at, state)
-        estimate, sd = self._estimate.spread(rows, conditional, self._reader(name, rows, kind))
+        estimate, sd = self.estimate.spread(rows, conditional, self._reader(name, rows, kind))
         return banded(estimate, sd, {str(labels.name): labels}, alpha)
 
     def _reader(self, name: str, rows: Rows, kind: str) -> Callable | None:
@@ -184,7 +188,7 @@ class TermResults(EngineResults):
     @cached_property
     def edf(self) -> float:
         """The effective number of coefficients: the trace of the hat matrix."""
-        joint: Any = self._estimate.posterior
+        joint: Any = self.estimate.posterior
         return float(joint.engine.weights @ joint.along()[1] / joint.evaluation.scale)
 
     def plot_terms(self, ax: Any = None, **options: Any) -> Any:
@@ -195,13 +199,16 @@ class TermResults(EngineResults):
         across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
         return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
 
+    def _summary(self, alpha: float, title: str) -> Summary:
+        return summarize_additive(self, self._own, self._errors, alpha, title)
+
     def _plotted(self) -> list[Term]:
         return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]
 
     def _chain(self, priors: Mapping[str, Any]) -> Callable[..., Iterator[Draw]]:
         if any(term.adaptive for term in self._latent.regressors.terms):
             raise ValueError("sample draws an adaptive variance for a Smoother only")
-        estimate = self._estimate
+        estimate = self.estimate
         joint: Any = estimate.posterior
         prior = self._log_prior(priors)
 

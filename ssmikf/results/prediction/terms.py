@@ -66,7 +66,10 @@ class TermPredictor:
         if not self.fitted.paths or (self._later is None and until == math.inf):
             return member
         seen = (member if self._later is None else self._all[0]).engine
-        return member.given(seen.problem, seen.weights * (seen.problem.rows.positions < until), seen.target)
+        joint = member.given(seen.problem, seen.weights * (seen.problem.rows.positions < until), seen.target)
+        # Earlier rows move the start of the processes, which is then all that θ holds.
+        moved = seen.problem.rows.positions[0] < self.fitted.rows.positions[0]
+        return joint.engine.posterior(member.z) if moved else joint
 
     def _rows(self, frame: Frame, whole: bool) -> tuple[Rows, Array]:
         """Return the rows of `frame` that can be given, and their numbers. If `whole`, refuse any others."""
