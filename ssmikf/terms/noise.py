@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from ..kalman.chain import Chain, add, thin
 from ..kalman.compiled import Array
 from ..kalman.filter import whiten
+from ..kernels.processes import Cycle, Walk
 from .parameters import Parameter, levinson
 
 MAX_ORDER = 100
@@ -97,20 +97,18 @@ class Noise:
 
     def parts(self, z: Array, length: int = 1) -> list[Chain]:
         """Return the chains of the noise proper, the trend and each seasonal."""
-        chains, ratios = [self._arima(z, length)], iter(np.exp(z[self.order + self.ma :]))
-
-        def wandering(transition: Array, shocked: Array, output: Array) -> Chain:
-            arrays = transition[None], next(ratios) * np.diag(shocked)[None], 0 * transition, output[None]
-            return Chain(*(array.astype(z.dtype) for array in arrays), length)  # type: ignore[call-arg, arg-type]
-
-        if self.walk:
-            ends = np.eye(self.walk)
-            chains.append(wandering(np.triu(np.ones_like(ends)), ends[-1], ends[0]))
-        for period in self.seasons:
-            turns = [np.array([[math.cos(w), math.sin(w)], [-math.sin(w), math.cos(w)]]) for w in harmonics(period)]
-            output = np.tile([1.0, 0.0], len(turns))
-            chains.append(wandering(linalg.block_diag(*turns), np.ones(len(output)), output))
+        chains = [self._arima(z, length)]
+        for step, ratio in zip(self._steps, np.exp(z[self.order + self.ma :])):
+            transition, noise, initial, output = (part.astype(z.dtype) for part in step[:4])
+            chains.append(Chain(transition, ratio * noise, initial, output, length))
         return chains
+
+    @cached_property
+    def _steps(self) -> list[Chain]:
+        """One step of the trend and of each seasonal, which are the processes of an additive model's terms."""
+        trend = [Walk(self.walk, lattice=True)] * (self.walk > 0)
+        seasonals = [Cycle(tuple(harmonics(period))) for period in self.seasons]
+        return [process.at(np.arange(2.0)) for process in (*trend, *seasonals)]
 
     def chain(self, z: Array, length: int = 1, adrift: bool = False) -> Chain:
         """Return the chain of the whole. If `adrift`, nothing is known of where it has wandered to."""
