@@ -14,7 +14,11 @@ from .statespace import Statsmodels
 
 ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, Iterative, Kalman, Dense, Statsmodels)}
 MEMORY_LIMIT = 16 * 2**30
-_SMALL, _SCOUTED, _CHEAP, _BEARABLE = 400, 550, 1600, 5000  # coefficients, for the information engine
+# Numbers of coefficients, for the information engine.
+_SMALL = 400
+_SCOUTED = 550
+_CHEAP = 1600
+_BEARABLE = 5000
 
 
 class Unsupported(ValueError, NotImplementedError):
@@ -87,7 +91,8 @@ def make_engine(name: str, problem: Problem | Latent, noise_variance: float | No
 
 
 def _worth_scouting(problem: Problem) -> bool:
-    design, rows = problem.design, len(problem.design.rows)
+    design = problem.design
+    rows = len(problem.design.rows)
     if Iterative.refusal(problem) or problem.noise.seasons or not _suits_surrogate(problem):
         return False
     return design.size > _SCOUTED * (2 if problem.crowded else 1) or (problem.by_rows and rows * design.size > 2e6)

@@ -19,7 +19,8 @@ class Effects(NamedTuple):
     def fit(cls, white: Array) -> "Effects":
         """Regress the last column of whitened [X y] on the others."""
         triangle = np.asarray(np.linalg.qr(white, mode="r"))
-        root, pivots = np.linalg.inv(triangle[:-1, :-1]), np.abs(triangle.diagonal())
+        root = np.linalg.inv(triangle[:-1, :-1])
+        pivots = np.abs(triangle.diagonal())
         return cls(root @ triangle[:-1, -1], root, pivots[-1] ** 2, 2 * np.log(pivots[:-1]).sum())
 
     @classmethod

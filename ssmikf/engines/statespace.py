@@ -35,7 +35,10 @@ class _Form(MLEModel):
     """
 
     def __init__(self, problem: Problem, low: int, length: int, states: int, shocks: int, start: Any) -> None:
-        design, self.problem, self._start, self.low = problem.design, problem, start, low
+        design = problem.design
+        self.problem = problem
+        self._start = start
+        self.low = low
         endog = np.full(length, np.nan)
         endog[design.rows - low] = design.target.values[design.rows]
         super().__init__(endog, k_states=states + design.flat, k_posdef=shocks, filter_concentrated=True, tolerance=0)
@@ -71,7 +74,8 @@ class _Form(MLEModel):
 
     def get_taps(self, results: Any) -> dict[str, Array]:
         """Return each input's taps in the user's units, given this model's smoothed results."""
-        scaling, mean = self.problem.scaling, self.coefficients(results)[0]
+        scaling = self.problem.scaling
+        mean = self.coefficients(results)[0]
         return {k: self.problem.taps(k)(mean) * scaling.output / unit.scale for k, unit in scaling.inputs.items()}
 
     def _initialize(self, cov: Array) -> None:
@@ -86,7 +90,9 @@ class AlongTime(_Form):
     """Every tap as a constant state, then the noise's states."""
 
     def __init__(self, problem: Problem, start: Any = None) -> None:
-        design, self.size, states = problem.design, problem.effects.start, problem.noise.states
+        design = problem.design
+        self.size = problem.effects.start
+        states = problem.noise.states
         low, high = design.rows[[0, -1]]
         super().__init__(problem, low, high + 1 - low, self.size + states, states, start)
         lagged = gather(design.spans[: len(problem.prior.blocks)], self.rows)
@@ -97,7 +103,8 @@ class AlongTime(_Form):
     def place(self, z: Array) -> None:
         noise = self.problem.noise.chain(z[self.problem.noise_index])
         where = slice(self.size, self.size + noise.states)
-        self["transition", where, where], self["state_cov"] = noise.transition[0], noise.noise[0]
+        self["transition", where, where] = noise.transition[0]
+        self["state_cov"] = noise.noise[0]
         self["design", 0, where, :] = np.tile(noise.output.T, self.nobs)
         self._initialize(linalg.block_diag(*map(covariance.matrix, self.problem.prior.chains(z)), noise.initial))
 
@@ -110,7 +117,8 @@ class AlongLags(_Form):
     """The small model of the `kalman` engine: the chains, the inputs' generators and the noise."""
 
     def __init__(self, problem: Problem, axis: LagAxis, start: Any = None) -> None:
-        self.axis, z = axis, (problem.space.lower + problem.space.upper) / 2
+        self.axis = axis
+        z = (problem.space.lower + problem.space.upper) / 2
         states = axis.chain(z, problem.prior.chains(z))[0].states
         super().__init__(problem, axis.low, axis.length, states, states, start)
         self["selection"] = np.eye(self.k_states, states)
@@ -128,7 +136,8 @@ class AlongLags(_Form):
         self._initialize(chain.initial)
 
     def coefficients(self, results: Any) -> tuple[Array, Array]:
-        means, covs = results.smoothed_state.T[:, :, None], results.smoothed_state_cov.T
+        means = results.smoothed_state.T[:, :, None]
+        covs = results.smoothed_state_cov.T
         variances = [reading.variance(covs) for reading in self.readings]
         return np.vstack([reading.mean(means) for reading in self.readings])[:, 0], np.concatenate(variances)
 
@@ -150,7 +159,8 @@ class Statsmodels(Engine):
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         super().__init__(problem, noise_variance)
-        design, spans = problem.design, len(problem.prior.blocks)
+        design = problem.design
+        spans = len(problem.prior.blocks)
         bare = replace(design, spans=design.spans[:spans], flat=0)
         targets = [*(span.track for span in design.spans[spans:]), design.target]
         self.models = [statespace_form(replace(problem, design=replace(bare, target=target))) for target in targets]
@@ -198,7 +208,8 @@ class _Marginal(Posterior):
 
     def __init__(self, joint: Posterior, evaluation: Evaluation, mean: Array, variances: Array) -> None:
         super().__init__(joint.problem, joint.z, evaluation, mean)
-        self.joint, self.variances = joint, evaluation.scale * variances
+        self.joint = joint
+        self.variances = evaluation.scale * variances
 
     def variance(self, taps: Array) -> Array:
         return self.variances[taps]

@@ -79,7 +79,8 @@ class Additive(EngineModel):
         constant: bool = True,
         missing: Any = None,
     ) -> None:
-        self.family, self._terms = choice(family, ("gaussian", *FAMILIES), "family"), list(terms)
+        self.family = choice(family, ("gaussian", *FAMILIES), "family")
+        self._terms = list(terms)
         if stray := [term for term in self._terms if not isinstance(term, Term)]:
             raise TypeError(
                 f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"

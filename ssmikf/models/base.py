@@ -153,7 +153,8 @@ class EngineModel(MLEModel):
                 raise ValueError(f"fix all of {together} or none of them, so that the noise stays stationary")
 
     def _bounds(self) -> tuple[Array, Array]:
-        lower, upper = self._space.lower.copy(), self._space.upper.copy()
+        lower = self._space.lower.copy()
+        upper = self._space.upper.copy()
         if self._has_fixed_params:
             free = self._free()
             z = self._coordinates(self._space.to_params((lower + upper) / 2)[free], True, False)
@@ -169,7 +170,8 @@ class EngineModel(MLEModel):
         z = np.array([state["z"][name] for name in self.param_names])
         with self.fix_params({k: v for k, v in zip(self.param_names, self._space.to_params(z)) if k in state["fixed"]}):
             results = self._results(z)
-        results.mle_retvals, results.mle_settings = state["retvals"], state["settings"]
+        results.mle_retvals = state["retvals"]
+        results.mle_settings = state["settings"]
         return results
 
     def fit(

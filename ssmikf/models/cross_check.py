@@ -30,7 +30,8 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
     if not (isinstance(results, EngineResults) and isinstance(results.estimate.problem, Problem)):
         raise ValueError("only a Gaussian or Student's t FIR of one output has several engines to check")
     estimate = results.estimate
-    problem, own = estimate.problem, estimate.posterior
+    problem = estimate.problem
+    own = estimate.posterior
     if engines is None:
         others = {name: engine_class(name, problem) for name in ENGINES if name != results.engine}
         exact = {name: kind for name, kind in others.items() if kind.direct and not kind.refusal(problem)}
@@ -42,7 +43,8 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         other = make_engine(choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance).posterior(
             own.z
         )
-        means, sds = [], []
+        means = []
+        sds = []
         for taps in map(problem.taps, problem.spec.lags):
             means.append([taps(own.mean), taps(other.mean)])
             sds.append(

@@ -154,7 +154,8 @@ class FIR(EngineModel):
         refuse_crowd(records)
         lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
         kernel = records[0].conventions.by_level(kernel)
-        names, auto_noise = list(records[0].inputs), isinstance(noise, str) and noise == "auto"
+        names = list(records[0].inputs)
+        auto_noise = isinstance(noise, str) and noise == "auto"
         lags, listed = split_listed(lags, names)
         if initial == "est" and TRANSIENT in names:
             raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")

@@ -14,13 +14,19 @@ class Profile:
     """The likelihood along z[index], maximized over the other coordinates in `free`."""
 
     def __init__(self, engine: Engine, z: Array, free: Array, index: int) -> None:
-        space, self.engine, self.index = engine.problem.space, engine, index
-        self.lower, self.upper = z.copy(), z.copy()
-        self.lower[free], self.upper[free] = space.lower[free], space.upper[free]
-        self.centre, self.visited = z[index], {z[index]: z}
+        space = engine.problem.space
+        self.engine = engine
+        self.index = index
+        self.lower = z.copy()
+        self.upper = z.copy()
+        self.lower[free] = space.lower[free]
+        self.upper[free] = space.upper[free]
+        self.centre = z[index]
+        self.visited = {z[index]: z}
 
     def __call__(self, value: float) -> float:
-        lower, upper = self.lower.copy(), self.upper.copy()
+        lower = self.lower.copy()
+        upper = self.upper.copy()
         lower[self.index] = upper[self.index] = value
         start = self.visited[min(self.visited, key=lambda seen: abs(seen - value))]
         try:
@@ -38,14 +44,17 @@ class Profile:
 
     def interval(self, drop: float, sd: float) -> list[float]:
         """Return where the profile is `drop` below its peak, or the bound if it never is."""
-        level, limits = self(self.centre) - drop, []
+        level = self(self.centre) - drop
+        limits = []
         for sign, bound in (-1, self.lower[self.index]), (1, self.upper[self.index]):
-            inner, step = self.centre, sd
+            inner = self.centre
+            step = sd
             while sign * (bound - inner) > 0:
                 outer = inner + sign * min(step, abs(bound - inner))
                 if self(outer) < level:
                     inner = optimize.brentq(lambda value: self(value) - level, inner, outer, xtol=1e-3 * sd)
                     break
-                inner, step = outer, min(1.5 * step, 2.0)
+                inner = outer
+                step = min(1.5 * step, 2.0)
             limits.append(inner)
         return limits

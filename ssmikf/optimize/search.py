@@ -50,15 +50,19 @@ class Search(Optimizer):
 
     @cached_property
     def _rough(self) -> Array:
-        engine, noise = pilot(self.engine), self.engine.problem.noise_index
-        lower, upper = engine.problem.space.lower.copy(), engine.problem.space.upper.copy()
-        lower[engine.problem.noise_index], upper[engine.problem.noise_index] = self.lower[noise], self.upper[noise]
+        engine = pilot(self.engine)
+        noise = self.engine.problem.noise_index
+        lower = engine.problem.space.lower.copy()
+        upper = engine.problem.space.upper.copy()
+        lower[engine.problem.noise_index] = self.lower[noise]
+        upper[engine.problem.noise_index] = self.upper[noise]
         search = Search(engine, lower, upper)
         search = search.on(engine.near(search.broad(), rough=True))
         return search.engine.posterior(search.scan()[0]).mean
 
     def _resonances(self, part: Component) -> list[float]:
-        problem, block = self.engine.problem, self.blocks[part]
+        problem = self.engine.problem
+        block = self.blocks[part]
         return resonances(self._rough[problem.design.columns[block]], 3 + len(problem.prior.blocks[block].sources))
 
     def glance(self, z: Array) -> Glance:
@@ -83,7 +87,8 @@ class Search(Optimizer):
                     middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
                     z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
         z[[part.index for part in self.parts]] = math.log(_SIGNAL / len(self.parts))
-        noise, first = self.engine.problem.noise, self.engine.problem.noise_index.start
+        noise = self.engine.problem.noise
+        first = self.engine.problem.noise_index.start
         z[first + noise.order + noise.ma :] = -8.0
         if noise.order and noise.ma:  # at zero the two polynomials cancel, and the likelihood is flat
             z[first] = 0.5
@@ -100,7 +105,9 @@ class Search(Optimizer):
     def on(self, engine: Engine, tolerance: float = TOLERANCE) -> "Search":
         """Return the same search with another engine for the same problem."""
         search = copy.copy(self)
-        search.engine, search.tolerance, search._seen = engine, tolerance, {}
+        search.engine = engine
+        search.tolerance = tolerance
+        search._seen = {}
         return search
 
     def opening(self) -> Array:
@@ -115,7 +122,9 @@ class Search(Optimizer):
 
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
         """Scan one component's shape, and return the local maxima from the highest down."""
-        grid, glances, points = self.axes[part], {}, {}
+        grid = self.axes[part]
+        glances = {}
+        points = {}
         for cell in itertools.product(*(range(len(axis)) for axis in grid)):
             points[cell] = z.copy()
             points[cell][part.shape.start : part.shape.stop] = [axis[k] for axis, k in zip(grid, cell)]
@@ -158,7 +167,8 @@ class Search(Optimizer):
             seen = self.glance(trial)
             if seen.llf <= glance.llf:
                 break
-            z, glance = trial, seen
+            z = trial
+            glance = seen
         return glance, z
 
     def _pull(self, glance: Glance, part: Component) -> tuple[float, float]:
@@ -173,7 +183,8 @@ class Search(Optimizer):
         """Ascend from `z`, or from the nearest tamer point if double precision cannot solve that one."""
         free = self.free
         problem = self.engine.problem
-        first, z = problem.noise_index.start, z.copy()
+        first = problem.noise_index.start
+        z = z.copy()
         ar = slice(first, first + problem.noise.order if first in free else first)
 
         def differentiate(z: Array) -> Evaluation:
@@ -191,7 +202,9 @@ class Search(Optimizer):
     def _scan_noise(self, z: Array) -> Array:
         """Scan the noise parameters whose likelihood is flat at zero or far from it."""
         problem = self.engine.problem
-        rows, noise, first = problem.design.rows, problem.noise, problem.noise_index.start
+        rows = problem.design.rows
+        noise = problem.noise
+        first = problem.noise_index.start
         grids = {k: np.linspace(-16, 0, 5) for k in range(first + noise.order + noise.ma, len(z))}
         if noise.order and 2 * len(rows) < rows[-1] - rows[0]:
             grids[first] = np.linspace(0.5, 3.5, 4)
@@ -239,7 +252,8 @@ class Search(Optimizer):
                 best = self._revisit(best, part)
             return best
         # A climb moves every parameter, so one at the end must serve them all.
-        z, apart = best.z.copy(), self.on(self.engine.apart(best.z))
+        z = best.z.copy()
+        apart = self.on(self.engine.apart(best.z))
         level = apart.glance(z).llf
         for part in self.parts:
             height, point = max(apart._second_look(best.z, part)[0], key=lambda peak: peak[0])
@@ -255,15 +269,18 @@ class Search(Optimizer):
         if not coloured or problem.design.dof > _AMPLE * problem.design.size:
             return best
         white = copy.copy(self)
-        white.lower, white.upper = self.lower.copy(), self.upper.copy()
+        white.lower = self.lower.copy()
+        white.upper = self.upper.copy()
         white.lower[ar] = white.upper[ar] = 0.0
         other = self.climb(white.climb(white.scan()[0]).z)
         return other if other.llf > best.llf + self.tolerance else best
 
     def _second_look(self, z: Array, part: Component) -> tuple[list[tuple[float, Array]], bool]:
         """Return the peaks of a component's scan, and whether it has shrunk to nothing."""
-        z, faint = z.copy(), math.log(10 / (1 if part.pulse else self.engine.problem.design.dof))
-        vanished, peaks = z[part.index] < faint - 3, []
+        z = z.copy()
+        faint = math.log(10 / (1 if part.pulse else self.engine.problem.design.dof))
+        vanished = z[part.index] < faint - 3
+        peaks = []
         for size in (faint, 2.0) if vanished else (max(z[part.index], faint),):
             z[part.index] = size
             peaks += self.peaks(z, part)[:2]

@@ -32,7 +32,8 @@ class Sweep(Optimizer):
     @cached_property
     def grids(self) -> list[Array]:
         """The values that the scan tries for each parameter of the priors."""
-        problem, grids = self.engine.problem, []
+        problem = self.engine.problem
+        grids = []
         left = problem.y - problem.size * problem.y.sum() / problem.size.sum() if problem.family else problem.y
 
         def shapes(hypers: list[Hyper], series: Array, spacing: float) -> list[Array]:
@@ -64,7 +65,8 @@ class Sweep(Optimizer):
 
     def _scan(self, start: Array, margin: float) -> Array:
         """Move each parameter to the best of its grid, if that gains more than `margin`."""
-        engine, z = self.engine.near(start, rough=True), start.copy()
+        engine = self.engine.near(start, rough=True)
+        z = start.copy()
 
         def height(k: int, value: float) -> float:
             tick()
@@ -75,7 +77,8 @@ class Sweep(Optimizer):
         best = height(-1, 0.0)
         for k in self.free[self.free < len(self.grids)]:
             grid = np.clip(np.sort(self.grids[k]), self.lower[k], self.upper[k])
-            heights, middle = np.full(len(grid), -math.inf), int(np.searchsorted(grid, z[k]))
+            heights = np.full(len(grid), -math.inf)
+            middle = int(np.searchsorted(grid, z[k]))
             for side in range(middle, len(grid)), range(middle - 1, -1, -1):
                 for cell in side:
                     heights[cell] = best if grid[cell] == z[k] else height(k, grid[cell])
@@ -83,7 +86,8 @@ class Sweep(Optimizer):
                         break
             if heights.max() > best + margin:
                 top = int(heights.argmax())
-                z[k], best = grid[top], heights[top]
+                z[k] = grid[top]
+                best = heights[top]
                 if 0 < top < len(grid) - 1 and np.isfinite(heights[top - 1 : top + 2]).all():
                     # Far from its peak the likelihood falls exponentially, so fit a parabola to the log of the fall.
                     left, right = np.log1p(best - heights[[top - 1, top + 1]])

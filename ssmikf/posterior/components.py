@@ -29,7 +29,9 @@ class _Part:
     """Some columns of Z times their coefficients, plus the smoothed output of one of the noise's chains."""
 
     def __init__(self, problem: Problem, name: str) -> None:
-        design, self.problem, self.length = problem.design, problem, len(problem.records[0])
+        design = problem.design
+        self.problem = problem
+        self.length = len(problem.records[0])
         self.own = np.zeros((design.size, 1))
         for block, where in zip(problem.prior.blocks, design.columns):
             # A transient that several inputs share is shown with the first of them.
@@ -46,9 +48,12 @@ class _Part:
         return self.problem.design.apply(self.own * theta, 0, self.length)
 
     def _smoothed(self, posterior: Posterior, data: Array, covariances: bool = False) -> tuple[Array, Array]:
-        noise, z = self.problem.noise, posterior.z[posterior.problem.noise_index]
-        parts, wait = noise.parts(z), int(self.problem.design.rows[0]) * noise.wanders
-        where, loading = slices([part.states for part in parts])[self.index or 0], parts[self.index or 0].output[0]
+        noise = self.problem.noise
+        z = posterior.z[posterior.problem.noise_index]
+        parts = noise.parts(z)
+        wait = int(self.problem.design.rows[0]) * noise.wanders
+        where = slices([part.states for part in parts])[self.index or 0]
+        loading = parts[self.index or 0].output[0]
         _, states, covs, _ = smooth(delayed(noise.chain(z), wait).head(self.length), self.unseen, data, covariances)
         return np.einsum("i,tik->tk", loading, states[:, where]), np.einsum(
             "i,tij,j->t", loading, covs[:, where, where], loading

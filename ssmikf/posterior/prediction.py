@@ -48,8 +48,11 @@ class Predictor:
         cutoff: int,
         weights: Array | None = None,
     ) -> None:
-        self.problem, self.low, self.high = problem, low, high
-        design, order = problem.design, problem.noise.order
+        self.problem = problem
+        self.low = low
+        self.high = high
+        design = problem.design
+        order = problem.noise.order
         known = _places(fitted, int(fitted.design.starts[-1]), continues)
         places = _places(problem, 0, True)
         self.copies = [(where, known[key]) for key, where in places.items() if key in known]
@@ -60,7 +63,8 @@ class Predictor:
         before = rows[: rows.searchsorted(low)]
         run = last_run(before, order) if problem.noise.autoregressive else None
         self.first = run if run is not None else int(before[0]) if len(before) else low
-        self.adrift, self.wait = not continues or len(fitted.records) > 1, 0
+        self.adrift = not continues or len(fitted.records) > 1
+        self.wait = 0
         if problem.noise.wanders and len(design.rows):  # it sets out from the first row that was fitted
             self.first = min(low, int(design.rows[0]))
             self.wait = min(int(design.rows[0]), high - 1) - self.first
@@ -113,12 +117,14 @@ class Predictor:
 
     def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
         """Draw θ, then noise that carries on from the residuals before the cutoff."""
-        sd, theta = posterior.evaluation.scale**0.5, self._adopt(posterior.draw(rng, size))
+        sd = posterior.evaluation.scale**0.5
+        theta = self._adopt(posterior.draw(rng, size))
         chains = self._chains(posterior) if self.fresh else []
         for k in self.fresh:
             white = rng.standard_normal((chains[k].length, size))
             theta[self.problem.design.columns[k]] = sd * Factor.of(chains[k]).color(white)
-        shape, df = (len(self.unseen), size), self.problem.spec.df
+        shape = (len(self.unseen), size)
+        df = self.problem.spec.df
         shocks = rng.standard_normal(shape) if df == np.inf else rng.standard_t(df, shape)
         shocks *= np.sqrt(self.spread)[:, None]
         paths = self._signal(theta) + sd * Factor.of(self._noise(posterior)).color(shocks)
@@ -153,10 +159,14 @@ class Predictor:
 
     def _transient_variance(self, posterior: Posterior, effect: Linear) -> Array:
         """Return what the transients that were never fitted add: exactly, or by draws if they are long."""
-        chains, total, rng = (self._chains(posterior), np.zeros(self.high - self.low), seeded(4))
+        chains = self._chains(posterior)
+        total = np.zeros(self.high - self.low)
+        rng = seeded(4)
         for k in self.fresh:
-            length, factor = chains[k].length, Factor.of(chains[k])
-            exact, width = length <= 4 * _TRANSIENT_DRAWS, 2**22 // (len(self.unseen) + length) + 1
+            length = chains[k].length
+            factor = Factor.of(chains[k])
+            exact = length <= 4 * _TRANSIENT_DRAWS
+            width = 2**22 // (len(self.unseen) + length) + 1
             count = length if exact else _TRANSIENT_DRAWS
             for done in range(0, count, width):
                 size = min(width, count - done)

@@ -49,7 +49,8 @@ class Problem(BaseProblem):
     @cached_property
     def space(self) -> Space:
         """The parameters."""
-        rows, first = len(self.design.rows) + self.design.forgotten, self.noise_index.start
+        rows = len(self.design.rows) + self.design.forgotten
+        first = self.noise_index.start
         shapes = [parameter for part in self.prior.components for parameter in part.parameters(rows)]
         middle = first + self.noise.order
         return Space(shapes + self.noise.parameters, slice(first, middle), slice(middle, middle + self.noise.ma))
@@ -136,7 +137,8 @@ def assemble(
     drivers = [{name: Driver.of(record, name, spec) for name in spec.lags} for record in records]
     for each, kept in zip(drivers, pads):
         each |= {name: driver._replace(pad=kept[name]) for name, driver in each.items()}
-    rows, left_out = [], dict[str, int]()
+    rows = []
+    left_out = dict[str, int]()
     for record, each in zip(records, drivers):
         used, reasons = usable_rows(record, spec, each)
         rows.append(used)
@@ -188,8 +190,11 @@ def _lagged(
 
 def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
     """Return a standardized input over all that the window reaches. The unknown is its mean."""
-    (track, _, pad), lags, unit = driver, spec.reach(name), scaling.inputs[name]
-    low, high = min(-lags[-1], 0), length - min(lags[0], 0)
+    track, _, pad = driver
+    lags = spec.reach(name)
+    unit = scaling.inputs[name]
+    low = min(-lags[-1], 0)
+    high = length - min(lags[0], 0)
     fill = scaling.means[name] if pad is None else pad
     if fill == unit.centre:
         low = max(low, track.start)

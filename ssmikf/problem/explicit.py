@@ -33,7 +33,9 @@ from .design import slices
 from .regressors import Regressors, Rows, dense, shifts, times
 from .scaling import least_squares
 
-OUTCOME, SIZE = "endog", "exposure, trials or weights"  # the keys of a frame's own columns
+# The keys of a frame's own columns.
+OUTCOME = "endog"
+SIZE = "exposure, trials or weights"
 _FEW = 10  # rows with events, below which a flexible term can fit each alone
 _WEAK = 5.0  # the prior sd, over an effect's range, where the counts set it no limit
 
@@ -198,7 +200,8 @@ class Latent(BaseProblem):
 
         At tied times the new ones come last, unless they go `first`.
         """
-        own, count = self.rows, len(self.used)
+        own = self.rows
+        count = len(self.used)
         positions = np.append(own.positions, more.positions)
         order = (
             np.lexsort((np.arange(len(positions)) < count, positions)) if first else positions.argsort(kind="stable")
@@ -313,7 +316,8 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
         raise ValueError("a model takes one ARIMA term; the sum of two is ARIMA too, of higher orders")
     y, size = outcome(frame, name, family)
     terms = [term.opened(frame) for term in terms]
-    values, timed = [term.read(frame) for term in terms], any(term.timed for term in terms)
+    values = [term.read(frame) for term in terms]
+    timed = any(term.timed for term in terms)
     stamps = frame.times if timed else None
     faults = {f"unknown {term.name}": term.unknown(each) for term, each in zip(terms, values)}
     faults |= {} if stamps is None else {f"missing {frame.clock or 'time'}": np.asarray(stamps.isna())}
@@ -341,14 +345,23 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
         used = used[order]
     require_rows(len(used), len(regressors.effects) + 1, left_out)
 
-    first, y, size = len(regressors.scales) - len(regressors.effects), y[used], size[used]
-    flat, offset = dense(rows.matrix[:, first:]), np.zeros(len(regressors.scales))
-    fitted, unit, weight, ridge = least_squares(flat.T, y, regressors.effects, "effect"), 1.0, 1.0, None
+    first = len(regressors.scales) - len(regressors.effects)
+    y = y[used]
+    size = size[used]
+    flat = dense(rows.matrix[:, first:])
+    offset = np.zeros(len(regressors.scales))
+    fitted = least_squares(flat.T, y, regressors.effects, "effect")
+    unit = 1.0
+    weight = 1.0
+    ridge = None
     if family is None:
-        offset[first:], left = fitted, y - times(flat, fitted)
+        offset[first:] = fitted
+        left = y - times(flat, fitted)
         # An exact line leaves nothing to measure by, but is a fit like any other.
         unit = max(Unit.of(left, 0.0).scale, 1e-13 * np.abs(y).max(), 1e-150)
-        y, size, weight = left / unit, size / size.mean(), size.mean()
+        y = left / unit
+        weight = size.mean()
+        size = size / weight
     else:
         offset[first : first + constant] = family.guess(y.sum(), size.sum())
         few = family.events(y, size) < _FEW
@@ -389,7 +402,8 @@ def outcome(frame: Frame, name: str, family: Family | None) -> tuple[Array, Arra
     """Return the outcome and its weights, exposure or trials, checked."""
     kind = size_name(family)
     own = replace(frame, columns={name: frame.columns[OUTCOME]} | {kind: frame.columns.get(SIZE, np.ones(()))})
-    y, size = own.numbers(name), own.numbers(kind)
+    y = own.numbers(name)
+    size = own.numbers(kind)
     if family:
         family.check(y, size, name, frame.labels)
     elif (size < 0).any():
@@ -403,7 +417,9 @@ def priors(terms: list[Term]) -> tuple[Prior, list[Path]]:
     def label(stem: str, number: int, parts: list) -> str:
         return stem if len(parts) == 1 else f"{stem}.{parts[number - 1].name}{number}"
 
-    blocks, paths, index = [], [], 0
+    blocks = []
+    paths = []
+    index = 0
     for term in terms:
         for stem, length, delay in term.blocks:
             sources = []

@@ -148,7 +148,8 @@ class Regressors:
 
     def join(self, parts: dict[Term, Columns], positions: Array, whole: bool) -> Rows:
         """Put some terms' columns into rows. Only the `whole` predictor has the constant, and so centres."""
-        count, pieces = len(positions), []
+        count = len(positions)
+        pieces = []
         for term, part in parts.items():
             pieces += [
                 (where, block) for where, block in zip(self.places[term.name], part[1::-1]) if where.stop > where.start

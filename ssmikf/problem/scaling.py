@@ -25,7 +25,8 @@ def regressors(record: Record, spec: Specification) -> dict[str, Array]:
     """Return the columns with flat priors in the user's units. As in statsmodels, time counts from 1."""
     columns: dict[str, Array] = {"const": np.ones(len(record))} if spec.polynomial else {}
     if len(spec.polynomial) > 1 or spec.noise.seasons or spec.shifts or spec.cycles:
-        time, seen = record.epoch + np.arange(1, len(record) + 1), set()
+        time = record.epoch + np.arange(1, len(record) + 1)
+        seen = set()
         columns |= {"trend": time} if len(spec.polynomial) > 1 else {}
         for period in spec.noise.seasons:
             for k, frequency in enumerate(harmonics(period), 1):
@@ -76,11 +77,14 @@ class Scaling:
     ) -> "Scaling":
         """Choose units, and refuse what no amount of such data could identify."""
         centred = bool(spec.polynomial)
-        inputs, means, variances = {}, {}, {}
+        inputs = {}
+        means = {}
+        variances = {}
         constant: list[str] = []
         for name in spec.lags:
             values = _join([_used(each[name].track, spec.lags[name], len(r)) for r, each in zip(records, drivers)])
-            means[name], pad = float(values.mean()), drivers[0][name].pad
+            means[name] = float(values.mean())
+            pad = drivers[0][name].pad
             if values.min() == values.max() and pad in (None, values[0]):
                 constant.append(name)
                 if len(constant) == len(spec.lags):
@@ -107,10 +111,12 @@ class Scaling:
         tables = [regressors(record, spec) for record in records]
         if EXTRA_STEPS in tables[0] and np.ptp(_join([t[EXTRA_STEPS][used] for t, used in zip(tables, rows)])) == 0:
             del tables[0][EXTRA_STEPS]
-        effects, basis = {}, np.empty((len(tables[0]), len(y)))
+        effects = {}
+        basis = np.empty((len(tables[0]), len(y)))
         for k, name in enumerate(tables[0]):
             if centred and k == 0:
-                effects[name], basis[k] = Unit(0.0, 1.0), 1.0
+                effects[name] = Unit(0.0, 1.0)
+                basis[k] = 1.0
                 continue
             column = _join([table[name][used] for table, used in zip(tables, rows)])
             effects[name] = Unit.of(column, float(column.mean()) if centred else 0.0)
@@ -141,7 +147,8 @@ def least_squares(basis: Array, y: Array, names: list[str], what: str = "exog co
     if len(basis) <= 1:
         return np.einsum("ij,j->i", basis, y) / len(y)
     stacked = np.empty((len(basis) + 1, len(y)))
-    stacked[:-1], stacked[-1] = basis, y
+    stacked[:-1] = basis
+    stacked[-1] = y
     triangle = np.triu(lapack.dgeqrf(stacked.T, overwrite_a=True)[0][: len(stacked)])
     redundant = np.abs(np.diag(triangle)[:-1]) < 1e-6 * np.sqrt(len(y))
     if redundant.any():

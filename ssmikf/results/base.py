@@ -135,7 +135,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     @cached_property
     def cov_params_default(self) -> Array:
         """The inverse of minus the Hessian, as an array."""
-        covariance, jacobian = self.estimate.covariance, self.model.transform_jacobian(self.estimate.z)
+        covariance = self.estimate.covariance
+        jacobian = self.model.transform_jacobian(self.estimate.z)
         return jacobian @ np.nan_to_num(covariance) @ jacobian.T + 0 * covariance
 
     @property
@@ -211,7 +212,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         ndarray or DataFrame, shape (k_params, 2)
         """
         estimate = self.estimate
-        params, space = self._params[:, None], estimate.problem.space
+        params = self._params[:, None]
+        space = estimate.problem.space
         reach = quantile(alpha) * np.outer(self.bse, [-1, 1])
         limits = params + reach
         with np.errstate(over="ignore"):
@@ -284,7 +286,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
             A name that is taken, such as "scale", gets ".values" after it.
         """
         chain, values, axes = self._sampled(priors or {})
-        estimate, space = self.estimate, self.estimate.problem.space
+        estimate = self.estimate
+        space = self.estimate.problem.space
         unit = self.scale / estimate.posterior.evaluation.scale
         taken = {"chain", "draw", "scale", "effects", *space.names, *(axis.name for axis in axes.values())}
         names = {name: f"{name}.values" if name in taken else name for name in axes} | {FLAT: "effects"}
@@ -320,8 +323,11 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         -------
         matplotlib.figure.Figure
         """
-        estimate, space, drop = self.estimate, self.estimate.problem.space, quantile(alpha) ** 2 / 2
-        allowed, curves = {space.names[k]: k for k in filter(space.separable, estimate.free)}, {}
+        estimate = self.estimate
+        space = self.estimate.problem.space
+        drop = quantile(alpha) ** 2 / 2
+        allowed = {space.names[k]: k for k in filter(space.separable, estimate.free)}
+        curves = {}
         for name in allowed if names is None else np.atleast_1d(names).tolist():
             k = allowed[choice(name, allowed, "the parameter")]
             profile = self._profile(k)

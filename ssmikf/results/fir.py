@@ -349,7 +349,8 @@ class FIRResults(EngineResults):
         return {name: (estimate[rows], sd[rows]) for name, estimate, sd in parts}, time.rename("time")
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        estimate, problem = self.estimate, self.estimate.problem
+        estimate = self.estimate
+        problem = self.estimate.problem
         if problem.df < np.inf or not estimate.engine.direct:
             raise ValueError("sample needs an exact likelihood, which family='t' and engine='iterative' do not have")
         responses = self._responses(conditional=True)

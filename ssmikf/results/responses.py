@@ -99,7 +99,9 @@ class ResponseViews:
 
     def to_control(self, order: int | str | None = None, dt: float | None = None) -> Any:
         """Return the same as a `control.StateSpace`, with named inputs and outputs. It takes no dot in a name."""
-        control, (system, dt), outputs = needs("control", "control"), self._system(order, dt), self._output_responses()
+        control = needs("control", "control")
+        system, dt = self._system(order, dt)
+        outputs = self._output_responses()
         names = [[name.replace(".", "_") for name in each] for each in (next(iter(outputs.values())), outputs)]
         return control.ss(*system, dt, inputs=names[0], outputs=names[1])
 
@@ -112,7 +114,8 @@ class Responses:
 
     def _over_lags(self, pick: Callable[[Response], Marginal], alpha: float, conditional: bool) -> xr.Dataset:
         responses = self._responses(conditional)
-        low, high = (min(r.lags.start for r in responses.values()), max(r.lags.stop for r in responses.values()))
+        low = min(r.lags.start for r in responses.values())
+        high = max(r.lags.stop for r in responses.values())
         values = np.full((4, len(responses), high - low), np.nan)
         for k, response in enumerate(responses.values()):
             values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response).band(alpha)
@@ -174,7 +177,8 @@ class Responses:
             if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
                 raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
         value, along, across = zip(*(response.frequency(grid) for response in responses.values()))
-        size, phase = np.abs(value), np.unwrap(np.nan_to_num(np.angle(value)))
+        size = np.abs(value)
+        phase = np.unwrap(np.nan_to_num(np.angle(value)))
         bands, aside = (np.stack([each.band(alpha) for each in parts], axis=1) for parts in (along, across))
         out = labelled((size, *bands[1:]), {"input": tuple(responses), "frequency": frequencies}, alpha)
         # Where the band around the complex value takes in zero, the phase could be anything.

@@ -35,7 +35,8 @@ class SmootherResults(AdditiveResults):
 
     def _rows_at(self, x: Any) -> tuple[pd.Index, Rows, Any]:
         """Return labels, rows, and which of the rows go with the labels."""
-        latent, time = self._latent, self._latent.regressors.time
+        latent = self._latent
+        time = self._latent.regressors.time
         if x is None and len(latent.used) == latent.frame.length:
             return time.labels, latent.rows, latent.distinct
         return *latent.shown(CURVE, x), ...
@@ -62,7 +63,8 @@ class SmootherResults(AdditiveResults):
         xarray.Dataset
             ``estimate``, ``sd``, ``lower`` and ``upper`` over ``x``.
         """
-        (labels, rows, picked), family = self._rows_at(x), self._latent.family
+        labels, rows, picked = self._rows_at(x)
+        family = self._latent.family
         mean, sd = self.estimate.spread(rows, conditional, self._reader(CURVE, rows, kind))
         curve = banded(mean[picked], sd[picked], {"x": labels.rename("x")}, alpha)
         return transformed(curve, family.rate, family.rate_slope) if family else curve
@@ -70,7 +72,8 @@ class SmootherResults(AdditiveResults):
     @property
     def smoothing(self) -> Any:
         """λ of the penalized least squares. With `adaptive`, a Series of it from each x to the next."""
-        latent, process = self._latent, self._latent.paths[0].process
+        latent = self._latent
+        process = self._latent.paths[0].process
         value = latent.weight * math.exp(-self.estimate.z[0])
         if profile := getattr(process, "profile", None):
             labels = latent.frame.times[latent.used].unique()[:-1]
@@ -107,7 +110,8 @@ class SmootherResults(AdditiveResults):
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the curve and its band over the data. `options` are those of `get_curve`."""
-        own, frame = plots.axes_for(ax, 1, 1)[0, 0], self._own.frame
+        own = plots.axes_for(ax, 1, 1)[0, 0]
+        frame = self._own.frame
         y, size = outcome(frame, self.model.endog_names, self._latent.family)
         rates = np.divide(y, size, out=np.full(len(y), np.nan), where=size > 0) if self._latent.family else y
         plots.points(own, frame.times, rates)

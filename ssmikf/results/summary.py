@@ -23,7 +23,8 @@ from ..terms.timed import Trend
 
 def equation(problem: Problem) -> list[str]:
     """Return the model's equation, a line for each term."""
-    spec, name = problem.spec, problem.records[0].name
+    spec = problem.spec
+    name = problem.records[0].name
     terms = []
     for source, lags in spec.lags.items():
         what = f"(running sum of {source})" if source in spec.integrated else source
@@ -73,7 +74,8 @@ def summarize_additive(results: Any, problem: Latent, errors: Array, alpha: floa
     starts = {name for term in terms if term.size or term.processes for name in term.effects}
     starts |= {"const"} if any(term.centred or isinstance(term, Trend) and term.processes for term in terms) else set()
     estimates += [row for row in _rows(results.get_effects(alpha), "") if row[0] not in starts]
-    name, notes = results.model.endog_names, []
+    name = results.model.endog_names
+    notes = []
     if problem.family:
         name = f"{problem.family.link} of the rate of {name}"
     if problem.ridge is not None:
@@ -136,7 +138,8 @@ def _pairs(left: dict[str, Any], right: dict[str, Any], title: str | None = None
 
 def _tests(results: Any) -> SimpleTable:
     serial = results.test_serial_correlation()[0]
-    normality, variance = results.test_normality()[0], results.test_heteroskedasticity()[0]
+    normality = results.test_normality()[0]
+    variance = results.test_heteroskedasticity()[0]
     left = {
         f"Ljung-Box (L{serial.shape[1]})": serial[0, -1],
         "Prob(Q)": serial[1, -1],

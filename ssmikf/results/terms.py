@@ -51,11 +51,10 @@ class AdditiveEstimate(Estimate):
     @cached_property
     def _wide(self) -> Mixture:
         # For counts, the Gaussian rows of the mode stand in at other hyperparameters.
-        rows, problem = self.engine.near(self.z, rough=True), self.problem
-        centre, free = (
-            rows.posterior(self.z) if problem.family else self.posterior,
-            self.free[self.free < problem.noise_index.stop],
-        )
+        rows = self.engine.near(self.z, rough=True)
+        problem = self.problem
+        centre = rows.posterior(self.z) if problem.family else self.posterior
+        free = self.free[self.free < problem.noise_index.stop]
         sizes = [path.index for path in problem.paths if path.index in free]
         # A size that is known to 10% adds about a thousandth to any variance.
         sharp = 100.0 if len(sizes) == problem.noise_index.stop else np.inf
@@ -219,7 +218,8 @@ class TermResults(EngineResults):
         return Sampler(joint.engine, estimate.z, estimate.free, estimate.curvature, prior, counts).chain
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
-        latent, fitted = self._latent, self._latent.distinct
+        latent = self._latent
+        fitted = self._latent.distinct
         stamps = latent.frame.times[latent.used[fitted]] if latent.regressors.timed else None
         shown = {term.name: latent.shown(term.name, stamps if term.timed else None) for term in latent.regressors.terms}
         shown = {name: pair for name, pair in shown.items() if pair[0].name != "effect"}

@@ -188,7 +188,8 @@ class Smooth(Term):
         super().__init__(x, name, "x", order=order, kernel=kernel, knots=knots)
         if not isinstance(knots, int | np.integer) or knots < 3:
             raise ValueError(f"knots must be a whole number of at least 3, not {knots!r}")
-        (self.order, self.kernel), self.most_knots = read_order(order, kernel), int(knots)
+        self.order, self.kernel = read_order(order, kernel)
+        self.most_knots = int(knots)
         self.effects = [f"{self.name}.slope"] * (self.order == 2)
 
     def read(self, frame: Frame) -> pd.Index:
@@ -211,7 +212,8 @@ class Smooth(Term):
         if self.size <= self.order:
             raise ValueError(f"{self.name!r} has only {self.size} values, too few for a curve; make it Linear")
         picked = apart[np.rint(np.linspace(0, len(apart) - 1, self.size)).astype(int)]
-        self.labels, self.knots = self.axis.labels[picked], positions[picked]
+        self.labels = self.axis.labels[picked]
+        self.knots = positions[picked]
         # A walk forgets its level across a very long gap. So the gap is shortened, and what is cut out of it
         # gets a flat effect, which keeps a straight line free of any penalty.
         gaps = np.diff(self.knots)
@@ -222,7 +224,8 @@ class Smooth(Term):
         self.kernels = [AtKnots(each, self.knots - self._cut) for each in processes]
 
     def columns(self, values: pd.Index, positions: Array) -> Columns:
-        x, rows = self.axis.read(values), np.arange(len(values))
+        x = self.axis.read(values)
+        rows = np.arange(len(values))
         beyond = np.abs(x - np.clip(x, 0, self.knots[-1]))
         left = np.clip(self.knots.searchsorted(x) - 1, 0, self.size - 2)
         share = (x - self.knots[left]) / np.diff(self.knots)[left]

@@ -96,13 +96,15 @@ class Lags(Term):
         return Column(self.name, frame.numbers(str(self.column)), as_stamps(frame.times, self.name), True)
 
     def opened(self, frame: Frame) -> Self:
-        term, column = copy.copy(self), self._column(frame)
+        term = copy.copy(self)
+        column = self._column(frame)
         if np.isnan(column.values).all():
             raise ValueError(f"column {self.name!r} is empty: every value is missing")
         if self.asked_lags is None:
             term._set_window(range(min(_PILOT_LAGS, frame.length // 4) + 1))
         term.timeline = Timeline.infer(column.labels, self.name)
-        term.track, term._home = place_column(column, term.timeline).trimmed(), frame
+        term.track = place_column(column, term.timeline).trimmed()
+        term._home = frame
         return term
 
     def read(self, frame: Frame) -> Array:

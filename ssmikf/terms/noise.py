@@ -125,11 +125,14 @@ class Noise:
     def _arima(self, z: Array, length: int) -> Chain:
         """The state is the last values of an AR process, which the MA polynomial combines, and then its sums."""
         lags = max(self.order, self.ma + 1)
-        partial, size = np.zeros(lags, z.dtype), lags + self.differences
+        partial = np.zeros(lags, z.dtype)
+        size = lags + self.differences
         partial[: self.order] = np.tanh(z[: self.order])
         coefficients, autocovariances = levinson(partial)
         transition, shock, initial = np.zeros((3, size, size), z.dtype)
-        transition[0, :lags], shock[0, 0], steps = coefficients, 1.0, np.arange(lags)
+        transition[0, :lags] = coefficients
+        shock[0, 0] = 1.0
+        steps = np.arange(lags)
         transition[steps[1:], steps[:-1]] = 1.0
         initial[:lags, :lags] = autocovariances[np.abs(steps[:, None] - steps)]
         output = np.zeros((1, size), z.dtype)
@@ -137,5 +140,6 @@ class Noise:
         if self.ma:
             output[0, 1 : self.ma + 1] = -levinson(np.tanh(z[self.order : self.order + self.ma]))[0]
         for k in range(lags, size):
-            transition[k, :lags], transition[k, k:] = output[0, :lags], 1.0
+            transition[k, :lags] = output[0, :lags]
+            transition[k, k:] = 1.0
         return Chain(transition[None], shock[None], initial, output, length)

@@ -29,7 +29,8 @@ def levinson(partial: Array) -> tuple[Array, Array]:
     The innovations have unit variance.
     """
     coefficients: list = []
-    correlations, left = [1.0], 1.0
+    correlations = [1.0]
+    left = 1.0
     for value in partial.tolist():
         correlations.append(value * left + sum(a * r for a, r in zip(coefficients, correlations[::-1])))
         coefficients = [a - value * b for a, b in zip(coefficients, coefficients[::-1])] + [value]

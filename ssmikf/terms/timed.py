@@ -73,7 +73,8 @@ class Trend(Timed):
         self.effects = [f"{name}.slope"] * (self.order == 2)
 
     def settle(self, values: Array, time: Axis) -> None:
-        self.time, self.processes = time, processes_along(self.order, self.kernel, time)
+        self.time = time
+        self.processes = processes_along(self.order, self.kernel, time)
 
     def columns(self, values: Array, positions: Array) -> Columns:
         return Columns(positions[:, None][:, : len(self.effects)])
@@ -136,7 +137,8 @@ class Seasonal(Timed):
     def settle(self, values: Array, time: Axis) -> None:
         require_lattice(time, "a period counts")
         turns = range(1, self.harmonics + 1)
-        self.time, self._frequencies = time, tuple(2 * math.pi * k / self.period for k in turns)
+        self.time = time
+        self._frequencies = tuple(2 * math.pi * k / self.period for k in turns)
         self.processes = [Cycle(self._frequencies)]
         self.effects = [f"{self.name}.{wave}{k}" for k in turns for wave in ("cos", "sin")]
         if 2 * self.harmonics == self.period:  # that sine is zero at whole steps
@@ -159,7 +161,8 @@ class AR(Timed):
         super().__init__(None, name, name)
 
     def settle(self, values: Array, time: Axis) -> None:
-        self.time, self.processes = time, [Memory(time.read(time.labels[-1:]).item())]
+        self.time = time
+        self.processes = [Memory(time.read(time.labels[-1:]).item())]
 
     def columns(self, values: Array, positions: Array) -> Columns:
         return Columns(np.empty((len(values), 0)))

@@ -43,7 +43,8 @@ class Dense(Engine):
                     variance, moment = part.knots.moments @ np.diag(matrix)
                 else:
                     matrix = kernel_matrix(part.kernel, part.length, part.values(z))
-                    variance, moment = np.trace(matrix), np.arange(1, part.length + 1) @ np.diag(matrix)
+                    variance = np.trace(matrix)
+                    moment = np.arange(1, part.length + 1) @ np.diag(matrix)
                 weight = np.exp(z[part.index]) / variance * (1 if tied is None else tied * moment / variance)
                 matrix = np.pad(matrix, (part.delay, span.size - part.delay - len(matrix)))
                 if tied is not None and isinstance(part.kernel, RankOne):
@@ -55,7 +56,9 @@ class Dense(Engine):
     def _noise(self, z: Array) -> Array:
         from statsmodels.tsa.arima_process import arma_acovf  # slow to import
 
-        design, noise, blocks = self.problem.design, self.problem.noise, []
+        design = self.problem.design
+        noise = self.problem.noise
+        blocks = []
         params = self.problem.space.to_params(z)[self.problem.noise_index]
         ar, ma, ratios = np.split(params, [noise.order, noise.order + noise.ma])
         for rows in np.split(design.rows, design.rows.searchsorted(design.starts[1:])):
@@ -67,7 +70,8 @@ class Dense(Engine):
             for _ in range(noise.differences):
                 cov = cov.cumsum(axis=0).cumsum(axis=1)
             cov = cov[np.ix_(seen, seen)] if noise.differences else cov
-            early, apart = np.minimum.outer(seen, seen), np.abs(seen[:, None] - seen)
+            early = np.minimum.outer(seen, seen)
+            apart = np.abs(seen[:, None] - seen)
             shapes = [early * sum(np.cos(w * apart) for w in harmonics(period)) for period in noise.seasons]
             if noise.walk:
                 shapes.insert(0, early if noise.walk == 1 else early * (early - 1) * (2 * early - 1 + 3 * apart) / 6)

@@ -18,7 +18,8 @@ from ...terms.families import Family
 from ..base import AnalyticEngine, Engine, Evaluation
 from .weighted import Joint, Weighted, engine_name
 
-_SETTLED, _MOST_STEPS = 1e-6, 200  # the first in η, where it has any weight
+_SETTLED = 1e-6  # in η, where it has any weight
+_MOST_STEPS = 200
 _LIGHTEST = 1e-10
 
 
@@ -33,7 +34,8 @@ class Laplace(AnalyticEngine):
         self.family = cast(Family, problem.family)
         self.name = engine_name(problem)
         self.eta = (self.family.guess(problem.y, problem.size) - problem.base) * self.family.trust(problem.y)
-        self.eta, self._last = self.eta if start is None else start, dict[bytes, Joint]()
+        self.eta = self.eta if start is None else start
+        self._last = dict[bytes, Joint]()
 
     def logpdf(self, eta: Array, z: Array) -> Array:
         """Return the log probability of each count."""
@@ -53,27 +55,36 @@ class Laplace(AnalyticEngine):
         if z.tobytes() in self._last:
             return self._last[z.tobytes()]
         # `pull` is K⁻¹ f, which is known at zero and after each step, and mixes as η does.
-        eta, here, pull = self.eta, 0 * self.eta, 0 * self.eta
+        eta = self.eta
+        here = 0 * self.eta
+        pull = 0 * self.eta
         if self._tangent and np.abs(z - self._tangent[0]).max() < 1:
             eta = self._tangent[1] + sum((z - self._tangent[0])[k] * slope for k, slope in self._tangent[2].items())
         height = self.logpdf(here, z).sum()
         for _ in range(_MOST_STEPS):
             tick()
             joint = self._linearized(eta, z).posterior(z)
-            there, pulled = joint.fitted, joint.engine.weights * (joint.engine.target - joint.fitted)
+            there = joint.fitted
+            pulled = joint.engine.weights * (joint.engine.target - joint.fitted)
             settled = (np.abs(there - eta) * np.minimum(1e4 * joint.engine.weights, 1)).max() < _SETTLED
             for _ in range(40):
                 top = self.logpdf(there, z).sum() - (pulled * there).sum() / 2
                 if settled or top > height - 1e-7 * (1 + abs(height)):
                     break
-                there, pulled = (here + there) / 2, (pull + pulled) / 2
+                there = (here + there) / 2
+                pulled = (pull + pulled) / 2
             if settled:
                 break
-            eta, here, pull, height = there, there, pulled, top
+            eta = there
+            here = there
+            pull = pulled
+            height = top
         else:
             raise np.linalg.LinAlgError("the mode of the counts' posterior was not found")
         llf = top - joint.logdet / 2 + len(self.problem.regressors.effects) * math.log(2 * math.pi) / 2
-        joint.evaluation, self.eta, self._last = Evaluation(float(llf), 1.0), there, {z.tobytes(): joint}
+        joint.evaluation = Evaluation(float(llf), 1.0)
+        self.eta = there
+        self._last = {z.tobytes(): joint}
         return joint
 
     def evaluate(self, z: Array) -> Evaluation:
@@ -84,28 +95,30 @@ class Laplace(AnalyticEngine):
         return self.posterior(z).engine if rough else self
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        free, joint = np.arange(len(z)) if free is None else free, self.posterior(z)
-        shared, own = free[free < self.problem.noise_index.stop], free[free >= self.problem.noise_index.stop]
+        free = np.arange(len(z)) if free is None else free
+        joint = self.posterior(z)
+        shared = free[free < self.problem.noise_index.stop]
+        own = free[free >= self.problem.noise_index.stop]
         _, _, gradient, curvature, _ = joint.engine.differentiate(z, shared)
         # The weights move with the mode, and the determinant with them.
         eta, variance = joint.along()
-        sway, slopes = -variance * self._slopes(eta, z).skew / 2, {}
+        sway = -variance * self._slopes(eta, z).skew / 2
+        slopes = {}
         for k in shared:
             step = self.problem.space.steps[k] * np.eye(len(z))[k]
             slopes[k] = (joint.engine.posterior(z + step).fitted - eta) / step[k]
             gradient[k] += (sway * slopes[k]).sum()
         self._tangent = z.copy(), eta, slopes
         for k in own:
-            weights, step = joint.engine.weights, self.problem.space.steps[k] * np.eye(len(z))[k]
+            weights = joint.engine.weights
+            step = self.problem.space.steps[k] * np.eye(len(z))[k]
             carried = Weighted(self.problem, weights, sway / weights, 1.0).posterior(z).fitted
             heights = []
             for point in z - step, z, z + step:
                 score, weight, _ = self._slopes(eta, point)
                 heights.append((self.logpdf(eta, point) - variance * weight / 2 + carried * score).sum())
-            gradient[k], curvature[k, k] = (
-                (heights[2] - heights[0]) / (2 * step[k]),
-                abs(np.diff(heights, 2)[0]) / step[k] ** 2,
-            )
+            gradient[k] = (heights[2] - heights[0]) / (2 * step[k])
+            curvature[k, k] = abs(np.diff(heights, 2)[0]) / step[k] ** 2
         return joint.evaluation._replace(gradient=gradient, curvature=curvature)
 
 

@@ -31,7 +31,9 @@ class _Products:
     """[Z y]' Σ⁻¹ [Z y] and log|Σ|, for the parameters of the processes."""
 
     def __init__(self, problem: Latent, weights: Array, target: Array) -> None:
-        self.problem, self.weights, self.target = problem, weights, target
+        self.problem = problem
+        self.weights = weights
+        self.target = target
         self._seen: dict[bytes, Whitened] = {}
         if problem.paths:
             seen = weights > 0
@@ -57,7 +59,8 @@ class _Products:
         return self._seen[z.tobytes()]
 
     def _plain(self) -> Array:
-        matrix, root = self.problem.rows.matrix, np.sqrt(self.weights)[:, None]
+        matrix = self.problem.rows.matrix
+        root = np.sqrt(self.weights)[:, None]
         if not sparse.issparse(matrix):
             return square(np.column_stack([matrix, self.target]) * root)
         pulled = (self.weights * self.target) @ matrix
@@ -89,7 +92,9 @@ class Weighted(Information):
 
     def __init__(self, problem: Latent, weights: Array, target: Array, noise_variance: float | None = None) -> None:
         Engine.__init__(self, problem, noise_variance)  # type: ignore[arg-type]
-        self.moments, self.weights, self.target = _Products(problem, weights, target), weights, target
+        self.moments = _Products(problem, weights, target)
+        self.weights = weights
+        self.target = target
         self.name = engine_name(problem)
 
     def posterior(self, z: Array) -> "Joint":
@@ -103,8 +108,10 @@ class Weighted(Information):
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         """The gradient is analytic for θ's prior, and from differences for the processes."""
-        where, free = self.problem.noise_index, np.arange(len(z)) if free is None else free
-        own, timed = free[free < where.start], free[(free >= where.start) & (free < where.stop)]
+        where = self.problem.noise_index
+        free = np.arange(len(z)) if free is None else free
+        own = free[free < where.start]
+        timed = free[(free >= where.start) & (free < where.stop)]
         if len(own) == 0:
             return Engine.differentiate(self, z, timed)
         out = super().differentiate(z, own)
@@ -134,7 +141,8 @@ class Joint(RootPosterior):
         self, engine: Weighted, z: Array, evaluation: Evaluation, mean: Array, root: Array, logdet: float
     ) -> None:
         super().__init__(engine.problem, z, evaluation, mean, root)
-        self.engine, self.logdet = engine, logdet
+        self.engine = engine
+        self.logdet = logdet
 
     @cached_property
     def processes(self) -> list[Chain]:
@@ -170,7 +178,8 @@ class Joint(RootPosterior):
 
     def along(self) -> tuple[Array, Array]:
         """Return the mean and variance of η in the fitted rows."""
-        matrix, variance = self.problem.rows.matrix, np.zeros(0)
+        matrix = self.problem.rows.matrix
+        variance = np.zeros(0)
         if not self.problem.paths:
             return self.read(self.problem.rows)
         for columns in self.loadings(matrix, self.chain.states):
@@ -179,7 +188,8 @@ class Joint(RootPosterior):
             states, covs = self.smoothed(columns, covariances=first)[1:3]
             columns -= outputs(self.chain, states)
             if first:
-                mean, columns = self.engine.target - columns[:, -1], columns[:, :-1]
+                mean = self.engine.target - columns[:, -1]
+                columns = columns[:, :-1]
                 variance = self.evaluation.scale * output_variances(self.chain, covs)
             variance += np.einsum("ij,ij->i", columns, columns)
         return mean, variance
@@ -188,7 +198,8 @@ class Joint(RootPosterior):
         """Return an engine that has `rows` too, unobserved, and where they lie in it."""
         problem, old, new = self.problem.beside(rows, first)
         weights, target = np.zeros((2, len(old) + len(new)))
-        weights[old], target[old] = self.engine.weights, self.engine.target
+        weights[old] = self.engine.weights
+        target[old] = self.engine.target
         return Weighted(problem, weights, target, self.evaluation.scale), new
 
     def given(self, problem: Latent, weights: Array, target: Array) -> "Joint":
@@ -263,7 +274,8 @@ class Joint(RootPosterior):
         eta = times(self.problem.rows.matrix, theta)
         if not self.problem.paths:
             return theta, np.empty((len(eta), 0)), eta
-        chain, sd = self.chain, self.evaluation.scale**0.5
+        chain = self.chain
+        sd = self.evaluation.scale**0.5
         errors, shocks = np.split(white[len(theta) :], [chain.length])
         states = self._simulator.states(shocks)
         made = outputs(chain, states)[:, 0] + errors * np.sqrt(np.nan_to_num(self.engine.moments.variance, posinf=0.0))

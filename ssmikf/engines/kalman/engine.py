@@ -64,7 +64,9 @@ class _Smoothed(Posterior):
     """Taps and their running sums have exact variances. Those of other functions come from exact draws."""
 
     def __init__(self, engine: Kalman, z: Array) -> None:
-        self.engine, self.z, blocks = engine, z, engine.problem.prior.chains(z)
+        self.engine = engine
+        self.z = z
+        blocks = engine.problem.prior.chains(z)
         evaluation, self.effects = engine.solve(z, blocks)
         mean, self.carried = self.effects.join(self._smooth(blocks, engine.data))
         super().__init__(engine.problem, z, evaluation, mean)
@@ -109,8 +111,10 @@ class _Smoothed(Posterior):
 
     def _errors(self, rng: np.random.Generator, size: int) -> Array:
         """Simulate from the prior with known effects, and return what smoothing gets wrong."""
-        problem, axis = self.engine.problem, self.engine.axis
-        blocks, theta = problem.prior.chains(self.z), np.zeros((problem.design.size, size))
+        problem = self.engine.problem
+        axis = self.engine.axis
+        blocks = problem.prior.chains(self.z)
+        theta = np.zeros((problem.design.size, size))
         for chain, where in zip(blocks, problem.design.columns):
             theta[where] = Factor.of(chain).color(rng.standard_normal((chain.length, size)))
         noise = delayed(problem.noise.chain(self.z[problem.noise_index]), int(problem.design.rows[0]) - axis.low)

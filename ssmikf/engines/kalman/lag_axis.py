@@ -38,7 +38,9 @@ class LagAxis:
     """The layout of the joint chain. Its positions are rows of the record, from `low` on."""
 
     def __init__(self, problem: Problem, generators: list[Generator]) -> None:
-        design, self.problem, self.generators = problem.design, problem, generators
+        design = problem.design
+        self.problem = problem
+        self.generators = generators
         self.starts = [generator.start + span.first for generator, span in zip(generators, design.spans)]
         self.low = min(int(design.rows[0]), *self.starts)
         ends = [start + len(span.lags) for start, span in zip(self.starts, design.spans)]
@@ -47,7 +49,8 @@ class LagAxis:
     @classmethod
     def of(cls, problem: Problem) -> "LagAxis | None":
         """Return the layout, or None if some input has no small generator."""
-        design, generators = problem.design, []
+        design = problem.design
+        generators = []
         if len(design.starts) > 1 or design.weights is not None or design.on_knots or design.irregular:
             return None
         for span, _ in zip(design.spans, problem.prior.blocks):
@@ -65,7 +68,8 @@ class LagAxis:
 
     def observations(self) -> tuple[Array, Array]:
         """Return the variance of the white noise at each position, and the columns [X y]."""
-        design, rows = self.problem.design, np.arange(self.low, self.low + self.length)
+        design = self.problem.design
+        rows = np.arange(self.low, self.low + self.length)
         variance = np.full(self.length, np.inf)
         variance[design.rows - self.low] = float(self.problem.noise.white)
         data = gather([*design.spans[len(self.generators) :], Span(design.target)], rows)
@@ -73,7 +77,9 @@ class LagAxis:
 
     def chain(self, z: Array, blocks: list[Chain], summed: int | None = None) -> tuple[Chain, list[Reading]]:
         """Return the joint chain. The block `summed` gets one more state, and is read as its running sum."""
-        parts, readings, first = [], [], 0
+        parts = []
+        readings = []
+        first = 0
         for k, (chain, generator, start) in enumerate(zip(blocks, self.generators, self.starts)):
             # The chain carries the input's size, so that a lone pulse needs no pass over the lags.
             size = generator.numerator[0] or 1.0
@@ -95,7 +101,9 @@ class LagAxis:
 
 def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
     """Append the states of B / A in observer form."""
-    direct, p, extra = generator.numerator[0], chain.states, generator.states + summed
+    direct = generator.numerator[0]
+    p = chain.states
+    extra = generator.states + summed
     if extra == 0 and direct:
         return chain
     own = np.zeros((extra, extra))
@@ -109,7 +117,8 @@ def _filtered(chain: Chain, generator: Generator, summed: bool) -> Chain:
     steps = len(chain.output)
     transition = np.zeros((steps, p + extra, p + extra), chain.output.dtype)
     transition[:, :p, :p] = chain.transition if len(chain.transition) == 1 else repeated(chain.transition, steps)
-    transition[:, p:, :p], transition[:, p:, p:] = feed[:, None] * chain.output[:, None], own
+    transition[:, p:, :p] = feed[:, None] * chain.output[:, None]
+    transition[:, p:, p:] = own
     output = np.pad(direct * chain.output, [(0, 0), (0, extra)])
     output[:, p : p + 1] = generator.states > 0
     noise = np.pad(chain.noise, [(0, 0), (0, extra), (0, extra)])

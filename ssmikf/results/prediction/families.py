@@ -23,9 +23,15 @@ class FamilyPrediction(PredictionResults):
     def __init__(
         self, family: Family, mean: Array, sd: Array, size: Array, z: Array, signal_only: bool, wrap: Callable
     ) -> None:
-        self._family, self._mean, self._sd, self._size, self._z, self._signal = family, mean, sd, size, z, signal_only
+        self._family = family
+        self._mean = mean
+        self._sd = sd
+        self._size = size
+        self._z = z
+        self._signal = signal_only
         nodes, weights = np.polynomial.hermite_e.hermegauss(41)
-        self._nodes, self._weights = nodes[9:-9], weights[9:-9] / weights[9:-9].sum()
+        self._nodes = nodes[9:-9]
+        self._weights = weights[9:-9] / weights[9:-9].sum()
         expected = size * family.rate(mean)
         variance = self._average(lambda eta: (size * family.rate(eta) - expected) ** 2)
         if not signal_only:

@@ -109,7 +109,8 @@ class GaussianPredictor(_FIRPredictor):
 
     def _averaged(self, predictor: Callable[[Problem | None], Predictor], noise: bool, conditional: bool) -> Marginal:
         """Mix the predictions of the chosen model and of its weightiest alternatives."""
-        chosen, estimate = predictor(None), self.estimate
+        chosen = predictor(None)
+        estimate = self.estimate
         with reusing_columns():
             members = [
                 Normal(*estimate.mixture(conditional).spread(chosen.mean, partial(chosen.variance, noise=noise)))

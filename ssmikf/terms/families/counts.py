@@ -54,7 +54,8 @@ class NegativeBinomial(_Counts):
     parameters = (Parameter.between("dispersion", 1e-7, 1e3)._replace(step=1e-2),)
 
     def logpdf(self, y: Array, eta: Array, size: Array, z: Array) -> Array:
-        shape, odds = np.exp(-z[0]), eta + np.log(size) + z[0]
+        shape = np.exp(-z[0])
+        odds = eta + np.log(size) + z[0]
         return y * odds - (y + shape) * np.logaddexp(0, odds) - np.log(y + shape) - special.betaln(y + 1, shape)
 
     def slopes(self, y: Array, eta: Array, size: Array, z: Array) -> Slopes:
@@ -111,6 +112,7 @@ class Binomial(_Counts):
 
 
 def _logistic(y: Array, trials: Array, odds: Array) -> Slopes:
-    chance, against = special.expit(odds), special.expit(-odds)
+    chance = special.expit(odds)
+    against = special.expit(-odds)
     weight = trials * chance * against
     return Slopes(y * against - (trials - y) * chance, weight, weight * (against - chance))
