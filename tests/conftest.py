@@ -11,7 +11,9 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", type=Path, help="a folder of the public records that tests/test_records.py names")
+    parser.addoption(
+        "--data", type=Path, help="a folder of the public records that tests/selection/test_records.py names"
+    )
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 @pytest.fixture(scope="module")
 def table():
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[1] / "examples" / "compare")
+        patch.syspath_prepend(Path(__file__).parents[2] / "examples" / "compare")
         from scenarios import PLANTS
         from scoreboard import score
 
