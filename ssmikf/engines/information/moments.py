@@ -181,7 +181,11 @@ class Moments:
             moves.append(np.einsum("ij,j->i", rows, weights[-1]) / weights[-1, -1] ** 0.5)
         # Gauss-Newton: the products of the residuals' derivatives.
         curvature = np.einsum("it,jt->ij", moves, moves)
-        if self.patterns:
+        if not self.patterns:  # σ² takes up what only scales the residuals, as a ratio that outgrows the noise does
+            errors = np.einsum("ij,j->i", self.whitened(z).rows, weights[-1])
+            along = np.einsum("it,t->i", moves, errors)
+            curvature -= np.outer(along, along) / (np.einsum("t,t", errors, errors) + 1e-300)
+        else:
             taps = np.array([self.noise.polynomial(nudged(z, k)).imag / STEP for k in range(len(z))])
             if self.holes:  # the products hold the holes' stand-in values, so take what the model expects
                 curvature += self.regular * taps[:, 1:] @ self.noise.chain(z).initial @ taps[:, 1:].T
