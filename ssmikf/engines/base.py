@@ -146,6 +146,7 @@ class Engine(ABC):
 
     name: str
     coarse = False  # True to allow errors of about 0.01 in llf, for speed
+    warm = False  # True if a search will start close to the top
     direct = True  # False if the search should climb `near` and not the engine itself
     scout: "Engine | None" = None  # a rougher and cheaper engine, which finds where to climb from
 

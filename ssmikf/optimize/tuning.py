@@ -9,7 +9,7 @@ from ..progress import watching
 from .ascent import Summit
 from .search import Search
 
-_MOST_ANCHORS = 30
+_MOST_ANCHORS, _MOST_STALLS = 30, 3
 
 
 def tune(search: Search, start: Array | None = None) -> Summit:
@@ -27,13 +27,19 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
     engine = search.engine
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
-    enough = 0.03 + 2e-5 * engine.problem.design.size
+    enough = (0.03 + 2e-5 * engine.problem.design.size) * (30 if engine.coarse or engine.warm else 1)
     scanning, pace, previous, floor, base = start is None, 1.0, np.zeros(len(z)), -np.inf, z
     # Under noise that wanders, a stand-in without probes can lead far down from a good start.
-    rough = scanning or not engine.problem.noise.wanders
+    rough = scanning or not (engine.warm or engine.problem.noise.wanders)
+    best, stalls = Summit(z, -np.inf, 0, False), 0
     for steps in range(min(_MOST_ANCHORS, search.maxiter)):
         local, z = _anchor(search, z, rough, enough / 3)
         here = local.engine.evaluate(z).llf
+        if not rough:
+            stalls = stalls + 1 if here < best.llf + enough else 0
+            best = max(best, Summit(z, here, steps, True), key=lambda summit: summit.llf)
+            if stalls == _MOST_STALLS:  # what the stand-in still promises is the noise of its probes
+                return best._replace(steps=steps)
         if here < floor:  # the last move overshot
             z = (base + z) / 2
             continue
@@ -46,11 +52,11 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
         if not rough and abs(repeat) > 0.5:
             pace = min(2 * pace, 8.0, 2 / np.abs(move).max()) if repeat > 0 else pace / 2
         scanning = scanning and steps == 0 and np.abs(move).max() > 2
-        settled = rough and (gain < 300 * enough or steps >= 8)
+        settled = rough and (gain < (10 if engine.coarse else 300) * enough or steps >= 8)
         if settled and scouting:
             return summit
         # Probes shift the level of the likelihood, and their noise blurs it.
-        floor, rough = -np.inf if settled else here - 30 * enough, rough and not settled
+        floor, rough = -np.inf if settled else here - (3 if engine.coarse or engine.warm else 30) * enough, rough and not settled
         base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move
     return Summit(base, here, steps + 1, False)
 

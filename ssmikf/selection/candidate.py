@@ -132,6 +132,11 @@ class Candidate:
         return _large(self.problem)
 
     @property
+    def rough(self) -> int:
+        """How many of its responses have a coefficient for every lag."""
+        return sum(not branches[0].spacing for branches in self.spec.branches.values())
+
+    @property
     def persistence(self) -> float:
         """The variance of all the disturbance that the model allows, over that of its innovations."""
         spec, theta = self.spec, self.posterior.mean[:, None].copy()

@@ -37,6 +37,13 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
                 needed = min(max(1.5 * (max(energy, 6) + 4) * time_constant((branch, values)), 16), longest)
                 if not needed <= length <= 8 * needed:
                     length = min(2 ** math.ceil(math.log2(1.2 * needed)), longest)
+            if not (branch.spacing or given) and math.isfinite(values["alpha"] + values["snr"]):
+                # Single lags are dear, so they end where the data can tell next to nothing about one.
+                time = time_constant((branch, values))
+                energy = values["snr"] + math.log(rows / time * near.problem.scaling.inputs[name].scale ** 2)
+                needed = min(time * max(energy + 3, 4) + 8, rows / 2 - branch.delay / 2 - 2)
+                if not needed / 1.25 <= length <= min(1.6 * needed, rows / 2 - branch.delay / 2 - 2):
+                    length = max(int(needed), 1)
             if branch.carrier and abs(math.exp(values["omega"]) - branch.carrier) > 0.5 / branch.offset:
                 branch = branch._replace(carrier=math.exp(values["omega"]))
             sized.append(branch._replace(length=length))
@@ -49,13 +56,17 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
         }
     for name, each in branches.items():
         lags[name] = near.request.lags[name] or range(max(branch.delay + branch.length for branch in each))
-    return proposal._replace(spec=replace(spec, branches=branches, lags=lags))
+    floor = spec.floor
+    if single > constants.MOST_EXACT / 2 and not near.rough:  # conjugate gradients would chase a noise-free record
+        floor = max(floor, near.problem.unit**2 / constants.MOST_FALL)
+    return proposal._replace(spec=replace(spec, branches=branches, lags=lags, floor=floor))
 
 
 def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str = "") -> Candidate:
     """Tune a proposal. Give up early if its llf cannot reach `least`. With a `name`, other inputs' priors are held."""
     engine = near.engine_for(proposal.spec, proposal.records)
     engine.coarse, problem = True, engine.problem
+    engine.warm = near.large and proposal.tune != "both"
     z = coordinates(problem, proposal.start)
     lower, upper, noise = problem.space.lower.copy(), problem.space.upper.copy(), problem.noise_index
     z[noise] = np.nan_to_num(z[noise], nan=0.0) - 8 * np.isnan(z[noise]) * problem.space.log[noise]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from ..engines.base import Posterior
 from ..terms.specification import Specification
-from . import constants, disturbances, echoes, origins, partial, resonances, responses
+from . import constants, disturbances, echoes, origins, partial, resonances, responses, roughness
 from .candidate import Candidate, Proposal, Values
-from .echoes import broadband
 from .fitting import fitted, with_windows, work
 
 
@@ -21,8 +20,9 @@ class Proposer(NamedTuple):
     large: bool = False  # whether it is worth running beside thousands of coefficients
 
 
-# The plainest explanations come first. The last two offer what the bands allow for, and run only at the end.
+# The plainest explanations come first. The last three run at the end, however much work is done.
 PROPOSERS = {
+    "reverberation": Proposer(roughness.reverberations, "input", large=True),
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
     "delay": Proposer(responses.delays, "input"),
@@ -31,7 +31,7 @@ PROPOSERS = {
     "echo": Proposer(echoes.echoes, "input"),
     "resonance": Proposer(resonances.resonances, "input"),
     "prune": Proposer(responses.pruning, "input"),
-    "past": Proposer(origins.pasts, "model", 1),
+    "past": Proposer(origins.pasts, "model", 1, large=True),
     "split": Proposer(responses.splits, "input"),
     "kernel": Proposer(responses.shapes, "input", 4),
     "knots": Proposer(responses.resolutions, "input", 1),
@@ -39,11 +39,11 @@ PROPOSERS = {
     "swap": Proposer(disturbances.swaps, "noise"),
     "handover": Proposer(responses.handovers, "noise"),
     "cap": Proposer(responses.caps, "input"),
-    "rough": Proposer(echoes.roughness, "input", large=True),
+    "rough": Proposer(roughness.roughness, "input", large=True),
     "tail": Proposer(origins.tails, "input", 8),
     "drift": Proposer(origins.drifts, "noise"),
 }
-_LAST = "tail", "drift"
+_LAST = "rough", "tail", "drift"
 
 
 class Entry(NamedTuple):
@@ -72,28 +72,23 @@ class Loop:
 
     def run(self) -> None:
         """Search to the end."""
-        best, budget = self.best, self.budget
-        ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": best.score}
-        # What knots cannot follow is too wrong to leave for want of time, where single lags are quickly solved.
-        owed = ["rough"] * all(broadband(track.values) for track in best.problem.records[0].inputs.values())
-        for step in "echo", "outliers":  # look at all lags before any row is called an outlier
+        ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": self.best.score}
+        for step in "reverberation", "echo", "outliers":  # look at all lags before any row is called an outlier
             self._step(step)
-        while self.work < 2.5 * budget:
+        while True:
             # What has changed much since a plain explanation was tried sends the search back to it.
             gains = {step: self.best.score - ran[step] for step in ran}
-            least = constants.STALE if self.work < budget else 1e300 if self.work < 2 * budget else math.inf
+            spent = self.work / self.budget
+            least = constants.STALE if spent < 1 else 1e300 if spent < 2 else math.inf
             due = [step for step in ran if step not in _LAST and gains[step] > least]
             due.sort(key=lambda step: gains[step] < constants.LEAP)
-            due = due or owed * (gains["rough"] == math.inf)
-            if not (due := due or [step for step in _LAST if gains[step] > 0]):
+            if not (due := due or [step for step in _LAST if gains[step] > (0 if spent < 2.5 else 1e300)]):
                 break
             score = self.best.score
             for _ in range(constants.MOST_REPEATS):
-                if not self._step(due[0]) or self.work > budget or self.best.score > score + constants.LEAP:
+                if not self._step(due[0]) or self.work > self.budget or self.best.score > score + constants.LEAP:
                     break
             ran[due[0]] = score if self.best.score > score + constants.LEAP else self.best.score
-        if owed and ran["rough"] == -math.inf:
-            self._step("rough")
 
     def _step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
@@ -110,7 +105,7 @@ class Loop:
         winners = []
         for name in names:
             self.work += 4e-7 * design.dof * len(names) * (name not in self._alone)
-            if self.work > 2.5 * self.budget:
+            if self.work > 2.5 * self.budget and step != "rough":
                 break
             alone = self._alone[name] = self._alone.get(name) or partial.alone(best, name)
             if found := self._compare(step, name, alone, propose(alone, name)):
@@ -124,9 +119,9 @@ class Loop:
         old, found = self.best, self._compare(step, name, self.best, proposals)
         if found is None:
             return False
-        for _ in range(3 * (not found.large)):  # tune all of it, in windows that suit its decays
-            proposal = with_windows(found.changed("closely"), found)
-            if found.converged and proposal.spec.branches == found.spec.branches:
+        for _ in range(3):  # tune all of it, in windows that suit its decays
+            proposal = with_windows(found.changed("all" if found.large else "closely"), found)
+            if (found.converged or found.large) and proposal.spec.branches == found.spec.branches:
                 break
             again = fitted(proposal, found)
             self.work += (again or found).work
@@ -146,6 +141,8 @@ class Loop:
                     entry._replace(gap=gap, posterior=entry.posterior if entry.input in moved else None)
                 )
         self.entries *= _outliers(old) == _outliers(found)
+        if found.rough > old.rough:  # the work on knots was lost, and the disturbance is to be chosen afresh
+            self.work = 0.0
         self.best = found
         self._alone = {}
         return True
@@ -171,7 +168,7 @@ class Loop:
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
             ):
                 continue
-            if step not in ("rough", "outliers") and work(proposal.spec, base.problem, 1, 2) > self.budget / 3:
+            if not PROPOSERS[step].large and work(proposal.spec, base.problem, 1, 2) > self.budget / 3:
                 continue
             self._seen[key] = self.best.score if not proposal.odds else self._seen.get(key, -math.inf)
             found = fitted(proposal, base, top.score, name)

@@ -38,11 +38,11 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
                 steadied(values[0], values)
                 and np.nanmin(values) - np.nanstd(values) <= 0 <= np.nanmax(values) + np.nanstd(values)
             )
-        for past in options:
+        for past in (past for past in options if not (best.large and past.transient)):
             yield best.changed("none", pasts=present | dict.fromkeys(group, past))
         # A transient that was left out looks like slow noise, and cannot gain while that noise stays.
         unsettled = best.changed(pasts=present | dict.fromkeys(group, Past(level, 1.0)))
-        if not transient and (fresh := afresh(best, unsettled)) is not unsettled:
+        if not transient and not best.large and (fresh := afresh(best, unsettled)) is not unsettled:
             yield fresh
 
 

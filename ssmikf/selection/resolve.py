@@ -177,6 +177,8 @@ def _opened(problem: Problem, request: Request) -> Candidate:
 class _Start(Candidate):
     """Stands in for a neighbour before anything is fitted."""
 
+    large = False
+
     def __init__(self, problem: Problem, request: Request) -> None:
         self.problem, self.spec, self.request = problem, problem.spec, request
         self.llf = self.score = 0.0
@@ -296,6 +298,7 @@ def _selected(loop: Loop) -> Selection:
     else:
         engine = engine_of(assemble(best.problem.records, spec, best.problem.scaling))
     engine.coarse = False
+    engine.warm = True
     return Selection(
         engine.problem, dict(zip(best.problem.space.names, best.z.tolist())), alternatives, loop.tried, engine, solved
     )

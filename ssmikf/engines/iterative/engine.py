@@ -25,6 +25,7 @@ from .preconditioned import Probes, System
 from .products import Products
 from .surrogate import Surrogate
 
+_NUDGE = 1e-4
 _SHORT = 600  # lags whose covariance is cheap to write out
 
 
@@ -118,6 +119,7 @@ class Anchored(Engine):
     def __init__(self, engine: Iterative, z: Array, rough: bool, guide: list[Array] | None) -> None:
         super().__init__(engine.problem, engine.noise_variance)
         problem, self.z, self.rough = engine.problem, z, rough
+        self.coarse, self.warm = engine.coarse, engine.warm
         products, self.surrogates = engine.statistics(z)
         self.system = system = System(products, self.surrogates, problem.prior.chains(z))
         white = self._solve(guide)
@@ -141,31 +143,40 @@ class Anchored(Engine):
         allowed = 1 + 3e-3 * design.size if self.rough else 1e-3 + 2e-6 * design.size
 
         def enough(explained: Array, _: Array) -> Array:
-            scale = self.noise_variance or (unexplained - explained) / design.dof
+            scale = self.noise_variance or np.maximum((unexplained - explained) / design.dof, self.problem.floor)
             return np.maximum(allowed * scale, 1e-15 * total)
 
         return start + conjugate_gradients(system.multiply, system.precondition, left, enough).solution
 
     @cached_property
-    def probes(self) -> Probes:
+    def _batches(self) -> tuple[Probes, np.random.Generator]:
         """The same random numbers at every anchor, so that the search sees a smooth function."""
-        size, rng = self.problem.design.size, seeded(0)
-        batches = [self.system.probe(rng, int(np.clip(40_000 // size, 1, 16)))]
-        # A poor surrogate makes noisy probes, and on a small problem more are cheap.
-        wanted = min(batches[0].spreads.mean() / 4, 400_000 / size, 128) // len(batches[0].spreads)
-        if wanted >= 4 and size <= 8000:
-            batches += [self.system.probe(rng, len(batches[0].spreads)) for _ in range(int(wanted) - 1)]
+        rng = seeded(0)
+        return self.system.probe(rng, int(np.clip(40_000 // self.problem.design.size, 1, 16))), rng
+
+    @cached_property
+    def _all_probes(self) -> Probes:
+        """A poor surrogate makes noisy probes, and on a small problem more are cheap."""
+        size, (first, rng) = self.problem.design.size, self._batches
+        wanted = min(first.spreads.mean() / 4, 400_000 / size, 128) // len(first.spreads)
+        count = int(wanted) - 1 if wanted >= 4 and size <= 8000 and not self.coarse else 0
+        batches = [first, *(self.system.probe(rng, len(first.spreads)) for _ in range(count))]
         return Probes(*map(np.concatenate, zip(*batches)))
+
+    @property
+    def probes(self) -> Probes:
+        """Those that guide the search."""
+        return self._batches[0] if self.warm else self._all_probes
 
     @property
     def logdet(self) -> float:
         """The log-determinants of the likelihood at the anchor."""
-        return float(self.system.rough_logdet + self.probes.logdets.mean() + self._noise_at_anchor[1])
+        return float(self.system.rough_logdet + self._all_probes.logdets.mean() + self._noise_at_anchor[1])
 
     @cached_property
     def exact(self) -> Probed:
         """The posterior at the anchor."""
-        probes = self.probes
+        probes = self._all_probes
         error = (probes.spreads.mean() / len(probes.spreads)) ** 0.5 / 2
         evaluation = self.likelihood(self.residual, self.logdet)._replace(error=error)
         return Probed(self.problem, self.z, evaluation, self.mean, self.system, probes)
@@ -217,21 +228,27 @@ class Anchored(Engine):
     def _slopes(self) -> Array:
         """The gradient of what the surrogate's log-determinant leaves out."""
         slopes, system, problem = np.zeros(len(self.z)), self.system, self.problem
+        if not self.rough:
+            white = np.vstack(self.probes[:2])
+            taps = system.color(white)
+            exact, rough = np.vsplit(taps, 2)
+            pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
         for k in range(len(self.z))[problem.noise_index]:
-            moved = (self.z + 1e-4 * np.eye(len(self.z))[k])[problem.noise_index]
+            moved = (self.z + _NUDGE * np.eye(len(self.z))[k])[problem.noise_index]
             polynomial = problem.noise.polynomial(moved)
-            for span, old, chain in zip(system.products.lagged, self.surrogates, system.chains):
-                slopes[k] += (
-                    Surrogate(system.products, span, polynomial, old.order).run(chain)[1] - old.run(chain)[1]
-                ) / 1e-4
+            for span, old, chain, where in zip(system.products.lagged, self.surrogates, system.chains, system.blocks):
+                new = Surrogate(system.products, span, polynomial, old.order)
+                slopes[k] += (new.run(chain)[1] - old.run(chain)[1]) / _NUDGE
+                if not self.rough:
+                    change = new.multiply(rough[:, where]) - pulls[len(exact) :, where]
+                    slopes[k] -= dot(rough[:, where], change).mean() / _NUDGE
+            if not self.rough:  # d log|M| = E[θ' dG θ], and the surrogate's own draws take out most of its noise
+                change = Products(problem.design, problem.noise, moved)(exact) - pulls[: len(exact)]
+                slopes[k] += dot(exact, change).mean() / _NUDGE
         if self.rough:
             return slopes
         # d log|M| = 2 E[(G L w)' dL w] for w ~ N(0, M⁻¹), and likewise for the surrogate. That is noisy
         # where G is large. But a part L x of dL w adds -2 E[w'x] and a constant, so the smoother splits one off.
-        white = np.vstack(self.probes[:2])
-        taps = system.color(white)
-        exact, rough = np.vsplit(taps, 2)
-        pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
         for k, step in enumerate(problem.space.steps[: problem.noise_index.start] / 100):
             z = self.z + step * np.eye(len(self.z))[k]
             for b, (block, where) in enumerate(zip(problem.prior.blocks, system.blocks)):
