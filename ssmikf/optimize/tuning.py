@@ -56,7 +56,10 @@ def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> 
         if settled and scouting:
             return summit
         # Probes shift the level of the likelihood, and their noise blurs it.
-        floor, rough = -np.inf if settled else here - (3 if engine.coarse or engine.warm else 30) * enough, rough and not settled
+        floor, rough = (
+            -np.inf if settled else here - (3 if engine.coarse or engine.warm else 30) * enough,
+            rough and not settled,
+        )
         base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move
     return Summit(base, here, steps + 1, False)
 

@@ -8,6 +8,7 @@ DELAY = 2.0  # a delay d above 1 costs this plus log d
 INTEGRATOR = 4.0  # to be chosen; the bands charge half of it, since they must stay open unless the data exclude one
 LEVEL = 2.5  # in sd, how far from zero its response must level off
 EFFECT = 3.0  # a slope; a level shift or a cycle costs this plus the log of the rows that it could have been at
+WALK = 1.5  # a drift, beside stationary noise with as many parameters
 OUTLIER = 18.0  # an outlier has the density of a row six sd out
 TRANSIENT = 1.0  # times the square of the powers of ten by which a transient departs from its usual size
 REST = 2.0  # rest at zero; rest at the first value is free if the input moves slowly, and else costs twice this

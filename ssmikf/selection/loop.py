@@ -26,6 +26,7 @@ PROPOSERS = {
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
     "restart": Proposer(responses.restarts, "model"),
     "delay": Proposer(responses.delays, "input"),
+    "smooth": Proposer(responses.smooth, "input"),
     "noise": Proposer(disturbances.noises, "noise", large=True),
     "integrator": Proposer(origins.integrators, "input", 2),
     "echo": Proposer(echoes.echoes, "input"),
@@ -98,7 +99,8 @@ class Loop:
             return False
         if about != "input":
             return self._offer(step, "", propose(best))
-        design, names = best.problem.design, partial.ordered(best)
+        design = best.problem.design
+        names = [name for name in partial.ordered(best) if large or best.spec.branches[name][0].spacing]
         if len(best.spec.lags) == 1 or design.size**2 * (design.size + design.dof / 10) < constants.MOST_JOINT:
             return any([self._offer(step, name, propose(self.best, name)) for name in names])
         # Otherwise each input is judged on what the others leave, and the winners are then tried together.
@@ -162,7 +164,7 @@ class Loop:
                 proposal.odds
                 or proposal.records
                 or proposal.tune == "both"
-                or step in ("restart", "swap", "split", "handover"),
+                or step in ("restart", "swap", "smooth", "split", "handover"),
             )
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE

@@ -16,6 +16,7 @@ from .responses import afresh, first_term
 from .score import restless
 
 _TC, _DC, _SS, _OSC = kernels.TC(), kernels.DC(), kernels.SS(), kernels.Osc()
+_SMOOTH = kernels.SSMiS2()
 
 
 def pasts(best: Candidate) -> Iterator[Proposal]:
@@ -55,7 +56,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     others = {other: level for other, level in spec.integrated.items() if other != name}
     if name in spec.integrated:
         # A trend may be all that the running sum explained.
-        shapes = [(_TC, bool(others)), (_SS, bool(others)), (_TC, True)]
+        shapes = [(_SMOOTH, bool(others)), (_SS, bool(others)), (_TC, True)]
         for past, (kernel, slope) in itertools.product(
             [Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], shapes
         ):

@@ -86,14 +86,23 @@ def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
                 yield best.with_terms(name, [(term[0]._replace(kernel=kernel), values), *others])
 
 
+def smooth(best: Candidate, name: str) -> Iterator[Proposal]:
+    """SSMiS2 with any decay. Its roughness fades by itself, so a slow tail need not pass for an integrator or a drift."""
+    for (branch, values), others in _each(best, name):
+        stale = branch.kernel.name != "ssmis2" or time_constant((branch, values)) < best.length / 20
+        if stale and not (branch.carrier or others):
+            proposal = best.with_terms(
+                name, [(branch._replace(kernel=_KERNELS["ssmis2"], length=2**40), {})], tune="all"
+            )
+            yield proposal
+
+
 def splits(best: Candidate, name: str) -> Iterator[Proposal]:
-    """A quick start and a slow tail: as SSMiS2, whose roughness fades by itself, or as two terms."""
+    """A quick start and a slow tail, as two terms."""
     for (branch, values), others in _each(best, name):
         if branch.carrier or others:
             return
-        slow = branch._replace(kernel=_KERNELS["ssmis2"], length=2**40)
-        if branch.kernel.name != "ssmis2" or time_constant((branch, values)) < best.length / 20:
-            yield best.with_terms(name, [(slow, {})], tune="all")
+        slow = branch._replace(length=2**40)
         time, size = _outline(best, name)
         time /= 2.5
         if (

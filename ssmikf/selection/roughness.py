@@ -41,9 +41,10 @@ def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
     size = math.log(energy + sum(math.exp(values["snr"]) for _, values in terms))
     term = Branch(_DC, first, length), {"snr": size} | decay(_DC, length / 6) | {"delta": 0.0}
     proposal = best.with_terms(name, [term], tune="all")
-    if best.request.auto_noise and best.spec.noise != (plain := replace(best.request.noise, order=1)):
-        proposal = with_noise(proposal, plain, {"ar.L1": 0.3}, 1.0)
-    if length > 0:
+    plain = replace(best.request.noise, order=1)
+    if length > 0 and best.request.auto_noise and best.spec.noise != plain:
+        yield with_noise(proposal, plain, {"ar.L1": 0.3}, 1.0)
+    if length > 0 and (not best.request.auto_noise or best.spec.noise == plain or length < constants.MOST_EXACT / 2):
         yield proposal
 
 

@@ -24,6 +24,7 @@ def cost(spec: Specification, problem: Problem) -> float:
     total += constants.EFFECT * (spec.slope > bool(spec.integrated)) + (constants.EFFECT + rows) * len(
         spec.shifts + spec.cycles
     )
+    total += constants.WALK * spec.noise.walk
     for branches in spec.branches.values():
         total += sum(constants.DELAY + math.log(delay) for delay in {each.delay for each in branches} if delay > 1)
         for branch in branches:
