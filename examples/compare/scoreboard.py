@@ -61,7 +61,7 @@ def score(seed, **given):
     row |= {"crashed": False, "warned": bool(caught), "message": " ".join(str(each.message) for each in caught)}
     row["forecasts"] = np.mean((limits[:, 0] <= y[rows:]) & (y[rows:] <= limits[:, 1]))
     # Taps beyond the window count as zero, with no band.
-    taps, truth = taps.reindex(lag=range(rows), fill_value=0), np.pad(g, (0, rows))[:rows]
+    taps, truth = taps.reindex(lag=range(rows)).fillna(0), np.pad(g, (0, rows))[:rows]
     row["gains"], off, row["gain width"], row["gain score"] = judge(gains, gain, np.abs(g).sum() or 1.0)
     if np.isfinite(gain):
         row["gain error"] = (gains.estimate.item() - gain) / (np.abs(g).sum() or 1.0)

@@ -4,6 +4,7 @@ import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Hyper(NamedTuple):
     grid: Sequence[float]
 
 
+@lru_cache(maxsize=256)
 def decay_rate(name: str, length: int, power: float = 1.0) -> Hyper:
     """Return a rate under which the prior variance falls like exp(-power rate t)."""
     fastest, slowest = 2.0 / power, min(2.0 / length, 0.5) / power

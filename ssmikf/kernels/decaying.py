@@ -1,5 +1,6 @@
 """Kernels for responses that decay without ringing. Equation numbers are Chen and Ljung's."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .base import Hyper, SDEKernel, decay_rate
 from .sde import NEGLIGIBLE, SDE
 
 
+@lru_cache(maxsize=256)
 def decorrelation(length: int) -> Hyper:
     """Return the rate at which the correlation between two lags falls with their distance."""
     return Hyper("delta", 1e-3 / length, 10.0, np.geomspace(min(0.5 / length, 0.05), 1.0, 3).tolist())

@@ -53,7 +53,7 @@ def rounding(values: Array) -> float:
     """Return the step of the grid that a series was rounded to, or 0 if it lies on none."""
     gaps = np.diff(np.sort(values[~np.isnan(values)][:: len(values) // 20_000 + 1]))
     moves = gaps[gaps > _JITTER * gaps.sum()]
-    if not 3 < len(moves) < 0.98 * len(gaps):  # rounding leaves ties, and a grid takes a few levels to show
+    if not 1 < len(moves) < 0.98 * len(gaps):  # rounding leaves ties, and a grid takes a few levels to show
         return 0.0
     multiples = moves / moves.min()
     return float(moves.min()) if np.abs(multiples - multiples.round()).max() < 0.02 else 0.0

@@ -22,12 +22,11 @@ from ..problem.filtering import reusing_columns
 from ..problem.rows import moves, rounding
 from ..problem.scaling import Unidentified
 from ..progress import tick, watching
+from ..selection.constants import CHOICE, WIDER
 from ..selection.resolve import Alternative, solve
 from ..selection.setup import Setup
 from ..terms.parameters import Space
 from ..terms.specification import Specification
-
-_CHOICES = 3
 
 
 class Estimate(ABC):
@@ -126,8 +125,8 @@ class FIREstimate(Estimate):
     def _wide(self) -> Mixture:
         mixture = around(self.engine, self.posterior, self.free, lambda: self.curvature)
         # Choosing among structures fits some of the noise, the more so the fewer rows there are for each parameter.
-        choices = _CHOICES * len(self.z) * bool(self.problem.spec.branches)
-        return mixture._replace(inflation=mixture.inflation * (1 + choices / self.problem.design.dof + self._rounded()))
+        searched = (WIDER + CHOICE * len(self.z) / self.problem.design.dof) * bool(self.problem.spec.branches)
+        return mixture._replace(inflation=mixture.inflation * (1 + searched + self._rounded()))
 
     def _rounded(self) -> float:
         """Return what rounding adds to a variance, in proportion, where it repeats itself at each level of the input.

@@ -134,7 +134,11 @@ class Candidate:
     @property
     def rough(self) -> int:
         """How many of its responses have a coefficient for every lag."""
-        return sum(not branches[0].spacing for branches in self.spec.branches.values())
+        return sum(map(self.is_rough, self.spec.branches))
+
+    def is_rough(self, name: str) -> bool:
+        """Return whether an input's response has a coefficient for every lag."""
+        return not self.spec.branches[name][0].spacing
 
     @property
     def persistence(self) -> float:
@@ -155,6 +159,10 @@ class Candidate:
     def snr(self, name: str, term: Term) -> float:
         """Return a term's prior signal variance over that of the innovations."""
         return math.exp(term[1]["snr"]) * self.problem.scaling.inputs[name].scale ** 2
+
+    def sees(self, name: str) -> bool:
+        """Return whether an input's response stands out from the noise at all."""
+        return sum(self.snr(name, term) for term in self.terms(name)) * self.problem.design.dof > constants.SEEN
 
     def changed(self, tune: str = "prior", **changes: Any) -> Proposal:
         """Propose this model with other fields in its specification."""
@@ -180,7 +188,8 @@ def engine_of(problem: Problem) -> Engine:
     """Return the fastest engine. Transients cost the iterative one little, so here they do not count against it."""
     taps = sum(map(len, problem.spec.lags.values()))
     plain = problem.noise.autoregressive and not problem.design.on_knots and fastest(problem) == "information"
-    return make_engine("iterative" if _large(problem) and plain and problem.design.dof > 2 * taps else "auto", problem)
+    large = _large(problem) and problem.design.size > 1.5 * constants.MOST_EXACT
+    return make_engine("iterative" if large and plain and problem.design.dof > 2 * taps else "auto", problem)
 
 
 def with_noise(proposal: Proposal, noise: Noise, start: Values, gain: float) -> Proposal:

@@ -13,19 +13,23 @@ OUTLIER = 18.0  # an outlier has the density of a row six sd out
 TRANSIENT = 1.0  # times the square of the powers of ten by which a transient departs from its usual size
 REST = 2.0  # rest at zero; rest at the first value is free if the input moves slowly, and else costs twice this
 SLOW, USUAL_TIME = 1.0, 1 / 16  # each factor of e by which a time constant passes this share of the record
-TEMPER = 0.7  # candidates are weighed by this power of their evidence, since no kernel is exactly right
+TEMPER = 0.3  # rivals are weighed by this power of their evidence, since none is exactly right
+FAINT_TEMPER = 0.7  # faint terms and integrators by this one
+WIDER, CHOICE = 0.2, 8  # what a search adds to variances, in proportion: this, and this many rows for each parameter
 
 # What the data often cannot exclude, as prior odds beside the best candidate
-TAIL, TAIL_GAIN = 0.2, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
+TAIL, TAIL_GAIN = 0.1, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
 TAIL_FALL = 0.5  # what each further factor of four multiplies those odds and that sd by
-RIPPLE, RIPPLE_TIME = 0.5, 6  # a ripple as large as the response, and how many times its mean lag that lasts
-ROUGHNESS = 0.3  # taps that alternate about the response, which a slow input hides
+RIPPLE, RIPPLE_TIME = 0.8, 6  # a ripple as large as the response, and how many times its mean lag that lasts
+ONSET = 0.3  # a quick mode
+ALTERNATION = 0.5  # taps that alternate about the response, which a slow input hides
 DRIFT, DRIFT_VARIANCE = 0.1, 2.0  # a drift, and its variance over the record over the noise's
-SIMPLE = 0.15  # what multiplies those odds beside a response of one tap, exponential or mode
+SIMPLE = 0.06  # what multiplies those odds beside a response of one tap, exponential or mode
+SEEN = 8.0  # the least prior energy of a response that was seen, in noise variances
 UNNOTICED = 2.0  # each of them shrinks until it costs no more llf than this
 SHRUNK = 0.1  # and its odds fall by this power of its variance
 LEAST_WEIGHT = 0.004  # a candidate with less stays out of the bands
-MOST_MEMBERS = 12  # for each input
+MOST_MEMBERS = 14  # for each input
 
 # Knots
 SPACINGS = (0.25, 0.1, 0.04, 0.015)  # the gap between knots, over their lag

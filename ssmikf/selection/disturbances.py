@@ -16,12 +16,14 @@ from ..problem.design import Design
 from ..terms.noise import Noise
 from ..terms.parameters import levinson
 from . import constants
-from .candidate import Candidate, Proposal, with_noise
+from .candidate import Candidate, Proposal, time_constant, with_noise
 from .echoes import echoes
 from .fitting import fitted, with_windows
 from .look import look
 from .partial import ordered
 from .resonances import resonances
+from .responses import first_term
+from .score import unexplained
 
 
 def _autoregression(design: Design, residuals: Array) -> Array:
@@ -83,10 +85,35 @@ def _with_effect(best: Candidate, proposal: Proposal) -> Iterator[Proposal]:
         yield with_noise(proposal, best.request.noise, {}, 1.0)
 
 
+def _takes_effects(best: Candidate) -> bool:
+    return len(best.problem.records) == 1 and bool(best.spec.polynomial) and not best.request.noise.wanders
+
+
+def cycles(best: Candidate) -> Iterator[Proposal]:
+    """A sinusoid that the residuals show, or one in place of a mode whose transient lasts like one."""
+    if not _takes_effects(best):
+        return
+    if frequency := _cycle(best, look(best).left):
+        yield from _with_effect(best, best.changed(cycles=(*best.spec.cycles, frequency)))
+    for name in best.spec.branches:
+        terms = best.terms(name)
+        lasting = [term for term in terms if term[0].carrier and time_constant(term) > best.length / 10]
+        others = [term for term in terms if term not in lasting] or [first_term(terms[0][0].delay)]
+        if lasting and (frequency := _cycle(best, unexplained(best.problem, _without_modes(best, name)))):
+            yield best.with_terms(name, others, tune="all", cycles=(*best.spec.cycles, frequency))
+
+
+def _without_modes(best: Candidate, name: str) -> Array:
+    theta = best.posterior.mean.copy()
+    for block, span, where in zip(best.problem.prior.blocks, best.problem.design.spans, best.problem.design.columns):
+        theta[where] *= not (name in block.input_names and span.knots and span.knots.carrier)
+    return theta
+
+
 def effects(best: Candidate) -> Iterator[Proposal]:
-    """A slope, a level shift or a sinusoid that the innovations show; or one of them fewer."""
+    """A slope or a level shift that the innovations show; or one of them, or a cycle, fewer."""
     seen, spec, epoch = look(best), best.spec, best.problem.records[0].epoch
-    if len(best.problem.records) > 1 or not spec.polynomial or best.request.noise.wanders:
+    if not _takes_effects(best):
         return
     for field in "shifts", "cycles":
         present = getattr(spec, field)
@@ -101,12 +128,10 @@ def effects(best: Candidate) -> Iterator[Proposal]:
         yield from _with_effect(best, best.changed(slope=True))
     elif spec.slope and not spec.integrated:
         yield best.changed(slope=False)
-    if frequency := _cycle(best):
-        yield from _with_effect(best, best.changed(cycles=(*spec.cycles, frequency)))
 
 
 def swaps(best: Candidate) -> Iterator[Proposal]:
-    """A level shift or cycle in place of a late or ringing term, and the reverse. Neither shows beside the other."""
+    """A level shift in place of a late term, and the reverse, or a mode for a cycle. Neither shows beside the other."""
     for name in best.spec.branches:
         terms = best.terms(name)
         for k in range(1, len(terms)):
@@ -117,11 +142,11 @@ def swaps(best: Candidate) -> Iterator[Proposal]:
             yield from (echoes if best.spec.shifts else resonances)(simpler, name)
 
 
-def _cycle(best: Candidate) -> float:
-    """Return the frequency of the residuals' strongest line, if it stands out from those around it."""
-    rows, seen = best.problem.design.rows, look(best)
+def _cycle(best: Candidate, left: Array) -> float:
+    """Return the frequency of some residuals' strongest line, if it stands out from those around it."""
+    rows = best.problem.design.rows
     series = np.zeros(rows[-1] + 1)
-    series[rows] = seen.left[rows] - seen.left[rows].mean()
+    series[rows] = left[rows] - left[rows].mean()
     size = 4 * fft.next_fast_len(len(series), real=True)
     power = np.abs(fft.rfft(series, size)) ** 2
     power[:14] = 0.0  # under three or four turns it is a drift
@@ -132,6 +157,8 @@ def _cycle(best: Candidate) -> float:
     ):
         return 0.0
     frequency, width = 2 * np.pi * peak / size, 2 * np.pi / size
+    if any(abs(frequency - other) < 12 * width for other in best.spec.cycles):
+        return 0.0  # a line that is not steady leaves others beside it, and is no cycle
     for _ in range(3):  # to the top of a parabola
         grid = frequency + width * np.array([-1, 0, 1])
         waves = np.exp(1j * np.outer(grid, rows))

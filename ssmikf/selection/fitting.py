@@ -22,6 +22,7 @@ from .score import cost, score
 def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
     """Make each term on knots about as long as its prior lasts, and each window as long as its terms."""
     spec, rows = proposal.spec, near.length
+    room = int(0.48 * min(rows * len(near.problem.records), near.problem.design.dof))  # for the iterative engine
     branches, lags = {}, dict(spec.lags)
     for name in spec.branches:
         given, sized = near.request.lags[name], []
@@ -41,18 +42,21 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
                 # Single lags are dear, so they end where the data can tell next to nothing about one.
                 time = time_constant((branch, values))
                 energy = values["snr"] + math.log(rows / time * near.problem.scaling.inputs[name].scale ** 2)
-                needed = min(time * max(energy + 3, 4) + 8, rows / 2 - branch.delay / 2 - 2)
-                if not needed / 1.25 <= length <= min(1.6 * needed, rows / 2 - branch.delay / 2 - 2):
+                most = max(min(room * (1 - 0.1 * (len(spec.lags) > 1)) - branch.delay, rows), min(rows, 100))
+                needed = min(time * max(energy + 3, 4) + 8, most)
+                if not needed / 1.25 <= length <= min(1.6 * needed, most):
                     length = max(int(needed), 1)
             if branch.carrier and abs(math.exp(values["omega"]) - branch.carrier) > 0.5 / branch.offset:
                 branch = branch._replace(carrier=math.exp(values["omega"]))
             sized.append(branch._replace(length=length))
         branches[name] = tuple(sized)
     # The iterative engine takes no knots, so beside a long rough term the others get single lags too.
-    single = max((b.length for each in branches.values() for b in each if not b.spacing), default=0)
-    if single > constants.MOST_EXACT:
+    rough = {name: each[0].delay + each[0].length for name, each in branches.items() if not each[0].spacing}
+    if (single := sum(rough.values())) > constants.MOST_EXACT / 2 * (2 - any(p.transient for p in spec.pasts.values())):
+        share = max(min((room - single) // max(len(branches) - len(rough), 1), single), 8)
         branches = {
-            k: tuple(Branch(b.kernel, b.delay, min(b.length, single)) for b in each) for k, each in branches.items()
+            name: each if name in rough else tuple(Branch(b.kernel, b.delay, min(b.length, share)) for b in each)
+            for name, each in branches.items()
         }
     for name, each in branches.items():
         lags[name] = near.request.lags[name] or range(max(branch.delay + branch.length for branch in each))
@@ -122,13 +126,20 @@ def work(spec: Specification, near: Problem, steps: int, passes: float) -> float
         math.log(1 + b.length * b.spacing) / b.spacing * (1 + bool(b.carrier)) if b.spacing else b.length
         for b in branches
     )
-    size = min(given + sum(sizes) * (1 + any(past.transient for past in spec.pasts.values())), 2 * constants.MOST_EXACT)
+    size = given + sum(sizes) * (1 + any(past.transient for past in spec.pasts.values()))
+    size = size if too_large(spec, near) else min(size, 2 * constants.MOST_EXACT)
     filters = 1 + spec.noise.order / 3 if spec.noise.autoregressive else 2 + len(spec.noise.parameters)
     each_row = size * (1e-10 * min(size, 250) + 6e-9 * filters)
     if spec.noise.autoregressive and (8 * lags**2 < rows * size or not any(branch.spacing for branch in branches)):
         each_row, passes = 1e-7 * (1 + len(spec.lags)) ** 2, 1  # correlations serve
     step = 1e-4 * (2 + 2 * (len(branches) or len(spec.lags))) + 8e-11 * size**3
     return steps * step + passes * (6e-4 + rows * each_row)
+
+
+def too_large(spec: Specification, near: Problem) -> bool:
+    """Return whether a model has too many single lags for an exact engine, and does not suit the iterative one."""
+    taps = sum(len(lags) for name, lags in spec.lags.items() if not any(b.spacing for b in spec.branches.get(name, ())))
+    return taps > constants.MOST_EXACT and not (spec.noise.autoregressive and 2 * taps < near.design.dof)
 
 
 def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: str = "") -> Candidate | None:

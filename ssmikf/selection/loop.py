@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..engines.base import Posterior
 from ..terms.specification import Specification
-from . import constants, disturbances, echoes, origins, partial, resonances, responses, roughness
+from . import constants, disturbances, echoes, faint, origins, partial, resonances, responses, roughness
 from .candidate import Candidate, Proposal, Values
-from .fitting import fitted, with_windows, work
+from .fitting import fitted, too_large, with_windows, work
 
 
 class Proposer(NamedTuple):
@@ -20,19 +20,20 @@ class Proposer(NamedTuple):
     large: bool = False  # whether it is worth running beside thousands of coefficients
 
 
-# The plainest explanations come first. The last three run at the end, however much work is done.
+# The plainest explanations come first. Those from "rough" on run at the end, however much work is done.
 PROPOSERS = {
     "reverberation": Proposer(roughness.reverberations, "input", large=True),
     "outliers": Proposer(disturbances.outliers, "noise", large=True),
+    "cycle": Proposer(disturbances.cycles, "noise", large=True),
+    "resonance": Proposer(resonances.resonances, "input"),
     "restart": Proposer(responses.restarts, "model"),
     "delay": Proposer(responses.delays, "input"),
     "smooth": Proposer(responses.smooth, "input"),
     "noise": Proposer(disturbances.noises, "noise", large=True),
     "integrator": Proposer(origins.integrators, "input", 2),
     "echo": Proposer(echoes.echoes, "input"),
-    "resonance": Proposer(resonances.resonances, "input"),
     "prune": Proposer(responses.pruning, "input"),
-    "past": Proposer(origins.pasts, "model", 1, large=True),
+    "past": Proposer(origins.pasts, "model", 2, large=True),
     "split": Proposer(responses.splits, "input"),
     "kernel": Proposer(responses.shapes, "input", 4),
     "knots": Proposer(responses.resolutions, "input", 1),
@@ -41,10 +42,15 @@ PROPOSERS = {
     "handover": Proposer(responses.handovers, "noise"),
     "cap": Proposer(responses.caps, "input"),
     "rough": Proposer(roughness.roughness, "input", large=True),
-    "tail": Proposer(origins.tails, "input", 8),
-    "drift": Proposer(origins.drifts, "noise"),
+    "onset": Proposer(faint.onsets, "input"),
+    "ripple": Proposer(faint.ripples, "input"),
+    "alternation": Proposer(faint.alternations, "input"),
+    "tail": Proposer(faint.tails, "input", 6),
+    "drift": Proposer(faint.drifts, "noise"),
 }
-_LAST = "rough", "tail", "drift"
+# No row is an outlier until all lags have been seen.
+_FIRST = "reverberation", "cycle", "smooth", "resonance", "cycle", "echo", "outliers"
+_LAST = list(PROPOSERS)[list(PROPOSERS).index("rough") :]
 
 
 class Entry(NamedTuple):
@@ -74,15 +80,16 @@ class Loop:
     def run(self) -> None:
         """Search to the end."""
         ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": self.best.score}
-        for step in "reverberation", "echo", "outliers":  # look at all lags before any row is called an outlier
+        for step in _FIRST:
+            ran[step] = self.best.score
             self._step(step)
         while True:
             # What has changed much since a plain explanation was tried sends the search back to it.
             gains = {step: self.best.score - ran[step] for step in ran}
             spent = self.work / self.budget
-            least = constants.STALE if spent < 1 else 1e300 if spent < 2 else math.inf
+            least = constants.STALE if spent < 1 else constants.LEAP if spent < 2 else math.inf
             due = [step for step in ran if step not in _LAST and gains[step] > least]
-            due.sort(key=lambda step: gains[step] < constants.LEAP)
+            due.sort(key=lambda step: (spent > 0.5 and gains[step] < math.inf, gains[step] < constants.LEAP))
             if not (due := due or [step for step in _LAST if gains[step] > (0 if spent < 2.5 else 1e300)]):
                 break
             score = self.best.score
@@ -100,7 +107,7 @@ class Loop:
         if about != "input":
             return self._offer(step, "", propose(best))
         design = best.problem.design
-        names = [name for name in partial.ordered(best) if large or best.spec.branches[name][0].spacing]
+        names = [name for name in partial.ordered(best) if large or not best.is_rough(name)]
         if len(best.spec.lags) == 1 or design.size**2 * (design.size + design.dof / 10) < constants.MOST_JOINT:
             return any([self._offer(step, name, propose(self.best, name)) for name in names])
         # Otherwise each input is judged on what the others leave, and the winners are then tried together.
@@ -170,7 +177,8 @@ class Loop:
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
             ):
                 continue
-            if not PROPOSERS[step].large and work(proposal.spec, base.problem, 1, 2) > self.budget / 3:
+            needed = PROPOSERS[step].large and not too_large(proposal.spec, base.problem)
+            if not needed and work(proposal.spec, base.problem, 1, 2) > self.budget / 3:
                 continue
             self._seen[key] = self.best.score if not proposal.odds else self._seen.get(key, -math.inf)
             found = fitted(proposal, base, top.score, name)
@@ -181,7 +189,11 @@ class Loop:
             if proposal.odds:
                 promising = max(promising, (found.llf - base.llf, proposal), key=lambda pair: pair[0])  # type: ignore[assignment]
                 shrunk = proposal.start[proposal.size] - found.values[proposal.size]
-                gap = found.llf - base.llf + (math.log(proposal.odds) - constants.SHRUNK * shrunk) / constants.TEMPER
+                gap = (
+                    found.llf
+                    - base.llf
+                    + (math.log(proposal.odds) - constants.SHRUNK * shrunk) / constants.FAINT_TEMPER
+                )
             if _outliers(found) == _outliers(base) and gap > -constants.HOPELESS and key != _key(base.spec):
                 about, posterior = (
                     self._about(name, base.spec, found.spec),

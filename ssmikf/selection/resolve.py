@@ -258,16 +258,14 @@ def _selected(loop: Loop) -> Selection:
     best, weighed = loop.best, []
     for about in dict.fromkeys(entry.input for entry in loop.entries):
         entries = sorted((entry for entry in loop.entries if entry.input == about), key=lambda entry: -entry.gap)
-        entries = [
-            e for k, e in enumerate(entries) if [f.step for f in entries[:k]].count(e.step) < PROPOSERS[e.step].members
-        ]
-        gaps = [
-            e.gap + constants.INTEGRATOR / 2 * len(set(e.spec.integrated) - set(best.spec.integrated)) for e in entries
-        ]
-        odds = np.exp(constants.TEMPER * np.minimum(gaps, 0.0))
-        hedges = np.array([entry.beside for entry in entries])
+        kinds = [(entry.step, *entry.spec.integrated) for entry in entries]
+        entries = [e for k, e in enumerate(entries) if kinds[:k].count(kinds[k]) < PROPOSERS[e.step].members]
+        integrating = np.array([bool(set(entry.spec.integrated) - set(best.spec.integrated)) for entry in entries])
+        faint = np.array([entry.beside for entry in entries])
+        gaps = np.minimum([entry.gap for entry in entries] + constants.INTEGRATOR / 2 * integrating, 0.0)
+        odds = np.exp(np.where(faint | integrating, constants.FAINT_TEMPER, constants.TEMPER) * gaps)
         # What is allowed for beside the best would be beside its rivals too.
-        odds[hedges] *= 1 + odds[~hedges].sum()
+        odds[faint] *= 1 + odds[~faint].sum()
         least = constants.LEAST_WEIGHT * (1 + odds.sum())
         most = max(constants.MOST_MEMBERS * 2 // max(len(best.spec.lags), 2), 2) if about else constants.MOST_MEMBERS
         weighed += [(entries[k], odds[k]) for k in np.argsort(-odds, kind="stable")[:most] if odds[k] > least]
@@ -288,7 +286,9 @@ def _selected(loop: Loop) -> Selection:
             solved[len(alternatives)] = entry.posterior
         alternatives.append(Alternative(spec, values, float(chance), entry.input))
         for name in (name for name in spec.branches if chance > 0.02 and not best.request.lags[name]):
-            room = min(spec.lags[name].stop, best.length // 2, 4 * best.spec.lags[name].stop + 64)
+            room = min(spec.lags[name].stop, best.length)
+            if best.sees(name):
+                room = min(room, best.length // 2, 4 * best.spec.lags[name].stop + 64)
             lags[name] = range(max(lags[name].stop, room, spec.onset(name) + 4))
     for name in best.spec.integrated:
         lags[name] = range(max(lags[name].stop, best.length))

@@ -87,22 +87,23 @@ def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
 
 
 def smooth(best: Candidate, name: str) -> Iterator[Proposal]:
-    """SSMiS2 with any decay. Its roughness fades by itself, so a slow tail need not pass for an integrator or a drift."""
-    for (branch, values), others in _each(best, name):
-        stale = branch.kernel.name != "ssmis2" or time_constant((branch, values)) < best.length / 20
-        if stale and not (branch.carrier or others):
-            proposal = best.with_terms(
-                name, [(branch._replace(kernel=_KERNELS["ssmis2"], length=2**40), {})], tune="all"
-            )
-            yield proposal
+    """A smoother kernel with any decay. Under a rough one, a slow tail can pass for an integrator or for noise."""
+    term, *others = best.terms(name)
+    if others or term[0].carrier:
+        return
+    branch = term[0]._replace(length=2**40)
+    if branch.kernel.name != "ssmis2" or time_constant(term) < best.length / 20:
+        yield best.with_terms(name, [(branch._replace(kernel=_KERNELS["ssmis2"]), {})], tune="all")
+    if best.persistence > constants.PROMINENT or time_constant(term) > best.length / 30:
+        yield afresh(best, best.with_terms(name, [(branch._replace(kernel=_KERNELS["ss"]), {})]))
 
 
 def splits(best: Candidate, name: str) -> Iterator[Proposal]:
     """A quick start and a slow tail, as two terms."""
     for (branch, values), others in _each(best, name):
-        if branch.carrier or others:
+        if others or rings((branch, values), best.length):
             return
-        slow = branch._replace(length=2**40)
+        slow = Branch(branch.kernel, branch.delay, 2**40, branch.spacing)
         time, size = _outline(best, name)
         time /= 2.5
         if (

@@ -50,8 +50,12 @@ def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
 
 def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag at once, if the innovations follow the input at more lags than a few terms could explain."""
-    lags, excess, distinct = _stretch(np.divide(*look(best).lags(name)))
-    if excess > 2 * constants.CLEAR and distinct > constants.MOST_DISTINCT and best.spec.branches[name][0].spacing:
+    scores = np.divide(*look(best).lags(name))
+    lags, excess, distinct = _stretch(scores)
+    # One lag that stands far above all others is an echo, and the rest may be its doing.
+    highest = np.sort(scores**2)[-8:]
+    echo = highest[-1] > 6 * highest[0]
+    if excess > 2 * constants.CLEAR and distinct > constants.MOST_DISTINCT and not (echo or best.is_rough(name)):
         yield from _every_lag(best, name, lags)
 
 
@@ -61,7 +65,8 @@ def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     lags, excess, _ = _stretch(scores)
     ends = [lags.stop] if excess > constants.CLEAR - 1 and np.count_nonzero(np.abs(scores[lags]) > 2.5) > 3 else []
     for term in terms:
-        if term[0].spacing * time_constant(term) * math.exp(term[1].get("delta", -math.inf)) > 0.1:
+        jagged = term[0].spacing * time_constant(term) * math.exp(term[1].get("delta", -math.inf)) > 0.1
+        if jagged and best.snr(name, term) * best.problem.design.dof > 30:
             ends.append(term[0].delay + int(4 * time_constant(term)))
     first = terms[0][0]
     if ends and max(ends) > first.delay + first.length * (not first.spacing) and first.delay < len(scores):

@@ -51,6 +51,9 @@ def score(candidate: Candidate) -> float:
         total_of, posterior = problem.taps(name).total, candidate.posterior
         if total_of(posterior.mean[:, None]).item() ** 2 < constants.LEVEL**2 * posterior.variance_of(total_of).item():
             return -math.inf
+    single = [term for name in spec.branches if candidate.is_rough(name) for term in candidate.terms(name)]
+    if single and all(math.exp(term[1].get("delta", -math.inf)) * time_constant(term) < 2 for term in single):
+        return -math.inf  # knots follow what is so smooth, and leave the other proposers something to work on
     asked = replace(spec, integrated={}, slope=False).polynomial
     optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]
     optional += [k for k in spec.polynomial if k not in asked]
@@ -62,8 +65,9 @@ def score(candidate: Candidate) -> float:
         for name in optional:  # each has a normal prior of its own size, as a response does
             size = max(abs(sizes[name]) / candidate.posterior.evaluation.scale**0.5, 0.5)
             total -= unit + math.log(size / problem.scaling.effects[name].scale) + 0.5
-    for term in (term for name in spec.branches for term in candidate.terms(name) if not rings(term, candidate.length)):
-        total -= constants.SLOW * max(math.log(time_constant(term) / candidate.length / constants.USUAL_TIME), 0)
+    for term in (term for name in spec.branches for term in candidate.terms(name)):
+        usual = 1.0 if rings(term, candidate.length) else constants.USUAL_TIME
+        total -= constants.SLOW * min(max(math.log(time_constant(term) / candidate.length / usual), 0), 6)
     if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
         total += _before_onset(candidate)
     return total
@@ -108,5 +112,7 @@ def _before_onset(candidate: Candidate) -> float:
     reflections = fit_track(Track(left[design.rows]), order, order, len(design.rows))
     variance = max(np.mean(left[design.rows] ** 2) * np.prod(1 - reflections**2), candidate.posterior.evaluation.scale)
     errors, logs = whiten(Noise(order).along(np.arctanh(reflections), design.gaps(rows)), left[rows, None])
-    variance = max(variance, np.mean(errors**2))  # the other terms' transients are in these rows too
+    # The other terms' transients are in these rows too. But a change in the noise must not pay for a long, faint delay.
+    if variance > 1.5 * candidate.posterior.evaluation.scale or len(rows) < len(design.rows) / 20:
+        variance = max(variance, np.mean(errors**2))
     return -float((errors[:, 0] ** 2 / variance + logs + math.log(2 * math.pi * variance * problem.unit**2)).sum()) / 2

@@ -97,7 +97,7 @@ def test_a_second_echo_under_a_slow_input(seed, kind):
     assert_gain(res, 1.6, 0.08)
 
 
-@pytest.mark.xfail(strict=True, reason="the bands cover about 60% of a lobe that stands three sd from zero")
+@pytest.mark.xfail(strict=True, reason="the bands cover about two thirds of a lobe that stands three sd from zero")
 def test_a_faint_late_lobe_is_inside_the_band():
     g, covered = np.array([0.5, 0.17, 0.07, 0.07, 0.02, 0.03, 0.03, 0.02, -0.04, 0, -0.11, -0.07, -0.14, -0.08]), []
     for seed in range(20):

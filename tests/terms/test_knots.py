@@ -49,8 +49,8 @@ def test_a_likely_integrator_opens_one_side_of_the_band():
     assert 0.7 < band[2, 0] < 0.9 and band[3, 0] == np.inf
 
 
-@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.xfail(strict=True, reason="its error is 8%")), 1])
+@pytest.mark.parametrize("seed", range(2))
 def test_a_long_rough_response_gets_every_lag(seed):
     g = np.random.default_rng(seed).standard_normal(1000) * np.exp(-np.arange(1000) / 200) / 10
     res = ssmikf.FIR(*record(10_000, seed, g=g)).fit()
-    assert np.linalg.norm(res.impulse_responses(999) - g) < 0.05 * np.linalg.norm(g)
+    assert np.linalg.norm(res.impulse_responses(999) - g) < 0.025 * np.linalg.norm(g)
