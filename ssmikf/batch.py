@@ -315,7 +315,7 @@ class _Job(NamedTuple):
             complete = np.flatnonzero([_is_complete(y, self.output.name, conventions) for y in stretch])
             for k, (engine, unit) in zip(complete.tolist(), spectra.engines(stretch[np.ix_(complete, rows)])):
                 tick()
-                summit = Search(engine, space.lower, space.upper).run() if unit else None
+                summit = Search(engine).run() if unit else None
                 if summit is None or not summit.converged or summit.z[0] > 16:  # nearly exact fits need a factorization
                     continue
                 posterior = engine.posterior(summit.z)

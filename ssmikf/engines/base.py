@@ -25,25 +25,29 @@ Linear = Callable[[Array], Array]  # a linear map, applied to each column of an 
 
 
 class Evaluation(NamedTuple):
-    """The likelihood at one z. `curvature` approximates minus its Hessian, and `error` is Monte Carlo."""
+    """The likelihood at one z. `curvature` approximates minus its Hessian, and `error` is Monte Carlo.
+
+    A rough one may hold the terms of MacKay's update in `pulls`. For each block, they are how many of its coefficients
+    the data determine, and the squared length of its posterior mean in prior sds. At the best size the two agree.
+    """
 
     llf: float
     scale: float
     gradient: Array = np.empty(0)
     curvature: Array = np.empty((0, 0))
     error: float = 0.0
-
-
-class Glance(NamedTuple):
-    """A rough likelihood, for comparing starting points.
-
-    For each block, `pulls` may hold roughly how many of its coefficients the data determine, and the
-    squared length of its posterior mean in prior standard deviations. At the best size the two agree.
-    """
-
-    llf: float
-    scale: float
     pulls: list[tuple[float, float]] | None = None
+
+
+class Expansion(NamedTuple):
+    """The terms of Woodbury's identity about a posterior. `own` gives a block's W, and `carried` its columns of T."""
+
+    centre: "Posterior"
+    residual: float
+    logdet: float
+    alpha: Array
+    own: Callable[[int], Array]
+    carried: Callable[[int], Array]
 
 
 class Posterior(ABC):
@@ -147,8 +151,8 @@ class Engine(ABC):
     name: str
     coarse = False  # True to allow errors of about 0.01 in llf, for speed
     warm = False  # True if a search will start close to the top
-    direct = True  # False if the search should climb `near` and not the engine itself
-    scout: "Engine | None" = None  # a rougher and cheaper engine, which finds where to climb from
+    direct = True  # False if the search should maximize `approximate` and not the engine itself
+    scout: "Engine | None" = None  # a cheaper engine that `choose` may add, for a warm start
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         self.problem, self.noise_variance = problem, noise_variance
@@ -171,23 +175,19 @@ class Engine(ABC):
     def posterior(self, z: Array) -> Posterior:
         """Return the posterior of θ."""
 
-    def glance(self, z: Array) -> Glance:
-        """Return a rough likelihood."""
-        return Glance(*self.evaluate(z)[:2])
-
     def variant(self, problem: Problem) -> Self:
         """Return an engine that shares this one's statistics, for the same design and noise under another prior."""
         engine = copy.copy(self)
         engine.problem, engine.scout = problem, self.scout and self.scout.variant(problem)
         return engine
 
-    def near(self, z: Array, rough: bool = False) -> "Engine":
-        """Return an engine that is cheap, and right around `z`. For a direct engine that is itself."""
+    def approximate(self, z: Array, rough: bool = False) -> "Engine":
+        """Return a cheaper engine that is right around `z`; if `rough`, only well enough to rank starting points."""
         return self
 
-    def apart(self, z: Array) -> "Engine":
-        """Return an engine that is cheap, and right around `z` so long as only one of its `groups` moves."""
-        return self.near(z)
+    def expansion(self, z: Array) -> Expansion | None:
+        """Return the posterior in the form that `BlockUpdate` reads, if the engine has it."""
+        return None
 
     def groups(self, free: Array) -> list[Array]:
         """Split coordinates into groups that hardly interact."""
@@ -204,7 +204,7 @@ class Engine(ABC):
         gradient[free], curvature[np.ix_(free, free)] = here.gradient, vectors * np.abs(values) @ vectors.T
         return here._replace(gradient=gradient, curvature=curvature)
 
-    def bend(self, z: Array, free: Array) -> Array:
+    def negative_hessian(self, z: Array, free: Array) -> Array:
         """Return minus the Hessian in the coordinates `free`."""
         return self._differences(z, free).curvature
 
@@ -234,6 +234,13 @@ class Engine(ABC):
 class AnalyticEngine(Engine):
     """An engine whose gradient is analytic."""
 
+    rough = False  # True to let `evaluate` cut corners
+
+    def approximate(self, z: Array, rough: bool = False) -> Engine:
+        engine = copy.copy(self)
+        engine.rough = rough
+        return engine
+
     def scored(self, evaluation: Evaluation, traces: Array, pulls: Array, products: Array) -> Evaluation:
         """Add the gradient and the average information, from trace(W dK), α' dK α and (dK α)' W (dK α)."""
         pulls, curvature = pulls / evaluation.scale, products / (2 * evaluation.scale)
@@ -241,7 +248,7 @@ class AnalyticEngine(Engine):
             curvature -= pulls[:, None] * pulls / (2 * self.problem.design.dof)
         return Evaluation(evaluation.llf, evaluation.scale, (pulls - traces) / 2, curvature)
 
-    def bend(self, z: Array, free: Array) -> Array:
+    def negative_hessian(self, z: Array, free: Array) -> Array:
         steps = self.problem.space.steps[free, None] / 10 * np.eye(len(z))[free]
         rows = [
             self.differentiate(z - step, free).gradient - self.differentiate(z + step, free).gradient for step in steps

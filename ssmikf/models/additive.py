@@ -14,7 +14,7 @@ from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array, seeded
 from ..optimize.adaptive import Adapted, adapt, with_profile
 from ..optimize.ascent import Summit
-from ..optimize.sweep import Sweep
+from ..optimize.search import Search
 from ..problem.explicit import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
 from ..problem.regressors import RECORD
 from ..results.additive import AdditiveResults
@@ -182,7 +182,7 @@ def _adapted(problem: Latent) -> Adapted | None:
         raise ValueError(
             f"{term.name!r} is adaptive, so it must be the only term along time, and {others[0]!r} is one too"
         )
-    return adapt(problem, Sweep(solver(problem), problem.space.lower, problem.space.upper).run().z, term.adaptive)
+    return adapt(problem, Search(solver(problem)).run().z, term.adaptive)
 
 
 def _columns(terms: list[Term]) -> dict[str, Any]:

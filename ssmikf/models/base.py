@@ -11,7 +11,7 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 from ..engines.base import Engine
 from ..kalman.compiled import STEP, Array, nudged
 from ..optimize.ascent import Summit
-from ..optimize.sweep import search_for
+from ..optimize.search import Search
 from ..optimize.tuning import tune
 from ..results.refusals import USE_STATESPACE, refusing
 from ..terms.parameters import Space
@@ -74,7 +74,7 @@ class EngineModel(MLEModel):
         """Those that the automatic choices ended with, or else middling ones, which `fit` scans around."""
         if self._start is not None:
             return self._space.to_params(self._start)
-        return self._space.to_params(search_for(self._engine, self._space.lower, self._space.upper).opening())
+        return self._space.to_params(Search(self._engine).opening())
 
     def transform_params(self, unconstrained: Any) -> Array:
         """Return the parameters at a point of the search's coordinates."""
@@ -131,7 +131,7 @@ class EngineModel(MLEModel):
         z = self._coordinates(params, transformed, includes_fixed)
         point = self._space.to_params(z) if transformed else z
         sizes = self._space.steps / 10 * np.where(self._space.log & transformed, point, 1.0)
-        engine = self._engine.near(z)
+        engine = self._engine.approximate(z)
 
         def score(point: Array) -> Array:
             return self._score(engine, self._space.from_params(point) if transformed else point, transformed)
@@ -163,7 +163,7 @@ class EngineModel(MLEModel):
         return lower, upper
 
     def _summit(self, start: Array | None, maxiter: int = 200, callback: Callable | None = None) -> Summit:
-        return tune(search_for(self._engine, *self._bounds(), maxiter, callback), start)
+        return tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
 
     def _reopened(self, state: dict[str, Any]) -> Any:
         """Return the results of the fit that was saved with this model."""

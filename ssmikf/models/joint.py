@@ -1,6 +1,5 @@
 """Several outputs under a kernel whose C has a row for each (the paper's section 7)."""
 
-import contextlib
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,8 +15,9 @@ from ..engines.information.coupled import Coupled, OneOutput
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..optimize.ascent import ascend
+from ..optimize.search import Search
 from ..posterior.mixture import Mixture, around
-from ..progress import tick, watching
+from ..progress import watching
 from ..results.estimate import FIREstimate, covariance_of
 from ..results.fir import FIRResults
 from ..results.outputs import MultiFIRResults
@@ -133,18 +133,12 @@ def _point(engine: Coupled, params: list[Array]) -> Array:
 def _maximize(engine: Coupled, z: Array, maxiter: int) -> Array:
     """Scan the shared shapes, since no output alone says anything of a correlation, and then ascend."""
     space = engine.problem.space
-
-    def height(point: Array) -> float:
-        tick()
-        with contextlib.suppress(np.linalg.LinAlgError):
-            return engine.evaluate(point).llf
-        return -np.inf
-
+    search = Search(engine)
     with watching("fit"):
         for part, *_ in engine.shared * 2:
             for index, hyper in zip(engine.indices[0][part.shape], part.hypers):
                 grid = np.log(hyper.grid) if hyper.lower > 0 else hyper.grid
-                z = max([z, *(np.where(np.arange(len(z)) == index, value, z) for value in grid)], key=height)
+                z = search.best_of(z, index, [z[index], *grid])
         margin = 2 * space.steps  # room for differences
         optimum = ascend(engine.differentiate, z, space.lower + margin, space.upper - margin, maxiter=maxiter)
     if not optimum.converged:
@@ -197,7 +191,7 @@ class JointFIRResults(MultiFIRResults):
         """Their standard errors, from the joint likelihood."""
         engine = self._engine
         free = np.arange(len(self._z))
-        covariance = covariance_of(engine.problem.space, self._z, free, engine.bend(self._z, free))
+        covariance = covariance_of(engine.problem.space, self._z, free, engine.negative_hessian(self._z, free))
         errors = []
         for res, own in zip(self.channels.values(), engine.indices):
             jacobian = res.model.transform_jacobian(self._z[own])

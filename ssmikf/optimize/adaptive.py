@@ -18,7 +18,7 @@ from ..kernels.processes import Profile
 from ..problem.explicit import OUTCOME, Latent, pose
 from ..progress import tick, watching
 from ..terms.timed import Trend
-from .sweep import Sweep
+from .search import Search
 
 LOG_VARIANCE = "log_variance"
 _MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf
@@ -96,13 +96,13 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
             if len(z) > 1 and step % 10 == 9:  # the dispersion, and the priors of other terms
                 lower, upper = problem.space.lower.copy(), problem.space.upper.copy()
                 lower[size] = upper[size] = z[size]
-                z = Sweep(engine, lower, upper).climb(z).z
+                z = Search(engine, lower, upper).climb(z).z
             joint = engine.posterior(z)
             (length, determined), eta = shock_statistics(joint), joint.fitted if problem.family else None
             working = Weighted(inner, determined / 2, logs + length / determined - 1, 1.0)
             if step % 3 == 2:
                 reach = np.log([[0.1 / count**power], [3.0]])
-                roughness = Sweep(working, *np.clip(roughness + [[-power], [power]], *reach)).climb(roughness).z
+                roughness = Search(working, *np.clip(roughness + [[-power], [power]], *reach)).climb(roughness).z
             doubt = working.posterior(roughness)
             move = doubt.fitted - logs
             # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.

@@ -1,22 +1,28 @@
-"""The global search. The likelihood has local optima, so it scans before it climbs."""
+"""Maximizing any engine's likelihood. It has local optima, so a scan comes before the ascent.
+
+With a convolutional design the scan is over each kernel's shape, and its size follows by MacKay's update. With an
+explicit one it is over each parameter in turn.
+"""
 
 import contextlib
 import copy
 import itertools
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..engines.base import Engine, Evaluation, Glance
+from ..engines.base import Engine, Evaluation
+from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
+from ..problem.explicit import Latent
 from ..progress import tick
 from ..terms.prior import Component
-from .ascent import TOLERANCE, Summit
-from .base import Optimizer
+from .ascent import TOLERANCE, Summit, ascend
 from .frequencies import pilot, resonances
+from .sweep import grids, line_search
 
 _FEW = 6  # components
 _SIGNAL = 10.0  # the signal-to-noise ratio of the first look
@@ -24,19 +30,52 @@ _WILDEST = 15.0  # the log of the most that AR noise's variance may exceed its i
 _COLOURED = math.atanh(0.6)  # the noise's first autocorrelation
 _AMPLE = 5  # with this many rows for each coefficient, noise cannot pass for a response
 _RIVAL = 4.0  # a second peak of the scan is climbed too if its llf is within this of the first
+_RIDGE = 2.0  # the step of all log sizes together
+_HOPELESS = 15.0  # a second scan of a size stops once it has lost this much llf
 
 
-class Search(Optimizer):
-    """For a convolutional design: it scans each kernel's shape, with its size following by MacKay's update."""
+class Search:
+    """Maximizes an engine's likelihood within bounds, by default its problem's. Equal bounds fix a parameter."""
 
     thorough = True  # False to scan once and climb once
+    least = -math.inf  # an ascent that shows no prospect of this llf is given up
+    tolerance = TOLERANCE
 
-    def __init__(self, engine: Engine, *args: Any) -> None:
-        super().__init__(engine, *args)
-        self.parts = engine.problem.prior.components
-        self._seen: dict[bytes, Glance] = {}
-        blocks = list(enumerate(engine.problem.prior.blocks))[::-1]
-        self.blocks = {source.component: k for k, block in blocks for source in block.sources}
+    def __init__(
+        self,
+        engine: Engine,
+        lower: Array | None = None,
+        upper: Array | None = None,
+        maxiter: int = 200,
+        callback: Callable | None = None,
+    ) -> None:
+        self.engine = engine
+        self.lower = engine.problem.space.lower if lower is None else lower
+        self.upper = engine.problem.space.upper if upper is None else upper
+        self.maxiter = maxiter
+        self.callback = callback
+        self.explicit = isinstance(engine.problem, Latent)
+        self._seen: dict[bytes, Evaluation] = {}
+
+    @property
+    def free(self) -> Array:
+        """The coordinates that are not fixed."""
+        return np.flatnonzero(self.lower < self.upper)
+
+    @property
+    def parts(self) -> list[Component]:
+        """The components of the prior."""
+        return self.engine.problem.prior.components
+
+    @cached_property
+    def blocks(self) -> dict[Component, int]:
+        """The first block of each."""
+        blocks = list(enumerate(self.engine.problem.prior.blocks))[::-1]
+        return {source.component: k for k, block in blocks for source in block.sources}
+
+    @cached_property
+    def _grids(self) -> list[Array]:
+        return grids(self.engine.problem)  # type: ignore[arg-type]
 
     @cached_property
     def axes(self) -> dict[Component, list[list[float]]]:
@@ -57,7 +96,7 @@ class Search(Optimizer):
         lower[engine.problem.noise_index] = self.lower[noise]
         upper[engine.problem.noise_index] = self.upper[noise]
         search = Search(engine, lower, upper)
-        search = search.on(engine.near(search.broad(), rough=True))
+        search = search.on(engine.approximate(search.broad(), rough=True))
         return search.engine.posterior(search.scan()[0]).mean
 
     def _resonances(self, part: Component) -> list[float]:
@@ -65,17 +104,24 @@ class Search(Optimizer):
         block = self.blocks[part]
         return resonances(self._rough[problem.design.columns[block]], 3 + len(problem.prior.blocks[block].sources))
 
-    def glance(self, z: Array) -> Glance:
+    def _clipped(self, z: Array) -> Array:
+        return np.minimum(np.maximum(z, self.lower), self.upper)
+
+    def glance(self, z: Array) -> Evaluation:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
         tick()
-        np.minimum(np.maximum(z, self.lower, out=z), self.upper, out=z)
+        z[:] = self._clipped(z)
         key = z.tobytes()
         if key not in self._seen:
             try:
-                self._seen[key] = self.engine.glance(z)
+                self._seen[key] = self.engine.approximate(z, rough=True).evaluate(z)
             except np.linalg.LinAlgError:
-                self._seen[key] = Glance(-math.inf, 1.0)
+                self._seen[key] = Evaluation(-math.inf, 1.0)
         return self._seen[key]
+
+    def best_of(self, z: Array, index: int, values: Iterable[float]) -> Array:
+        """Return `z` with the best of some values in one coordinate."""
+        return max((_moved(z, index, value) for value in values), key=lambda point: self.glance(point).llf)
 
     def middle(self) -> Array:
         """Return a point with middling shapes and sizes."""
@@ -86,13 +132,13 @@ class Search(Optimizer):
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part]):
                     middle = int(len(axis) * (place if k == part.shape[0] else 0.5))
                     z[k] = axis[middle if hyper.grid else min(rank, len(axis)) - 1]
-        z[[part.index for part in self.parts]] = math.log(_SIGNAL / len(self.parts))
+        z[self.engine.problem.sizes] = math.log(_SIGNAL / len(self.parts))
         noise = self.engine.problem.noise
         first = self.engine.problem.noise_index.start
         z[first + noise.order + noise.ma :] = -8.0
         if noise.order and noise.ma:  # at zero the two polynomials cancel, and the likelihood is flat
             z[first] = 0.5
-        return np.minimum(np.maximum(z, self.lower), self.upper)
+        return self._clipped(z)
 
     def broad(self) -> Array:
         """Return a point whose prior leaves room for most responses: each kernel's slowest decay."""
@@ -100,7 +146,7 @@ class Search(Optimizer):
         for part in self.parts:
             for k, axis in zip(part.shape, self.axes[part]):
                 z[k] = axis[0 if k == part.shape[0] else -1]
-        return np.minimum(np.maximum(z, self.lower), self.upper)
+        return self._clipped(z)
 
     def on(self, engine: Engine, tolerance: float = TOLERANCE) -> "Search":
         """Return the same search with another engine for the same problem."""
@@ -112,13 +158,16 @@ class Search(Optimizer):
 
     def opening(self) -> Array:
         """Return middling shapes, with sizes that match the share of y that they explain."""
+        if self.explicit:
+            middles = [grid[(len(grid) - 1) // 2] for grid in self._grids]
+            return self._clipped(np.append(middles, np.full(len(self.lower) - len(middles), -2.0)))
         z = self.middle()
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
         signal = max(1 / self.glance(z).scale - 1, 0.05)
         if 0.5 < signal / _SIGNAL < 2:  # close enough, and the scan need not look here again
             return z
-        z[[part.index for part in self.parts]] = math.log(signal / len(self.parts))
-        return np.minimum(np.maximum(z, self.lower), self.upper)
+        z[self.engine.problem.sizes] = math.log(signal / len(self.parts))
+        return self._clipped(z)
 
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
         """Scan one component's shape, and return the local maxima from the highest down."""
@@ -153,7 +202,7 @@ class Search(Optimizer):
                 found.append((height, points[cell]))
         return sorted(found, key=lambda peak: -peak[0])
 
-    def _resized(self, z: Array, glance: Glance, part: Component, top: float) -> tuple[Glance, Array]:
+    def _resized(self, z: Array, glance: Evaluation, part: Component, top: float) -> tuple[Evaluation, Array]:
         """Move a scanned point towards its own best size, while that could bring it level with the `top`.
 
         A slow decay with a large size is often a separate peak, which one size for all shapes would miss.
@@ -171,7 +220,7 @@ class Search(Optimizer):
             glance = seen
         return glance, z
 
-    def _pull(self, glance: Glance, part: Component) -> tuple[float, float]:
+    def _pull(self, glance: Evaluation, part: Component) -> tuple[float, float]:
         """Return MacKay's update of a component's log size, and the llf that it should gain."""
         determined, length = glance.pulls[self.blocks[part]] if glance.pulls else (0.0, 0.0)
         if min(determined, length) < 1e-3:
@@ -180,24 +229,64 @@ class Search(Optimizer):
         return move, (length - determined * (1 + move)) / 2
 
     def climb(self, z: Array) -> Summit:
-        """Ascend from `z`, or from the nearest tamer point if double precision cannot solve that one."""
+        """Return the local optimum that `z` leads to."""
+        if self.explicit and len(self.free) == 0:
+            return Summit(self.lower.copy(), self.engine.evaluate(self.lower).llf, 0, True)
+        best = self._ascend(z)
+        if not (self.explicit and best.converged) or (z := self._along_ridge(best)) is best.z:
+            return best
+        other = self._ascend(z)
+        return other._replace(steps=best.steps + other.steps)
+
+    def _ascend(self, z: Array) -> Summit:
+        """Take Newton steps from `z`, or from the nearest tamer point if double precision cannot solve that one."""
         free = self.free
         problem = self.engine.problem
         first = problem.noise_index.start
         z = z.copy()
-        ar = slice(first, first + problem.noise.order if first in free else first)
+        ar = slice(first, first + problem.noise.order if first in free and not self.explicit else first)
 
         def differentiate(z: Array) -> Evaluation:
             if ar.stop > ar.start + 1 and 2 * np.log(np.cosh(z[ar])).sum() > _WILDEST:
                 raise np.linalg.LinAlgError("the noise is too close to a deterministic process")
             return self.engine.differentiate(z, free)
 
+        settings = self.lower, self.upper, self.tolerance, self.maxiter, self.callback, self.least
         for _ in range(12):
             with contextlib.suppress(np.linalg.LinAlgError):
-                return self.ascend(z, differentiate)
-            z[[part.index for part in self.parts]] -= 1.5
+                return ascend(differentiate, z, *settings)
+            z[problem.sizes] -= 1.5
             z[ar] *= 0.8
-        return self.ascend(z, differentiate)
+        return ascend(differentiate, z, *settings)
+
+    def _along_ridge(self, best: Summit) -> Array:
+        """Raise all sizes together, which lowers the noise variance, while the likelihood rises.
+
+        Where a process can take the place of the noise this is a flat ridge. Newton steps do not see it,
+        since the engine gives no curvature between the coefficients' priors and the processes.
+        """
+        sizes = np.intersect1d(self.engine.problem.sizes, self.free).astype(int)
+        z, llf = best[:2]
+        while len(sizes) > 1 and not self.engine.problem.family and (z[sizes] + _RIDGE <= self.upper[sizes]).all():
+            higher = _moved(z, sizes, z[sizes] + _RIDGE)
+            if self.glance(higher).llf < llf + TOLERANCE:
+                break
+            z = higher
+            llf = self.glance(z).llf
+        return z
+
+    def _sweep(self, z: Array, margin: float) -> Array:
+        """Move each parameter of an explicit design to the best of its grid, if that gains more than `margin`."""
+        rough = self.on(self.engine.approximate(z, rough=True))
+
+        def llf(z: Array, index: int, value: float) -> float:
+            return rough.glance(_moved(z, index, value)).llf
+
+        for k in self.free[self.free < len(self._grids)]:
+            grid = np.clip(np.sort(self._grids[k]), self.lower[k], self.upper[k])
+            hopeless = _HOPELESS if margin and k in self.engine.problem.sizes else math.inf
+            z = _moved(z, k, line_search(partial(llf, z, k), grid, z[k], margin, hopeless))
+        return z
 
     def _scan_noise(self, z: Array) -> Array:
         """Scan the noise parameters whose likelihood is flat at zero or far from it."""
@@ -205,16 +294,14 @@ class Search(Optimizer):
         rows = problem.design.rows
         noise = problem.noise
         first = problem.noise_index.start
-        grids = {k: np.linspace(-16, 0, 5) for k in range(first + noise.order + noise.ma, len(z))}
+        values = {k: np.linspace(-16, 0, 5) for k in range(first + noise.order + noise.ma, len(z))}
         if noise.order and 2 * len(rows) < rows[-1] - rows[0]:
-            grids[first] = np.linspace(0.5, 3.5, 4)
+            values[first] = np.linspace(0.5, 3.5, 4)
         elif noise.order and not noise.ma and self.thorough:  # under white noise the scan would find false peaks
-            grids = {first: np.array([0.0, 0.6, 1.4])} | grids
-        for k, grid in grids.items():
+            values = {first: np.array([0.0, 0.6, 1.4])} | values
+        for k, grid in values.items():
             if self.lower[k] < self.upper[k]:
-                z = max(
-                    (np.where(np.arange(len(z)) == k, value, z) for value in grid), key=lambda z: self.glance(z).llf
-                )
+                z = self.best_of(z, k, grid)
         return z
 
     def _scan_together(self, z: Array) -> Array:
@@ -227,42 +314,49 @@ class Search(Optimizer):
 
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""
+        if self.explicit:
+            return [self._sweep(self.opening(), 0.0)]
         starts = [self._scan_noise(self.opening())]
         if len(self.parts) > _FEW:
             return [self._scan_together(starts[0])]
         for part in self.parts:
-            if self.lower[part.index] == self.upper[part.index] and all(
-                self.lower[k] == self.upper[k] for k in part.shape
-            ):
-                continue
-            peaks = self.peaks(starts[0], part)
-            starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
+            if (self.lower < self.upper)[part.index : part.shape.stop].any():
+                peaks = self.peaks(starts[0], part)
+                starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
         return starts
 
     def run(self) -> Summit:
-        """Return the highest summit found."""
+        """Return the highest optimum found."""
         if not self.thorough:
             return self.climb(self.scan()[0])
-        best = self._from_white(max(map(self.climb, self.scan()), key=_height))
+        best = max(map(self.climb, self.scan()), key=_height)
+        # The first scan saw each parameter with the others far from their best.
+        if self.explicit:
+            for _ in range(2 if len(self.free) > 1 else 0):
+                z = self._sweep(best.z, 0.3)
+                if np.array_equal(z, best.z) or (other := self.climb(z)).llf <= best.llf:
+                    break
+                best = other
+            return best
+        best = self._from_white(best)
         if len(best.z) <= 2:
             return best
-        # The first scan saw each shape with the other parameters far from their best.
         if len(self.parts) <= _FEW:
             for part in self.parts:
                 best = self._revisit(best, part)
             return best
         # A climb moves every parameter, so one at the end must serve them all.
         z = best.z.copy()
-        apart = self.on(self.engine.apart(best.z))
-        level = apart.glance(z).llf
+        local = self.on(by_blocks(self.engine, best.z))
+        level = local.glance(z).llf
         for part in self.parts:
-            height, point = max(apart._second_look(best.z, part)[0], key=lambda peak: peak[0])
+            height, point = max(local._second_look(best.z, part)[0], key=lambda peak: peak[0])
             if height > level + 0.1:
                 z[part.index : part.shape.stop] = point[part.index : part.shape.stop]
         return best if np.array_equal(z, best.z) else max(best, self.climb(z), key=_height)
 
     def _from_white(self, best: Summit) -> Summit:
-        """Coloured noise may hold a slow response that the scan missed. Find the white noise's summit, and go on."""
+        """Coloured noise may hold a slow response that the scan missed. Find the white noise's optimum, and go on."""
         problem = self.engine.problem
         ar = slice(problem.noise_index.start, problem.noise_index.start + problem.noise.order)
         coloured = ((best.z[ar] > _COLOURED) & (self.lower[ar] < self.upper[ar]))[:1].any()
@@ -297,6 +391,12 @@ class Search(Optimizer):
                 other = self.climb(point)
                 best = other if other.llf > best.llf + self.tolerance else best
         return best
+
+
+def _moved(z: Array, index: int | Array, value: float | Array) -> Array:
+    z = z.copy()
+    z[index] = value
+    return z
 
 
 def _height(summit: Summit) -> float:

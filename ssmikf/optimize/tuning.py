@@ -69,6 +69,6 @@ def _anchor(search: Search, z: Array, rough: bool, tolerance: float) -> tuple[Se
     z, sizes = z.copy(), [part.index for part in search.parts]
     for _ in range(6):
         with contextlib.suppress(np.linalg.LinAlgError):
-            return search.on(search.engine.near(z, rough), tolerance), z
+            return search.on(search.engine.approximate(z, rough), tolerance), z
         z[sizes] = np.maximum(z[sizes] - 3, search.lower[sizes])
-    return search.on(search.engine.near(z, rough), tolerance), z
+    return search.on(search.engine.approximate(z, rough), tolerance), z

@@ -25,7 +25,7 @@ def pilot_fit(problem: Problem, start: Array | None = None) -> Posterior:
     """Return the posterior after a quick tuning, which scans only if there is no `start`."""
     engine = make_engine("auto", problem)
     engine.coarse = True
-    search = Search(engine, problem.space.lower, problem.space.upper, _MOST_STEPS).on(engine, _TOLERANCE)
+    search = Search(engine, maxiter=_MOST_STEPS).on(engine, _TOLERANCE)
     search.thorough = False
     return engine.posterior(tune(search, start).z)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..engines.base import Engine, Linear, Posterior, Shifted
 from ..engines.information.engine import Information
+from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..progress import tick, watching
 
@@ -68,7 +69,7 @@ def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[],
         prior = free[free < problem.noise_index.start]
         others = _tangents(engine, centre, prior), _unseen(engine, centre, prior)
         return widened(engine, centre, itertools.chain(*others))
-    near = engine.apart(centre.z)
+    near = by_blocks(engine, centre.z)
     # The engine's own curvature in AR noise takes the response as known, which under feedback is far too sharp.
     exact = (
         hessian() if hessian and problem.noise.order and isinstance(near, Information) and len(free) == count else None

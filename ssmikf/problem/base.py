@@ -52,6 +52,16 @@ class BaseProblem(ABC):
     left_out: dict[str, int]
 
     @property
+    def crowded(self) -> bool:
+        """Whether there are enough responses that each one's hyperparameters are best handled alone."""
+        return False
+
+    @property
+    def sizes(self) -> list[int]:
+        """Where the logs of the priors' sizes lie in z."""
+        return [part.index for part in self.prior.components]
+
+    @property
     @abstractmethod
     def space(self) -> Space:
         """The parameters."""

@@ -115,6 +115,10 @@ class Latent(BaseProblem):
     def noise_parameters(self) -> int:
         return sum(1 + len(path.process.hypers()) for path in self.paths)
 
+    @property
+    def sizes(self) -> list[int]:
+        return super().sizes + [path.index for path in self.paths]
+
     @cached_property
     def base(self) -> Array:
         """What `offset` adds to each row's η."""

@@ -303,7 +303,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
     def _profile(self, index: int) -> Profile:
         estimate = self.estimate
-        return Profile(estimate.engine.near(estimate.z), estimate.z, estimate.free, index)
+        return Profile(estimate.engine.approximate(estimate.z), estimate.z, estimate.free, index)
 
     def _reach(self, index: int) -> float:
         return np.fmin(self.estimate.covariance[index, index] ** 0.5, 1.0)

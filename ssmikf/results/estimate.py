@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engines.base import Engine, Posterior
 from ..engines.residuals import drawn_innovations
+from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..kernels.processes import AtKnots
@@ -65,7 +66,7 @@ class Estimate(ABC):
     def curvature(self) -> Array:
         """Minus the Hessian in the free coordinates, or zeros at the very edge of what double precision can solve."""
         with contextlib.suppress(np.linalg.LinAlgError):
-            return self.engine.apart(self.z).bend(self.z, self.free)
+            return by_blocks(self.engine, self.z).negative_hessian(self.z, self.free)
         return np.zeros((len(self.free),) * 2)
 
     @property

@@ -51,7 +51,7 @@ class AdditiveEstimate(Estimate):
     @cached_property
     def _wide(self) -> Mixture:
         # For counts, the Gaussian rows of the mode stand in at other hyperparameters.
-        rows = self.engine.near(self.z, rough=True)
+        rows = self.engine.approximate(self.z, rough=True)
         problem = self.problem
         centre = rows.posterior(self.z) if problem.family else self.posterior
         free = self.free[self.free < problem.noise_index.stop]

@@ -13,7 +13,7 @@ from ..engines.explicit.laplace import solver
 from ..kalman import covariance
 from ..kalman.compiled import Array
 from ..optimize.ascent import Summit
-from ..optimize.sweep import Sweep
+from ..optimize.search import Search
 from ..problem.convolutional import assemble
 from ..problem.explicit import Latent, priors
 from ..problem.generalized import NOISE, Generalized, terms_of, write_out
@@ -70,7 +70,7 @@ def _choose_lags(records: list[Record], request: Request) -> tuple[Specification
 def with_lags_chosen(problem: Latent, terms: list[Term]) -> list[Term]:
     """Choose what `Lags` terms leave open, each on its partial residuals in a first fit of `problem`."""
     engine = solver(problem)
-    joint = engine.posterior(Sweep(engine, problem.space.lower, problem.space.upper).run().z)
+    joint = engine.posterior(Search(engine).run().z)
     residuals = joint.engine.target - joint.fitted
 
     def chosen(term: Lags) -> Lags:
@@ -111,7 +111,7 @@ def _with_noise_chosen(selection: Selection, family: Family) -> Selection:
     plain: Any = selection.problem
     other = write_out(plain.records, replace(plain.spec, noise=replace(plain.spec.noise, order=1)), family)
     engines = solver(plain), solver(other)
-    white = Sweep(engines[0], plain.space.lower, plain.space.upper).run()
+    white = Search(engines[0]).run()
 
     def point(size: float, delta: float) -> Array:
         values = dict(zip(plain.space.names, white.z)) | {f"{NOISE}.ratio": size, f"{NOISE}.delta": math.log(delta)}
@@ -119,13 +119,13 @@ def _with_noise_chosen(selection: Selection, family: Family) -> Selection:
 
     # The Gaussian rows of the mode tell whether maximizing is worth its cost.
     faint = other.faintest(other.paths[-1])
-    rough = solver(other, engines[0].eta).near(point(faint - 10, 1), True)
+    rough = solver(other, engines[0].eta).approximate(point(faint - 10, 1), True)
     level = rough.evaluate(point(faint - 10, 1)).llf
     starts = [point(size, delta) for size in np.linspace(faint / 2, 0, 3) for delta in (0.05, 2)]
     gain, start = max(((rough.evaluate(z).llf - level, z) for z in starts), key=lambda pair: pair[0])
     coloured = Summit(start, white.llf + gain, 0, True)
     if gain > 1:
-        coloured = Sweep(engines[1], other.space.lower, other.space.upper).climb(start)
+        coloured = Search(engines[1]).climb(start)
     optima = white, coloured
     evidence = white.llf, coloured.llf - math.log(len(plain.used))
     best = int(evidence[1] > evidence[0])

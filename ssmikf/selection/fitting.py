@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engines.base import Engine, Glance
+from ..engines.base import Engine, Evaluation
 from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
 from ..optimize.search import Search
@@ -189,7 +189,7 @@ def _scanned(engine: Engine, z: Array, parts: list[Component], search: Search) -
     return np.nan_to_num(best[1])
 
 
-def _resize(glance: Glance, block: int) -> tuple[float, float]:
+def _resize(glance: Evaluation, block: int) -> tuple[float, float]:
     determined, length = np.maximum(glance.pulls[block], 1e-3) if glance.pulls else (1.0, 0.1)
     move = math.log(length / determined)
     return move, (length - determined * (1 + move)) / 2

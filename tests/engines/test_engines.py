@@ -6,6 +6,7 @@ from simulated import KERNELS, dated, lagged, record, respond, taps
 from statsmodels.tools.numdiff import approx_fprime
 
 import ssmikf
+from ssmikf.engines.woodbury import by_blocks
 from ssmikf.terms.specification import INITIALS
 
 
@@ -127,7 +128,7 @@ def test_one_of_many_inputs_changes_its_prior_as_in_the_dense_formulas(rows):
     y = respond(u[:, 0] - u[:, 2]) + 0.3 * rng.standard_normal(rows)
     model, dense = (ssmikf.FIR(y, u, 15, kernel="dc", noise=1, initial="pw", engine=k) for k in ("auto", "dense"))
     z = np.append(np.tile([0.5, -1.5, -1.0], 4), 0.3)
-    moved, apart = z + np.pad([1.5, -0.7, 1.0], (6, 4)), model._engine.apart(z)
+    moved, apart = z + np.pad([1.5, -0.7, 1.0], (6, 4)), by_blocks(model._engine, z)
     member, before, after = apart.posterior(moved), dense._engine.posterior(z), dense._engine.posterior(moved)
     assert member.baseline is not None
     assert_allclose(member.evaluation[:2], after.evaluation[:2], rtol=1e-9)

@@ -90,7 +90,7 @@ class Laplace(AnalyticEngine):
     def evaluate(self, z: Array) -> Evaluation:
         return self.posterior(z).evaluation
 
-    def near(self, z: Array, rough: bool = False) -> Engine:
+    def approximate(self, z: Array, rough: bool = False) -> Engine:
         """If `rough`, return the Gaussian rows of the mode at `z`."""
         return self.posterior(z).engine if rough else self
 
@@ -99,7 +99,7 @@ class Laplace(AnalyticEngine):
         joint = self.posterior(z)
         shared = free[free < self.problem.noise_index.stop]
         own = free[free >= self.problem.noise_index.stop]
-        _, _, gradient, curvature, _ = joint.engine.differentiate(z, shared)
+        gradient, curvature = joint.engine.differentiate(z, shared)[2:4]
         # The weights move with the mode, and the determinant with them.
         eta, variance = joint.along()
         sway = -variance * self._slopes(eta, z).skew / 2

@@ -100,10 +100,9 @@ class Weighted(Information):
     def posterior(self, z: Array) -> "Joint":
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
         mean, root = system.moments() if self.problem.design.size else (np.empty(0), np.empty((0, 0)))
-        logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
-        return Joint(self, z, evaluation, mean, root * evaluation.scale**0.5, logdet)
+        return Joint(self, z, evaluation, mean, root * evaluation.scale**0.5, system.logdet)
 
-    def apart(self, z: Array) -> Engine:
+    def approximate(self, z: Array, rough: bool = False) -> Engine:
         return self
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:

@@ -16,8 +16,7 @@ from ...kalman.compiled import Array, TooWide, compiled
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...problem.design import slices
-from ..apart import Anchor, Apart
-from ..base import AnalyticEngine, Engine, Evaluation, Glance, Posterior, RootPosterior
+from ..base import AnalyticEngine, Evaluation, Expansion, Posterior, RootPosterior
 from ..score import Linearized
 from .moments import Moments, square
 from .reduced import moments_of
@@ -120,25 +119,28 @@ class Information(AnalyticEngine):
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
         whitened = self.moments.whitened(z[self.problem.noise_index])
         system = _System(self.problem, whitened.gram, chains, negligible)
-        return system, self.likelihood(system.residual, system.logdet + whitened.logdet)
+        system.logdet += whitened.logdet
+        return system, self.likelihood(system.residual, system.logdet)
 
     def evaluate(self, z: Array) -> Evaluation:
-        return self._solve(z, self.problem.prior.chains(z), _EXACT)[1]
-
-    def glance(self, z: Array) -> Glance:
-        system, (llf, scale, *_) = self._solve(z, self.problem.prior.chains(z), _ROUGH)
+        system, evaluation = self._solve(z, self.problem.prior.chains(z), _ROUGH if self.rough else _EXACT)
+        if not self.rough:
+            return evaluation
         white = blas.dtrsv(system.root, system.fitted, lower=True, trans=True)
-        return Glance(llf, scale, [_pull(system.root.T, white, scale, k.start, k.stop) for k in system.blocks])
+        pulls = [_pull(system.root.T, white, evaluation.scale, k.start, k.stop) for k in system.blocks]
+        return evaluation._replace(pulls=pulls)
 
     def posterior(self, z: Array) -> Posterior:
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
         return _Factored(self.problem, z, evaluation, system)
 
-    def apart(self, z: Array) -> Engine:
-        if self.linear or not self.problem.crowded:
-            return self
+    def expansion(self, z: Array) -> Expansion | None:
+        if self.linear:
+            return None
         system, evaluation = self._solve(z, self.problem.prior.chains(z), None)
-        (alpha, solved), gram, blocks = system.scores(), system.gram, system.blocks
+        alpha, solved = system.scores()
+        gram = system.gram
+        blocks = system.blocks
 
         @cache
         def own(k: int) -> Array:
@@ -150,27 +152,33 @@ class Information(AnalyticEngine):
             columns[blocks[k]] += np.eye(columns.shape[1])
             return columns
 
-        logdet = system.logdet + self.moments.whitened(z[self.problem.noise_index]).logdet
         centre = _Factored(self.problem, z, evaluation, system)
-        return Apart(self, Anchor(z.copy(), centre, system.residual, logdet, alpha, own, carried))
+        return Expansion(centre, system.residual, system.logdet, alpha, own, carried)
 
-    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        linearized, noise = Linearized(self.problem.prior, z, free), self.problem.noise_index
-        system, evaluation = self._solve(z, linearized.chains(), _COARSE if self.coarse else _EXACT)
+    def _prior_score(
+        self, z: Array, free: Array | None, negligible: float | None
+    ) -> tuple[_System, Evaluation, Array, Array]:
+        """Differentiate in the prior's parameters. Also return the columns dK α, and S' times them."""
+        linearized = Linearized(self.problem.prior, z, free)
+        system, evaluation = self._solve(z, linearized.chains(), negligible)
         alpha, solved = system.scores()
         traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
         half = blas.dgemm(1.0, solved.T, moved)
         products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
-        out = self.scored(evaluation, traces, alpha.dot(moved), products)
+        return system, self.scored(evaluation, traces, alpha.dot(moved), products), moved, half
+
+    def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
+        system, out, _, _ = self._prior_score(z, free, _COARSE if self.coarse else _EXACT)
+        noise = self.problem.noise_index
         if noise.stop > noise.start and (free is None or free.max(initial=0) >= noise.start):
-            slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, evaluation.scale))
+            slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, out.scale))
             out.gradient[noise], out.curvature[noise, noise] = -slopes / 2, curvature + 0.1 * np.eye(len(slopes))
         return out
 
-    def bend(self, z: Array, free: Array) -> Array:
+    def negative_hessian(self, z: Array, free: Array) -> Array:
         if self.linear:  # the average information, since differences would take a solve for every parameter
             return self.differentiate(z, free).curvature[np.ix_(free, free)]
-        return super().bend(z, free)
+        return super().negative_hessian(z, free)
 
     @property
     def linear(self) -> bool:
@@ -179,14 +187,9 @@ class Information(AnalyticEngine):
 
     def sensitivity(self, z: Array) -> tuple[Array, Array]:
         """Return the posterior mean's derivatives, (I - C G) dK α, and the curvature, in the prior's parameters."""
-        linearized = Linearized(self.problem.prior, z)
-        system, evaluation = self._solve(z, linearized.chains(), None)
-        alpha, solved = system.scores()
-        traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
-        half = blas.dgemm(1.0, solved.T, moved)
-        products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
+        system, evaluation, moved, half = self._prior_score(z, None, None)
         undone = system.color(blas.dtrsm(1.0, system.root, half, lower=True, trans_a=True)[:-1])
-        return moved[:-1] - undone, self.scored(evaluation, traces, alpha.dot(moved), products).curvature
+        return moved[:-1] - undone, evaluation.curvature
 
     def _second_moment(self, system: _System, scale: float) -> Array:
         """Return E[v v'] / σ² for v = (θ, -1)."""

@@ -16,8 +16,7 @@ from ...kalman.compiled import STEP, Array, nudged
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...problem.design import Span, gather, slices
-from ..apart import Anchor, Apart
-from ..base import AnalyticEngine, Engine, Evaluation, Linear, Posterior, summed_squares
+from ..base import AnalyticEngine, Evaluation, Expansion, Linear, Posterior, summed_squares
 from ..effects import Effects
 from ..score import Linearized
 from .moments import square
@@ -100,11 +99,10 @@ class FewRows(AnalyticEngine):
         chains = self.problem.prior.chains(z)
         return _Downdated(self, z, self._solve(z, chains), [Factor.of(chain) for chain in chains])
 
-    def apart(self, z: Array) -> Engine:
-        if not self.problem.crowded:
-            return self
+    def expansion(self, z: Array) -> Expansion:
         centre, design = self.posterior(z), self.problem.design
-        system, (_, root, residual, logdet) = centre.system, centre.system.effects
+        system = centre.system
+        _, root, residual, logdet = system.effects
         basis = system.white[:, :-1] @ root
 
         @cache
@@ -122,8 +120,7 @@ class FewRows(AnalyticEngine):
 
         alpha = np.concatenate([system.residual @ white(k)[0] for k in range(len(self.blocks))])
         logdet += 2 * np.log(system.root.diagonal()).sum()
-        own = cache(lambda k: square(white(k)[0]))
-        return Apart(self, Anchor(z.copy(), centre, residual, logdet, alpha, own, carried))
+        return Expansion(centre, residual, logdet, alpha, cache(lambda k: square(white(k)[0])), carried)
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
         problem, linearized = self.problem, Linearized(self.problem.prior, z)

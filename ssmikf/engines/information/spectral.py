@@ -18,7 +18,7 @@ from ...kalman.compiled import Array
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...problem.design import gather
-from ..base import AnalyticEngine, Evaluation, Glance, Linear, Posterior
+from ..base import AnalyticEngine, Evaluation, Linear, Posterior
 
 _SPACING, _LARGEST, _CELLS = 0.1, 500, 3e7  # of the knots in z; coefficients; rows times coefficients
 # The coefficients of 1, x, x² and x³ in the weights of knots -1, 0, 1 and 2.
@@ -121,13 +121,12 @@ class Spectral(AnalyticEngine):
         return self.likelihood(residual, near.weights.dot(logdets) + self.spectra.logdet), variances, fitted, logdets
 
     def evaluate(self, z: Array) -> Evaluation:
-        return self._solve(z, self._near(z))[0]
-
-    def glance(self, z: Array) -> Glance:
-        near = self._near(z, rough=True)
-        (llf, scale, *_), variances, *_ = self._solve(z, near)
-        pull = variances[0].dot(near.values[0]), ((variances * near.pulls) ** 2).sum() / math.exp(z[0]) / scale
-        return Glance(llf, scale, [pull] * len(self.problem.prior.blocks))
+        near = self._near(z, self.rough)
+        evaluation, variances, *_ = self._solve(z, near)
+        if not self.rough:
+            return evaluation
+        length = ((variances * near.pulls) ** 2).sum() / math.exp(z[0]) / evaluation.scale
+        return evaluation._replace(pulls=[(variances[0].dot(near.values[0]), length)] * len(self.problem.prior.blocks))
 
     def posterior(self, z: Array) -> "_Blended":
         near = self._near(z)

@@ -16,8 +16,7 @@ from ...kalman.compiled import Array, seeded
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...terms.prior import Block, Component, Sized
-from ..apart import Anchor, Apart
-from ..base import REGULAR, Engine, Evaluation, Glance, Posterior, Shifted
+from ..base import REGULAR, Engine, Evaluation, Expansion, Posterior, Shifted
 from ..information.moments import Moments
 from .krylov import conjugate_gradients, dot
 from .posterior import Probed
@@ -69,7 +68,7 @@ class Iterative(Engine):
             self._statistics = products, [Surrogate(products, span, products.polynomial) for span in products.lagged]
         return self._statistics
 
-    def near(self, z: Array, rough: bool = False) -> "Anchored":
+    def approximate(self, z: Array, rough: bool = False) -> "Anchored":
         last = self._last
         if last is None or not np.array_equal(last.z, z) or last.rough > rough:
             self._last = last = None  # free its memory first
@@ -77,10 +76,11 @@ class Iterative(Engine):
             self._guide = last.data
         return last
 
-    def apart(self, z: Array) -> Engine:
-        near, blocks = self.near(z), self.problem.design.columns[: len(self.problem.prior.blocks)]
-        if not self.problem.crowded or max(where.stop - where.start for where in blocks) > _SHORT:
-            return near
+    def expansion(self, z: Array) -> Expansion | None:
+        blocks = self.problem.design.columns[: len(self.problem.prior.blocks)]
+        if max(where.stop - where.start for where in blocks) > _SHORT:
+            return None
+        near = self.approximate(z)
 
         @cache
         def own(k: int) -> Array:
@@ -93,19 +93,16 @@ class Iterative(Engine):
             columns[blocks[k]] = np.eye(len(own(k))) - covariance.multiply(near.system.chains[k], own(k))
             return columns
 
-        return Apart(self, Anchor(z.copy(), near.exact, near.residual, near.logdet, near.pull, own, carried))
+        return Expansion(near.exact, near.residual, near.logdet, near.pull, own, carried)
 
     def evaluate(self, z: Array) -> Evaluation:
         return self.posterior(z).evaluation
 
-    def glance(self, z: Array) -> Glance:
-        return self.near(z, rough=True).glance(z)
-
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        return self.near(z).differentiate(z, free)
+        return self.approximate(z).differentiate(z, free)
 
     def posterior(self, z: Array) -> Posterior:
-        return self.near(z).exact
+        return self.approximate(z).exact
 
 
 class Anchored(Engine):
