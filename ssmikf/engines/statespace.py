@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from statsmodels.tsa.statespace import kalman_filter
 from statsmodels.tsa.statespace.initialization import Initialization
-from statsmodels.tsa.statespace.mlemodel import MLEModel
+from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 from ..kalman import covariance
 from ..kalman.chain import repeated
@@ -27,42 +27,19 @@ _FORGET = (
 )
 
 
-class _Form(MLEModel):
-    """The parameters and their order are those of the model it came from.
+class _Form(KalmanSmoother):
+    """The matrices, for standardized data from row `low` on. Flat effects are the last states, with a diffuse start."""
 
-    The data are standardized, the scale is concentrated out, and flat effects are the last
-    states, with an exact diffuse start.
-    """
-
-    def __init__(self, problem: Problem, low: int, length: int, states: int, shocks: int, start: Any) -> None:
+    def __init__(self, problem: Problem, low: int, length: int, states: int, shocks: int) -> None:
         design = problem.design
         self.problem = problem
-        self._start = start
         self.low = low
         endog = np.full(length, np.nan)
         endog[design.rows - low] = design.target.values[design.rows]
-        super().__init__(endog, k_states=states + design.flat, k_posdef=shocks, filter_concentrated=True, tolerance=0)
+        super().__init__(1, states + design.flat, shocks, tolerance=0)
+        self.bind(endog)
         self.rows = np.arange(low, low + length)
         self.regressors = gather(design.spans[len(problem.prior.blocks) :], self.rows)
-
-    @property
-    def param_names(self) -> list[str]:
-        return self.problem.space.names
-
-    @property
-    def start_params(self) -> Array:
-        return self._start
-
-    def transform_params(self, unconstrained: Array) -> Array:
-        return self.problem.space.to_params(np.asarray(unconstrained))
-
-    def untransform_params(self, constrained: Array) -> Array:
-        return self.problem.space.from_params(np.asarray(constrained))
-
-    def update(self, params: Array, *args: Any, **kwargs: Any) -> Array:
-        params = super().update(params, *args, **kwargs)
-        self.place(self.problem.space.from_params(params))
-        return params
 
     def place(self, z: Array) -> None:
         """Set the matrices, keeping any complex step that statsmodels put into `z`."""
@@ -72,29 +49,23 @@ class _Form(MLEModel):
         """Return the smoothed coefficients that have a prior, and their covariance or its diagonal over σ²."""
         raise NotImplementedError
 
-    def get_taps(self, results: Any) -> dict[str, Array]:
-        """Return each input's taps in the user's units, given this model's smoothed results."""
-        scaling = self.problem.scaling
-        mean = self.coefficients(results)[0]
-        return {k: self.problem.taps(k)(mean) * scaling.output / unit.scale for k, unit in scaling.inputs.items()}
-
     def _initialize(self, cov: Array) -> None:
         start = Initialization(self.k_states)
         start.set((0, len(cov)), "known", stationary_cov=cov)
         if self.k_states > len(cov):
             start.set((len(cov), self.k_states), "diffuse")
-        self.ssm.initialization = start
+        self.initialization = start
 
 
 class AlongTime(_Form):
     """Every tap as a constant state, then the noise's states."""
 
-    def __init__(self, problem: Problem, start: Any = None) -> None:
+    def __init__(self, problem: Problem) -> None:
         design = problem.design
         self.size = problem.effects.start
         states = problem.noise.states
         low, high = design.rows[[0, -1]]
-        super().__init__(problem, low, high + 1 - low, self.size + states, states, start)
+        super().__init__(problem, low, high + 1 - low, self.size + states, states)
         lagged = gather(design.spans[: len(problem.prior.blocks)], self.rows)
         self["design"] = np.hstack([lagged, np.zeros((self.nobs, states)), self.regressors]).T[None]
         self["transition"] = np.eye(self.k_states)
@@ -116,19 +87,18 @@ class AlongTime(_Form):
 class AlongLags(_Form):
     """The small model of the `kalman` engine: the chains, the inputs' generators and the noise."""
 
-    def __init__(self, problem: Problem, axis: LagAxis, start: Any = None) -> None:
+    def __init__(self, problem: Problem, axis: LagAxis) -> None:
         self.axis = axis
         z = (problem.space.lower + problem.space.upper) / 2
         states = axis.chain(z, problem.prior.chains(z))[0].states
-        super().__init__(problem, axis.low, axis.length, states, states, start)
+        super().__init__(problem, axis.low, axis.length, states, states)
         self["selection"] = np.eye(self.k_states, states)
         self["obs_cov", 0, 0] = float(problem.noise.white)
 
     def place(self, z: Array) -> None:
         chain, self.readings = self.axis.chain(z, self.problem.prior.chains(z))
-        transition = np.pad(
-            chain.transition, [(0, 0), (0, self.k_states - chain.states), (0, self.k_states - chain.states)]
-        )
+        flat = (0, self.k_states - chain.states)
+        transition = np.pad(chain.transition, [(0, 0), flat, flat])
         transition[:, chain.states :, chain.states :] = np.eye(self.k_states - chain.states)
         for name, part in ("transition", transition), ("state_cov", chain.noise):
             self[name] = np.moveaxis(part if len(part) == 1 else repeated(part, self.nobs), 0, -1)
@@ -142,10 +112,10 @@ class AlongLags(_Form):
         return np.vstack([reading.mean(means) for reading in self.readings])[:, 0], np.concatenate(variances)
 
 
-def statespace_form(problem: Problem, start: Any = None) -> AlongTime | AlongLags:
+def statespace_form(problem: Problem) -> AlongTime | AlongLags:
     """Return the small model along lags where there is one, and else the large one along time."""
     axis = LagAxis.of(problem)
-    return AlongTime(problem, start) if axis is None else AlongLags(problem, axis, start)
+    return AlongTime(problem) if axis is None else AlongLags(problem, axis)
 
 
 class Statsmodels(Engine):
@@ -181,9 +151,8 @@ class Statsmodels(Engine):
     def _run(self, z: Array, smooth: bool) -> tuple[Evaluation, Effects, list[Any]]:
         runs = []
         for model in self.models:
-            model.ssm.filter_concentrated = False
             model.place(z)
-            runs.append(model.ssm.smooth() if smooth else model.ssm.filter(conserve_memory=_FORGET))
+            runs.append(model.smooth() if smooth else model.filter(conserve_memory=_FORGET))
         variances = runs[0].forecasts_error_cov[0, 0, self.seen]
         effects = Effects.fit(np.column_stack([run.forecasts_error[0, self.seen] / variances**0.5 for run in runs]))
         return self.likelihood(effects.residual, np.log(variances).sum() + effects.logdet), effects, runs

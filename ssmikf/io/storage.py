@@ -87,9 +87,9 @@ class _Reader(Decoder):
         self.schema = schema
         self.own_kernels = own_kernels
         self.readers |= {
-            "sum": self._sum,
+            "sum": lambda parts: Sum(*parts),
             "rank_one": RankOne,
-            "row": self._row,
+            "row": lambda whole, output: whole.row(output),
             "kernel": self._kernel,
             "term": self._term,
         }
@@ -105,12 +105,6 @@ class _Reader(Decoder):
 
     def _object(self, entry: Entry, /, **saved: Any) -> Any:
         return entry.read(saved)
-
-    def _sum(self, parts: tuple) -> Kernel:
-        return Sum(*parts)
-
-    def _row(self, whole: Kernel, output: int) -> Kernel:
-        return whole.row(output)
 
     def _kernel(self, name: str, values: dict[str, float], own: bool, order: int | None) -> Kernel:
         if not own:

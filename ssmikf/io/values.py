@@ -106,24 +106,7 @@ class Decoder:
 
     def __init__(self, variables: Mapping[str, Array]) -> None:
         self.variables = variables
-        self.readers: dict[str, Callable[..., Any]] = {
-            "float": self._float,
-            "list": self._list,
-            "tuple": self._tuple,
-            "dict": self._dict,
-            "range": self._range,
-            "RangeIndex": self._rangeindex,
-            "array": self._array,
-            "objects": self._objects,
-            "series": self._series,
-            "index": self._index,
-            "levels": self._levels,
-            "categories": self._categories,
-            "periods": self._periods,
-            "stamps": self._stamps,
-            "calendar": self._calendar,
-            "text": self._text,
-        }
+        self.readers = _READERS | {"array": self._array}
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -134,53 +117,39 @@ class Decoder:
             raise ValueError(f"the file is damaged: it holds an unknown kind of object, {node['is']!r}")
         return self.readers[node["is"]](**{name: self(value) for name, value in node.items() if name != "is"})
 
-    def _float(self, text: str) -> float:
-        return float(text)
-
-    def _list(self, items: list) -> list:
-        return items
-
-    def _tuple(self, items: list) -> tuple:
-        return tuple(items)
-
-    def _dict(self, items: list) -> dict:
-        return dict(items)
-
-    def _range(self, ends: list[int], name: None) -> range:
-        return range(*ends)
-
-    def _rangeindex(self, ends: list[int], name: Any) -> pd.Index:
-        return pd.RangeIndex(*ends, name=name)
-
     def _array(self, variable: str, shape: list[int], wide: bool, dtype: str) -> Array:
         flat = self.variables[variable].astype("<i4").view("<i8") if wide else self.variables[variable]
         return flat[: int(np.prod(shape))].astype(dtype).reshape(shape)
 
-    def _objects(self, values: pd.Index, shape: tuple) -> Any:
-        return values if shape else np.asarray(values).reshape(shape)
 
-    def _series(self, values: pd.Index, index: pd.Index, name: Any) -> pd.Series:
-        return pd.Series(values, index).rename(name)
+def _stamps(ticks: Array, dtype: str, zone: str | None, name: Any) -> pd.Index:
+    index = pd.Index(ticks.view(dtype), name=name)
+    return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
-    def _index(self, values: Array, name: Any) -> pd.Index:
-        return pd.Index(values, name=name)
 
-    def _levels(self, levels: list[pd.Index], name: None) -> pd.Index:
-        return pd.MultiIndex.from_arrays(levels)
+def _calendar(ticks: Array, calendar: str, name: Any) -> pd.Index:
+    epoch = xr.date_range("1970-01-01", periods=1, calendar=calendar, use_cftime=True)[0]
+    return xr.CFTimeIndex([epoch + datetime.timedelta(microseconds=tick) for tick in ticks.tolist()], name=name)
 
-    def _categories(self, codes: Array, categories: pd.Index, name: Any) -> pd.Index:
-        return pd.CategoricalIndex(pd.Categorical.from_codes(codes, categories), name=name)
 
-    def _periods(self, ticks: Array, freq: str, name: Any) -> pd.Index:
-        return pd.PeriodIndex.from_ordinals(ticks, freq=freq, name=name)
+def _text(codes: Array, distinct: list, name: Any) -> pd.Index:
+    return pd.Index(pd.Series([*distinct, None], dtype=object).take(codes).infer_objects(), name=name)
 
-    def _stamps(self, ticks: Array, dtype: str, zone: str | None, name: Any) -> pd.Index:
-        index = pd.Index(ticks.view(dtype), name=name)
-        return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
-    def _calendar(self, ticks: Array, calendar: str, name: Any) -> pd.Index:
-        epoch = xr.date_range("1970-01-01", periods=1, calendar=calendar, use_cftime=True)[0]
-        return xr.CFTimeIndex([epoch + datetime.timedelta(microseconds=tick) for tick in ticks.tolist()], name=name)
-
-    def _text(self, codes: Array, distinct: list, name: Any) -> pd.Index:
-        return pd.Index(pd.Series([*distinct, None], dtype=object).take(codes).infer_objects(), name=name)
+_READERS: dict[str, Callable[..., Any]] = {
+    "float": lambda text: float(text),
+    "list": lambda items: items,
+    "tuple": lambda items: tuple(items),
+    "dict": lambda items: dict(items),
+    "range": lambda ends, name: range(*ends),
+    "RangeIndex": lambda ends, name: pd.RangeIndex(*ends, name=name),
+    "objects": lambda values, shape: values if shape else np.asarray(values).reshape(shape),
+    "series": lambda values, index, name: pd.Series(values, index).rename(name),
+    "index": lambda values, name: pd.Index(values, name=name),
+    "levels": lambda levels, name: pd.MultiIndex.from_arrays(levels),
+    "categories": lambda codes, categories, name: pd.Index(pd.Categorical.from_codes(codes, categories), name=name),
+    "periods": lambda ticks, freq, name: pd.PeriodIndex.from_ordinals(ticks, freq=freq, name=name),
+    "stamps": _stamps,
+    "calendar": _calendar,
+    "text": _text,
+}

@@ -30,7 +30,7 @@ class Process(ABC):
         """Return the chain at two or more `positions`. It may be complex."""
 
 
-class Profile(NamedTuple):
+class LogVariance(NamedTuple):
     """The log of a variance that changes from one knot to the next; `logs` has one entry for each interval."""
 
     knots: Array
@@ -57,7 +57,7 @@ class Walk(Process):
 
     order: int
     lattice: bool
-    profile: Profile | None = None
+    profile: LogVariance | None = None
 
     def at(self, positions: Array, **values: Any) -> Chain:
         h, order = _gaps(positions), self.order

@@ -156,7 +156,7 @@ class Additive(EngineModel):
         if self.adapted is None:
             return
         rng = seeded(5)
-        spread = self.adapted.doubt
+        spread = self.adapted.posterior
         for _ in range(_PROFILES // 2):
             change = spread.path(rng.standard_normal(spread.freedom), centred=True)[2]
             for sign in (-1, 1):

@@ -35,7 +35,7 @@ class StateSpaceFIR(MLEModel):
         rows = np.arange(form.low, form.low + len(endog))
         tracks = [*record.inputs.values(), *record.exog.values()]
         self._series = np.column_stack([track.window(rows[0], rows[-1] + 1, np.nan) for track in tracks])
-        super().__init__(endog, form.k_states, k_posdef=form.ssm.k_posdef, filter_concentrated=True, tolerance=0)
+        super().__init__(endog, form.k_states, k_posdef=form.k_posdef, filter_concentrated=True, tolerance=0)
         self.data.orig_exog = self._series  # `append` puts the new rows after these
         self.data.ynames = record.name
         # Rows after the last one used, which lie beyond the form, have no output and so need no matrices.
@@ -49,7 +49,7 @@ class StateSpaceFIR(MLEModel):
     @property
     def param_names(self) -> list[str]:
         """The names of the hyperparameters."""
-        return self._form.param_names
+        return self._problem.space.names
 
     @property
     def start_params(self) -> Array:
@@ -58,20 +58,20 @@ class StateSpaceFIR(MLEModel):
 
     def transform_params(self, unconstrained: Array) -> Array:
         """Return the parameters at a point of the search's coordinates."""
-        return self._form.transform_params(unconstrained)
+        return self._problem.space.to_params(np.asarray(unconstrained))
 
     def untransform_params(self, constrained: Array) -> Array:
         """Invert `transform_params`."""
-        return self._form.untransform_params(constrained)
+        return self._problem.space.from_params(np.asarray(constrained))
 
     def update(self, params: Array, *args: Any, **kwargs: Any) -> Array:
         """Set the matrices, and return the whole parameter vector."""
         params = super().update(params, *args, **kwargs)
-        self._form.update(params)
+        self._form.place(self._problem.space.from_params(params))
         for name in _MATRICES:
-            matrix = getattr(self._form.ssm, name)
+            matrix = getattr(self._form, name)
             self[name] = matrix if matrix.shape[-1] == 1 else matrix[..., self._rows]
-        self.ssm.initialization = self._form.ssm.initialization
+        self.ssm.initialization = self._form.initialization
         return params
 
     def clone(self, endog: Any, exog: Any = None, **kwargs: Any) -> "StateSpaceFIR":
@@ -135,7 +135,8 @@ class StateSpaceFIR(MLEModel):
         if self.nobs < form.nobs:  # the lags run on past the sample
             padded = np.append(self.endog, np.full(form.nobs - self.nobs, np.nan))
             results = StateSpaceFIR(self._problem, self._start, padded).smooth(results.params, cov_type="none")
-        return {name: taps / self._problem.unit for name, taps in form.get_taps(results).items()}
+        mean = form.coefficients(results)[0]
+        return {name: form.problem.taps(name)(mean) / unit.scale for name, unit in form.problem.scaling.inputs.items()}
 
 
 class _Results(MLEResults):

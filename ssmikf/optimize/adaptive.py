@@ -14,7 +14,7 @@ from ..data.frame import Frame
 from ..engines.explicit.laplace import solver
 from ..engines.explicit.weighted import Joint, Weighted
 from ..kalman.compiled import Array
-from ..kernels.processes import Profile
+from ..kernels.processes import LogVariance
 from ..problem.explicit import OUTCOME, Latent, pose
 from ..progress import tick, watching
 from ..terms.timed import Trend
@@ -30,15 +30,15 @@ class Adapted(NamedTuple):
 
     problem: Latent
     z: Array
-    doubt: Joint
+    posterior: Joint
 
     @classmethod
     def of(
         cls, problem: Latent, logs: Array, z: Array, weights: Array, target: Array, roughness: Array, order: int = 1
     ) -> "Adapted":
         """Put it together from h, and from the Gaussian rows that stand for its likelihood."""
-        doubt = Weighted(_inner(len(logs), order), weights, target, 1.0).posterior(roughness)
-        return cls(with_profile(problem, logs), z, doubt)
+        posterior = Weighted(_inner(len(logs), order), weights, target, 1.0).posterior(roughness)
+        return cls(with_profile(problem, logs), z, posterior)
 
     @property
     def logs(self) -> Array:
@@ -48,12 +48,12 @@ class Adapted(NamedTuple):
     @property
     def order(self) -> int:
         """The order of h's walk."""
-        return self.doubt.problem.paths[0].process.order
+        return self.posterior.problem.paths[0].process.order
 
     def state(self) -> dict[str, Any]:
         """Return what `of` takes."""
-        rows = {"weights": self.doubt.engine.weights, "target": self.doubt.engine.target}
-        return rows | {"logs": self.logs, "z": self.z, "roughness": self.doubt.z, "order": self.order}
+        rows = {"weights": self.posterior.engine.weights, "target": self.posterior.engine.target}
+        return rows | {"logs": self.logs, "z": self.z, "roughness": self.posterior.z, "order": self.order}
 
 
 def _inner(count: int, order: int) -> Latent:
@@ -66,7 +66,7 @@ def with_profile(problem: Latent, logs: Array) -> Latent:
     path = problem.paths[0]
     walk: Any = path.process
     knots = walk.profile.knots if walk.profile else np.unique(problem.rows.positions)
-    return replace(problem, paths=[replace(path, process=replace(walk, profile=Profile(knots, logs)))])
+    return replace(problem, paths=[replace(path, process=replace(walk, profile=LogVariance(knots, logs)))])
 
 
 def shock_statistics(joint: Joint) -> tuple[Array, Array]:
@@ -103,8 +103,8 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
             if step % 3 == 2:
                 reach = np.log([[0.1 / count**power], [3.0]])
                 roughness = Search(working, *np.clip(roughness + [[-power], [power]], *reach)).climb(roughness).z
-            doubt = working.posterior(roughness)
-            move = doubt.fitted - logs
+            posterior = working.posterior(roughness)
+            move = posterior.fitted - logs
             # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.
             move = np.where(move > 0, np.log1p(np.abs(move)), np.maximum(move, -_STRIDE))
             logs = np.clip(logs + move, floor, _DEEPEST - z[size])

@@ -76,8 +76,8 @@ class AdaptiveChain:
         self.prior = prior
         self.inner = inner
         self.rng = rng
-        self.rows = adapted.doubt.engine.weights, adapted.doubt.engine.target
-        self.normal = _Normal(adapted.order, adapted.doubt.z[0], *self.rows)
+        self.rows = adapted.posterior.engine.weights, adapted.posterior.engine.target
+        self.normal = _Normal(adapted.order, adapted.posterior.z[0], *self.rows)
         self.point = self._solve(adapted.logs)
         self.scale = self.point.posterior.evaluation.scale
 

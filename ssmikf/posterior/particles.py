@@ -44,24 +44,21 @@ def _opening(problem: Latent) -> Latent:
     return replace(problem, rows=first, used=problem.used[:count], y=y[:count], size=size[:count])
 
 
-class Cloud:
-    """Weighted particles. `llf` is in standardized units, and `seen` holds what `_record` says of each row."""
+class Particles:
+    """At the hyperparameters of the posterior `fitted`.
 
-    def __init__(
-        self,
-        problem: Latent,
-        z: Array,
-        scale: float,
-        count: int,
-        alpha: float,
-        auxiliary: bool,
-        rng: np.random.Generator,
-    ) -> None:
+    `llf` is in standardized units, and `seen` holds what `_record` says of each row.
+    """
+
+    def __init__(self, fitted: Any, count: int, alpha: float, auxiliary: bool, rng: np.random.Generator) -> None:
+        self.problem = problem = fitted.problem
+        self.z = z = fitted.z
+        self.scale = fitted.evaluation.scale
+        self.alpha = alpha
         self.auxiliary = auxiliary
-        self.problem, self.z, self.scale, self.rng, self.alpha = problem, z, scale, rng, alpha
+        self.rng = rng
         first = _opening(problem)
-        engine = solver(first)
-        engine.noise_variance = scale
+        engine = solver(first, None, self.scale)
         joint = engine.posterior(z)
         white, flat = rng.standard_normal((count, joint.freedom)), len(joint.mean)
         wider = _WIDER if problem.family else 1.0

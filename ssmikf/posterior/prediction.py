@@ -63,12 +63,12 @@ class Predictor:
         before = rows[: rows.searchsorted(low)]
         run = last_run(before, order) if problem.noise.autoregressive else None
         self.first = run if run is not None else int(before[0]) if len(before) else low
-        self.adrift = not continues or len(fitted.records) > 1
+        self.diffuse = not continues or len(fitted.records) > 1
         self.wait = 0
         if problem.noise.wanders and len(design.rows):  # it sets out from the first row that was fitted
             self.first = min(low, int(design.rows[0]))
             self.wait = min(int(design.rows[0]), high - 1) - self.first
-        self.adrift &= cutoff > 0
+        self.diffuse &= cutoff > 0
         self.last = len(fitted.records[-1]) - 1 if continues else high
         self.heaviness = (
             (special.stdtrit(problem.spec.df, 0.975) / special.ndtri(0.975)) ** 2 if problem.spec.df < np.inf else 1.0
@@ -146,7 +146,7 @@ class Predictor:
         return self.problem.design.target.window(self.first, self.high)[:, None]
 
     def _noise(self, posterior: Posterior) -> Chain:
-        chain = self.problem.noise.chain(posterior.z[posterior.problem.noise_index], adrift=self.adrift)
+        chain = self.problem.noise.chain(posterior.z[posterior.problem.noise_index], diffuse=self.diffuse)
         return delayed(chain, self.wait).head(len(self.unseen))
 
     def _forecast(self, posterior: Posterior, residuals: Array) -> tuple[Array, Array]:

@@ -1,15 +1,16 @@
 """Full Bayes. Each sweep moves z by Metropolis, and then draws everything else in one block.
 
 For Gaussian rows the step in z uses the marginal likelihood, so it does not depend on the last draw.
-Other rows have Gaussian stand-ins. A draw is then a linear function of white noise, and the posterior is
+Other rows have Gaussian surrogates. A draw is then a linear function of white noise, and the posterior is
 
-    prior(z) * likelihood of the stand-ins(z) * N(white) * exp(remainder(η, z))
+    prior(z) * likelihood of the surrogates(z) * N(white) * exp(remainder(η, z))
 
 z and η move together with the white noise held (block Metropolis); then the white noise moves on an ellipse.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ Remainder = Callable[[Array, Array], float]
 
 
 class Draw(NamedTuple):
-    """z, its posterior, the sd of the noise over that posterior's, and for stand-ins the white noise and η.
+    """z, its posterior, the sd of the noise over that posterior's, and for surrogates the white noise and η.
 
     `roughness` is the variance of the shocks of an adaptive walk's log variance.
     """
@@ -146,23 +147,19 @@ class _Proposals:
         return there, self._density(here) - self._density(there)
 
 
+@dataclass
 class Sampler:
     """Chains that start near `centre`, where `curvature` is minus the Hessian in the coordinates `free`."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        centre: Array,
-        free: Array,
-        curvature: Array,
-        prior: LogPrior,
-        remainder: Remainder | None = None,
-    ) -> None:
-        self.engine, self.centre, self.free, self.curvature = engine, centre, free, curvature
-        self.prior, self.remainder = prior, remainder
+    engine: Engine
+    centre: Array
+    free: Array
+    curvature: Array
+    prior: LogPrior
+    remainder: Remainder | None = None
 
     def _weigh(self, z: Array, white: Any, scale: float) -> tuple[float, Any, Any]:
-        """Return the log posterior of z at this white noise, and with stand-ins their posterior and η.
+        """Return the log posterior of z at this white noise, and with surrogates their posterior and η.
 
         σ² is integrated out, unless a prior involves it. Then it is `scale`.
         """
@@ -242,6 +239,6 @@ def require_weight(height: float) -> None:
         raise ValueError("the priors give no weight to any hyperparameters near those fitted")
 
 
-def misfit(stand_ins: Any, eta: Array) -> Any:
+def misfit(surrogate: Any, eta: Array) -> Any:
     """Return minus the log density of Gaussian rows, but for constants, at each η along the last axis."""
-    return (stand_ins.target - eta) ** 2 @ stand_ins.weights / 2
+    return (surrogate.target - eta) ** 2 @ surrogate.weights / 2

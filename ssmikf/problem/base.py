@@ -79,8 +79,7 @@ class BaseProblem(ABC):
     @cached_property
     def noise_index(self) -> slice:
         """Where they lie in z."""
-        first = self.prior.components[-1].shape.stop if self.prior.components else 0
-        return slice(first, first + self.noise_parameters)
+        return slice(self.prior.size, self.prior.size + self.noise_parameters)
 
     @property
     def effects(self) -> slice:

@@ -19,7 +19,7 @@ from .aggregation import aggregated
 from .base import BaseProblem, require_rows
 from .base import TooFewRows as TooFewRows
 from .design import Design, Span
-from .lagged import Lagged
+from .lagged import lagged
 from .rows import Driver, Pads, usable_rows
 from .scaling import Scaling, regressors
 from .taps import Taps
@@ -63,9 +63,7 @@ class Problem(BaseProblem):
     def log_jacobian(self) -> float:
         """What takes a log-likelihood from standardized units to the user's, and from Gaussian rows to Student's."""
         effects = sum(math.log(unit.scale) for unit in self.scaling.effects.values())
-        return (
-            -self.design.dof * math.log(self.scaling.output) - effects + _heavy_tails(self.design.weights, self.spec.df)
-        )
+        return _heavy_tails(self.design.weights, self.df) + (-self.design.dof * math.log(self.unit) - effects)
 
     @property
     def unit(self) -> float:  # type: ignore[override]
@@ -126,8 +124,8 @@ class Problem(BaseProblem):
         if self.origin:
             return replace(self, prior=self.origin.variant(spec).prior, spec=spec)
         tracks = {block.input: span.track for block, span in zip(self.prior.blocks, self.design.spans) if block.input}
-        terms = _lagged(self.records, spec, self.scaling, self.pads, self.design.starts.tolist(), tracks)
-        return replace(self, prior=Prior(terms.components, terms.blocks), noise=spec.noise, spec=spec)
+        _, prior = lagged(self.records, spec, self.scaling.variances, self.pads, self.design.starts.tolist(), tracks)
+        return replace(self, prior=prior, noise=spec.noise, spec=spec)
 
 
 def assemble(
@@ -157,35 +155,15 @@ def assemble(
         for name in spec.lags
     }
     pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
-    terms = _lagged(records, spec, scaling, pads, starts, tracks)
+    spans, prior = lagged(records, spec, scaling.variances, pads, starts, tracks)
     effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
-    spans = aggregated(terms.listed(), records, starts) + [
-        Span(_end_to_end(list(column), starts)) for column in zip(*effects)
-    ]
+    spans = aggregated(spans, records, starts) + [Span(_end_to_end(column, starts)) for column in zip(*effects)]
     all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])
     weights = None
     if any(record.weights is not None for record in records):
         weights = np.concatenate([r.sizes(0, len(r))[used] for r, used in zip(records, rows)]) / scaling.weight
-    design = Design(
-        spans, len(scaling.effects), _end_to_end(list(targets), starts), all_rows, np.array(starts), weights
-    )
-    return Problem(design, Prior(terms.components, terms.blocks), spec.noise, scaling, spec, records, pads, left_out)
-
-
-def _lagged(
-    records: list[Record],
-    spec: Specification,
-    scaling: Scaling,
-    pads: list[Pads],
-    starts: list[int],
-    tracks: dict[str, Track],
-) -> Lagged:
-    terms = Lagged(spec)
-    for name, track in tracks.items():
-        terms.add_response(name, track)
-    for record, start, pad in zip(records, starts, pads):
-        terms.add_transients(record, start, pad, scaling.variances)
-    return terms
+    design = Design(spans, len(scaling.effects), _end_to_end(targets, starts), all_rows, np.array(starts), weights)
+    return Problem(design, prior, spec.noise, scaling, spec, records, pads, left_out)
 
 
 def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
@@ -226,7 +204,7 @@ def _effects(record: Record, spec: Specification, scaling: Scaling, rows: Array)
     return [Track(column) for column in columns], Track(target)
 
 
-def _end_to_end(pieces: list[Track], starts: list[int]) -> Track:
+def _end_to_end(pieces: Sequence[Track], starts: list[int]) -> Track:
     if len(pieces) == 1:
         return pieces[0]
     low = pieces[0].start

@@ -127,15 +127,16 @@ def _gather_irregular(span: Span, rows: Array) -> Array:
 
 
 def _applied(span: Span, coefficients: Array, low: int, high: int) -> Array:
-    """Return rows `low` to `high` - 1 of an irregular span's columns times `coefficients`."""
-    if span.uneven is None:
-        span, coefficients = Span(span.track, range(span.first, span.last + 1)), span.taps(coefficients)
+    """Return rows `low` to `high` - 1 of one span's columns times `coefficients`."""
+    if not span.irregular:
         return Design([span], 0, span.track, np.arange(0), np.zeros(1)).apply(coefficients, low, high)
-    steps = Design([span._replace(track=span.uneven.track, uneven=None)], 0, span.track, np.arange(0), np.zeros(1))
+    if span.uneven is None:
+        return _applied(Span(span.track, range(span.first, span.last + 1)), span.taps(coefficients), low, high)
+    steps = span._replace(track=span.uneven.track, uneven=None)
     rows = span.uneven.ends[slice(*span.uneven.ends.searchsorted((low, high)))]
     out = np.zeros((high - low, coefficients.shape[1]))
     if len(rows):
-        out[rows - low] = span.uneven.summed(rows, partial(steps.apply, coefficients))
+        out[rows - low] = span.uneven.summed(rows, partial(_applied, steps, coefficients))
     return out
 
 
@@ -197,11 +198,6 @@ class Design:
     def dof(self) -> int:
         """The rows that are left once the flat effects are integrated out."""
         return self.forgotten + len(self.rows) - self.flat
-
-    def same_rows(self, other: "Design") -> bool:
-        """Return whether both use the same rows of each record. How far apart records lie depends on the windows."""
-        ours, theirs = (d.rows - d.starts[d.starts.searchsorted(d.rows, "right") - 1] for d in (self, other))
-        return np.array_equal(ours, theirs)
 
     def gaps(self, rows: Array) -> Array:
         """Return the steps between successive `rows`, with RESTART where a new record begins."""

@@ -24,7 +24,7 @@ from ..terms.covariates import Categorical, Random
 from ..terms.families import Family, size_name
 from ..terms.general import StateSpace
 from ..terms.parameters import Parameter, Space
-from ..terms.prior import Block, Component, Prior, Source
+from ..terms.prior import Block, Component, Prior, labels
 from ..terms.term import Term
 from ..terms.timed import ARIMA, Innovations, Trend
 from ..terms.units import Unit
@@ -369,9 +369,8 @@ def pose(frame: Frame, name: str, terms: list[Term], family: Family | None, cons
     else:
         offset[first : first + constant] = family.guess(y.sum(), size.sum())
         few = family.events(y, size) < _FEW
-        if (few and any(term.size or term.processes for term in terms)) or unbounded(
-            family, y, size, flat, offset[first:]
-        ):
+        flexible = any(term.size or term.processes for term in terms)
+        if (few and flexible) or unbounded(family, y, size, flat, offset[first:]):
             ridge = (np.maximum(np.ptp(flat, axis=0), 1.0) / _WEAK) ** 2
     return Latent(
         frame, name, regressors, rows, used, y, size, family, offset, unit, weight, ridge, *priors(terms), left_out
@@ -417,30 +416,17 @@ def outcome(frame: Frame, name: str, family: Family | None) -> tuple[Array, Arra
 
 def priors(terms: list[Term]) -> tuple[Prior, list[Path]]:
     """Return the prior of the terms' coefficients, and their processes along time."""
-
-    def label(stem: str, number: int, parts: list) -> str:
-        return stem if len(parts) == 1 else f"{stem}.{parts[number - 1].name}{number}"
-
-    blocks = []
-    paths = []
-    index = 0
+    prior = Prior()
     for term in terms:
         for stem, length, delay in term.blocks:
-            sources = []
-            for number, kernel in enumerate(term.kernels, 1):
-                name = label(stem, number, term.kernels)
-                sources.append(Source(Component(term.name, name, kernel, length - delay, index, delay=delay)))
-                index = sources[-1].component.shape.stop
-            blocks.append(Block(term.name, sources))
+            prior.blocks.append(Block(term.name, prior.add(term.name, stem, term.kernels, length - delay, delay=delay)))
+    paths = []
+    index = prior.size
     for term in terms:
-        for number, process in enumerate(term.processes, 1):
-            paths.append(
-                Path(
-                    term.name, label(term.name, number, term.processes), process, index, term.variance_name, term.origin
-                )
-            )
+        for label, process in zip(labels(term.name, term.processes), term.processes):
+            paths.append(Path(term.name, label, process, index, term.variance_name, term.origin))
             index += 1 + len(process.hypers())
-    return Prior([source.component for block in blocks for source in block.sources], blocks), paths
+    return prior, paths
 
 
 def unbounded(family: Family, y: Array, size: Array, flat: Array, start: Array) -> bool:

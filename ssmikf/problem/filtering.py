@@ -17,17 +17,25 @@ from .convolution import convolve
 
 _MOST_KEPT = 2**25  # numbers
 _NEAR = 128  # lags that are convolved directly
-_memory: ContextVar[dict | None] = ContextVar("columns", default=None)
 
 
-@contextmanager
-def reusing_columns() -> Iterator[None]:
-    """Inside this block, convolve an input with the same knots only once, whatever the delay."""
-    token = _memory.set({})
-    try:
-        yield
-    finally:
-        _memory.reset(token)
+class ScopedCache:
+    """Inside ``with cache():``, `get` gives a dict that lasts as long as the block. Outside it gives None."""
+
+    def __init__(self) -> None:
+        self._current: ContextVar[dict | None] = ContextVar("cache", default=None)
+        self.get = self._current.get
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        token = self._current.set({})
+        try:
+            yield
+        finally:
+            self._current.reset(token)
+
+
+reusing_columns = ScopedCache()  # an input is convolved with the same knots only once, whatever the delay
 
 
 def _moving(track: Track, low: int, high: int) -> tuple[float, Track]:
@@ -46,7 +54,7 @@ def filtered(track: Track, knots: Knots, delay: int, low: int, high: int, coeffi
     if len(track.values) == 1:  # a pulse
         origin = track.start + delay
         return track.values[0] * knots.expand(coefficients, high - origin)[low - origin :]
-    if _memory.get() is not None and coefficients.shape[1] > 4 and (high - low) * knots.size < _MOST_KEPT / 4:
+    if reusing_columns.get() is not None and coefficients.shape[1] > 4 and (high - low) * knots.size < _MOST_KEPT / 4:
         return filtered_basis(track, knots, delay, low, high) @ coefficients
     level, moving = _moving(track, low - delay - knots.length + 1, high - delay)
     taps = knots.expand(coefficients, len(moving.values))
@@ -59,7 +67,7 @@ def filtered_basis(track: Track, knots: Knots, delay: int, low: int, high: int) 
         return filtered(track, knots, delay, low, high, np.eye(knots.size))
     level, moving = _moving(track, low - delay - knots.length + 1, high)
     first = max(min(moving.start - 1, high - 1), low - delay)
-    memory = _memory.get()
+    memory = reusing_columns.get()
     key = knots, moving.start, hash(moving.values.tobytes())
     if memory is not None and key in memory and memory[key][0] <= first:
         first, columns = memory[key] = memory.pop(key)

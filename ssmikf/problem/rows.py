@@ -63,25 +63,23 @@ class Driver(NamedTuple):
     """An input as the model sees it: its track, the variance of each value if it had gaps, and its resting value."""
 
     track: Track
-    doubt: Array | None
+    variances: Array | None
     pad: float | None
 
     @classmethod
     def of(cls, record: Record, name: str, spec: Specification) -> "Driver":
         """Fill the gaps of a record's input, and sum it if the plant integrates."""
-        track, doubt = fill_gaps(record.inputs[name])
+        track, variances = fill_gaps(record.inputs[name])
         if name in spec.integrated:
-            return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), doubt, 0.0)
+            return cls(Track(np.cumsum(track.values - spec.integrated[name]), track.start), variances, 0.0)
         if name in spec.pasts:
             levels = {"first": float(track.values[0]), "last": float(track.values[-1]), "zero": 0.0}
-            return cls(track, doubt, levels.get(spec.pasts[name].level))
+            return cls(track, variances, levels.get(spec.pasts[name].level))
         if spec.initial == "auto":
-            return cls(
-                track, doubt, resting_value(record.inputs[name].values if doubt is None else track.values[doubt == 0])
-            )
-        return cls(
-            track, doubt, 0.0 if spec.initial == "pw" or (spec.initial == "est" and not spec.polynomial) else None
-        )
+            known = track.values if variances is None else track.values[variances == 0]
+            return cls(track, variances, resting_value(known))
+        at_zero = spec.initial == "pw" or (spec.initial == "est" and not spec.polynomial)
+        return cls(track, variances, 0.0 if at_zero else None)
 
 
 def transient_size(spec: Specification, name: str, pad: float | None) -> float:
@@ -118,7 +116,7 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         low = lags[-1] if spec.initial == "nw" else max(spec.onset(name) - 1, 0) * tied
         low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
         usable[: record.period_start(max(track.start + low, 0))] = usable[max(track.stop + high, 0) :] = False
-        if driver.doubt is not None and name in spec.gap_costs:
+        if driver.variances is not None and name in spec.gap_costs:
             usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1
         note(f"unknown {name}")
     if len(record.outliers):
@@ -129,5 +127,5 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
 
 def gap_variance(driver: Driver, squares: Track, length: int) -> Array:
     """Return the variance that an input's gaps add to each row, given the squared response by lag."""
-    doubt = Track(np.asarray(driver.doubt), driver.track.start).window(1 - squares.stop, length - squares.start)
-    return convolve(doubt, squares.values[:, None])[:, 0]
+    variances = Track(np.asarray(driver.variances), driver.track.start).window(1 - squares.stop, length - squares.start)
+    return convolve(variances, squares.values[:, None])[:, 0]

@@ -17,7 +17,7 @@ from ..optimize.ascent import Summit
 from ..problem.explicit import OUTCOME, SIZE, coded_columns
 from ..terms.distributed import Lags
 from ..terms.families import size_name, size_of
-from ..terms.specification import choice
+from ..terms.specification import choice, whole_number
 from .prediction.terms import TermPredictor
 from .refusals import refusing
 from .terms import AdditiveEstimate, TermResults
@@ -95,7 +95,7 @@ class AdditiveResults(TermResults):
         return (regressors.time if regressors.timed else Axis.of(self._latent.frame.times, "time")).ahead(steps)
 
     def _future(self, steps: int, data: Any, size: dict[str, Any]) -> Frame:
-        _require_count(steps, "steps")
+        whole_number(steps, "steps")
         if self._kept:
             raise ValueError("the results of apply have no end to go on from; use append, or predict rows by label")
         own = self._latent.frame
@@ -148,8 +148,8 @@ class AdditiveResults(TermResults):
         """
         ahead = choice(anchor, ("start", "end"), "anchor") == "end"
         if ahead or nsimulations is not None:
-            _require_count(nsimulations, "nsimulations")
-        _require_count(1 if repetitions is None else repetitions, "repetitions")
+            whole_number(nsimulations, "nsimulations")
+        whole_number(1 if repetitions is None else repetitions, "repetitions")
         if ahead:
             frame = self._future(nsimulations or 1, data, size)
         else:
@@ -274,8 +274,3 @@ class AdditiveResults(TermResults):
                 unused.set_axis_off()
         self.plot_fit(fit)
         return self.plot_residuals(residuals)
-
-
-def _require_count(value: Any, name: str) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..kalman.compiled import Array
 from ..progress import watching
+from ..terms.specification import whole_number
 
 MAX_NUMBERS = 500_000_000
 FLAT: Any = object()  # the key of the flat effects, which no name of an input or term can equal
@@ -23,9 +24,9 @@ def collect(
     rng: Any,
 ) -> xr.Dataset:
     """Run `chain` on independent streams. `axes` labels each quantity that is not a single number."""
-    for name, value, least in ("draws", draws, 1), ("chains", chains, 1), ("warmup", warmup, 0):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    whole_number(draws, "draws")
+    whole_number(chains, "chains")
+    whole_number(warmup, "warmup", 0)
     if (numbers := chains * draws * sum(map(len, axes.values()))) > MAX_NUMBERS:
         raise ValueError(f"the draws would hold {numbers:,} numbers, and the limit is {MAX_NUMBERS:,}; ask for fewer")
     out: dict[str, Array] = {}

@@ -25,6 +25,7 @@ from ..posterior.responses import effects_of
 from ..posterior.sampling import Draw, Sampler
 from ..selection.resolve import TRIED
 from ..selection.setup import Setup
+from ..terms.specification import whole_number
 from .bands import labelled
 from .base import EngineResults
 from .draws import FLAT
@@ -202,8 +203,7 @@ class FIRResults(EngineResults):
         ndarray, Series or DataFrame
         """
         window = self._window({"start": 0, "end": self.nobs}.get(anchor, anchor), None, True, inputs, exog, size)
-        if not isinstance(nsimulations, int | np.integer) or nsimulations < 1:
-            raise ValueError(f"nsimulations must be a whole number of at least 1, not {nsimulations!r}")
+        whole_number(nsimulations, "nsimulations")
         window = window._replace(high=self._record.ends_after(nsimulations, window.low)[-1] + 1)
         paths = self._predictions.paths(window, np.random.default_rng(rng), repetitions or 1)
         rows = np.arange(window.low, window.high)

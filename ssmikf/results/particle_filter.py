@@ -8,43 +8,31 @@ import pandas as pd
 import xarray as xr
 
 from ..data.frame import Frame
-from ..posterior.particles import Cloud
+from ..posterior.particles import Particles
 from ..problem.explicit import OUTCOME, SIZE, outcome
 from ..terms.families import size_of
-from .additive import AdditiveResults
-from .bands import quantile
 
 
 class ParticleFilter:
     """On-line estimates of a Smoother's curve. `SmootherResults.particle_filter` makes one."""
 
-    def __init__(
-        self,
-        results: AdditiveResults,
-        term: str,
-        particles: int,
-        alpha: float,
-        auxiliary: bool,
-        rng: np.random.Generator,
-    ) -> None:
-        quantile(alpha)
-        if not isinstance(particles, int | np.integer) or not 10 <= particles <= 10_000_000:
-            raise ValueError(f"particles must be a whole number from 10 to 10,000,000, not {particles!r}")
-        self._results, estimate, latent = results, results.estimate, results.estimate.problem
+    def __init__(self, term: str, particles: Particles) -> None:
         self._term = term
-        self._cloud = Cloud(latent, estimate.z, estimate.posterior.evaluation.scale, particles, alpha, auxiliary, rng)
-        self._labels, self._level = [latent.frame.times[latent.used]], latent.log_jacobian
+        self._particles = particles
+        latent = particles.problem
+        self._labels = [latent.frame.times[latent.used]]
+        self._level = latent.log_jacobian
 
     @property
     def llf(self) -> float:
         """An estimate of the log-likelihood of all rows so far, to set beside the results' `llf`."""
-        return self._cloud.llf + self._level
+        return self._particles.llf + self._level
 
     def _dataset(self, labels: pd.Index) -> xr.Dataset:
-        last, seen = ~labels.duplicated(keep="last"), np.array(self._cloud.seen[-len(labels) :])
+        last, seen = ~labels.duplicated(keep="last"), np.array(self._particles.seen[-len(labels) :])
         columns = zip(("estimate", "sd", "lower", "upper", "ess"), seen[last].T)
         return xr.Dataset(
-            {name: ("x", v) for name, v in columns}, {"x": labels[last].rename("x")}, {"alpha": self._cloud.alpha}
+            {name: ("x", v) for name, v in columns}, {"x": labels[last].rename("x")}, {"alpha": self._particles.alpha}
         )
 
     @property
@@ -69,22 +57,24 @@ class ParticleFilter:
         xarray.Dataset
             `curve` at the new rows.
         """
-        results, latent = self._results, self._results.estimate.problem
+        latent = self._particles.problem
         time, given = latent.regressors.time, size_of(latent.family, **size)
         endog = endog if isinstance(endog, pd.Series) else np.atleast_1d(endog)
         if x is None and isinstance(endog, pd.Series) and latent.frame.clock is None:
             x = endog.index
         elif x is None:
-            x = time.timeline.labels(self._cloud.position + np.arange(1, len(endog) + 1))
+            x = time.timeline.labels(self._particles.position + np.arange(1, len(endog) + 1))
         frame = Frame.of({OUTCOME: endog, "x": x}, "x").updated(SIZE, given)
-        (y, weights), labels = outcome(frame, results.model.endog_names, latent.family), frame.times
+        (y, weights), labels = outcome(frame, latent.name, latent.family), frame.times
         order = time.read(labels).argsort(kind="stable")
-        y, weights, (labels, rows) = y[order], weights[order], latent.shown(self._term, labels[order])
-        if rows.positions[0] < self._cloud.position:
+        y = y[order]
+        weights = weights[order]
+        labels, rows = latent.shown(self._term, labels[order])
+        if rows.positions[0] < self._particles.position:
             raise ValueError(f"the new rows start at {labels[0]}, but the filter has reached {self._labels[-1][-1]}")
         if latent.family is None:
             y, weights = (y - rows.matrix @ latent.offset) / latent.unit, weights / latent.weight
             self._level += (np.log(weights[~np.isnan(y) & (weights > 0)]) / 2 - math.log(latent.unit)).sum()
-        self._cloud.advance(rows.matrix, rows.positions, y, weights)
+        self._particles.advance(rows.matrix, rows.positions, y, weights)
         self._labels.append(labels)
         return self._dataset(labels)

@@ -12,10 +12,12 @@ from ..data.frame import Frame, series_of
 from ..io import plots
 from ..optimize.adaptive import LOG_VARIANCE
 from ..posterior.local_variance import AdaptiveChain
+from ..posterior.marginal import quantile
+from ..posterior.particles import Particles
 from ..posterior.sampling import Draw, LogPrior
 from ..problem.explicit import SIZE, outcome
 from ..problem.regressors import Rows
-from ..terms.specification import choice
+from ..terms.specification import choice, whole_number
 from .additive import AdditiveResults
 from .bands import banded, transformed
 from .particle_filter import ParticleFilter
@@ -88,7 +90,7 @@ class SmootherResults(AdditiveResults):
         adapted = self.model.adapted
         own = {name: prior for name, prior in priors.items() if name == _ROUGHNESS}
         outer = self._log_prior({name: prior for name, prior in priors.items() if name not in own})
-        inner = LogPrior(adapted.doubt.problem.space, own)
+        inner = LogPrior(adapted.posterior.problem.space, own)
         return lambda draws, warmup, rng: AdaptiveChain(adapted, self.estimate.z, outer, inner, rng).run(draws, warmup)
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
@@ -137,4 +139,7 @@ class SmootherResults(AdditiveResults):
         ParticleFilter
         """
         auxiliary = choice(method, ("bootstrap", "auxiliary"), "method") == "auxiliary"
-        return ParticleFilter(self, CURVE, particles, alpha, auxiliary, np.random.default_rng(rng))
+        quantile(alpha)  # refuses a bad one
+        count = whole_number(particles, "particles", 10, 10_000_000)
+        found = Particles(self.estimate.posterior, count, alpha, auxiliary, np.random.default_rng(rng))
+        return ParticleFilter(CURVE, found)

@@ -12,6 +12,7 @@ from ..kalman import covariance
 from ..kalman.chain import Chain
 from ..kalman.compiled import Array
 from ..kernels.processes import AtKnots, Independent, Process
+from .specification import whole_number
 from .term import Columns, Term, processes_along, read_order
 
 _LONGEST_GAP = 1e5  # usual gaps between knots; the cube of a longer one drowns the others' variances in rounding
@@ -186,10 +187,8 @@ class Smooth(Term):
 
     def __init__(self, x: Any, order: int = 2, *, kernel: Any = None, knots: int = 64, name: str | None = None) -> None:
         super().__init__(x, name, "x", order=order, kernel=kernel, knots=knots)
-        if not isinstance(knots, int | np.integer) or knots < 3:
-            raise ValueError(f"knots must be a whole number of at least 3, not {knots!r}")
         self.order, self.kernel = read_order(order, kernel)
-        self.most_knots = int(knots)
+        self.most_knots = whole_number(knots, "knots", 3)
         self.effects = [f"{self.name}.slope"] * (self.order == 2)
 
     def read(self, frame: Frame) -> pd.Index:

@@ -110,17 +110,17 @@ class Noise:
         seasonals = [Cycle(tuple(harmonics(period))) for period in self.seasons]
         return [process.at(np.arange(2.0)) for process in (*trend, *seasonals)]
 
-    def chain(self, z: Array, length: int = 1, adrift: bool = False) -> Chain:
-        """Return the chain of the whole. If `adrift`, nothing is known of where it has wandered to."""
+    def chain(self, z: Array, length: int = 1, diffuse: bool = False) -> Chain:
+        """Return the chain of the whole. If `diffuse`, nothing is known of where it has wandered to."""
         chain = add(self.parts(z, length))
         return (
-            chain._replace(initial=chain.initial + _WIDE * np.diag(chain.initial.diagonal() == 0)) if adrift else chain
+            chain._replace(initial=chain.initial + _WIDE * np.diag(chain.initial.diagonal() == 0)) if diffuse else chain
         )
 
     def along(self, z: Array, gaps: Array) -> Chain:
         """Return the chain at rows that are `gaps` apart."""
         chain = self.chain(z)
-        return thin(chain, gaps, self.chain(z, adrift=True).initial if self.wanders else chain.initial)
+        return thin(chain, gaps, self.chain(z, diffuse=True).initial if self.wanders else chain.initial)
 
     def _arima(self, z: Array, length: int) -> Chain:
         """The state is the last values of an AR process, which the MA polynomial combines, and then its sums."""

@@ -5,6 +5,7 @@ variance of the noise's innovations. That has no units and hardly moves when the
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -17,6 +18,11 @@ from ..kalman.compiled import Array, nudged
 from ..kernels.base import Hyper, Kernel, SDEKernel
 from .knots import Knots
 from .parameters import Parameter
+
+
+def labels(stem: str, parts: Sequence[Any]) -> list[str]:
+    """Return what the parameters of each term of a sum start with."""
+    return [stem] if len(parts) == 1 else [f"{stem}.{part.name}{k}" for k, part in enumerate(parts, 1)]
 
 
 class Sized(NamedTuple):
@@ -142,8 +148,19 @@ class Block:
 class Prior:
     """Independent blocks, in the order of the design's spans."""
 
-    components: list[Component]
-    blocks: list[Block]
+    components: list[Component] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        """How many entries of z it has."""
+        return self.components[-1].shape.stop if self.components else 0
+
+    def add(self, owner: str, stem: str, kernels: Sequence[Kernel], length: int, **options: Any) -> list[Source]:
+        """While it is being built, append a component for each kernel of a sum. `options` are `Component`'s."""
+        for label, kernel in zip(labels(stem, kernels), kernels):
+            self.components.append(Component(owner, label, kernel, length, self.size, **options))
+        return [Source(part) for part in self.components[-len(kernels) :]]
 
     def chains(self, z: Array) -> list[Chain]:
         """Return each block's chain."""

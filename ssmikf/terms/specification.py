@@ -10,6 +10,7 @@ from ..data.record import Track
 from ..kernels.base import Kernel
 from .knots import Knots
 from .noise import Noise
+from .prior import labels
 
 MAX_LAGS = 20_000_000
 TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"], "level": ["const"], "smooth": ["const", "trend"]}
@@ -126,7 +127,7 @@ class Specification:
     def labels(self, name: str) -> list[str]:
         """Return what the parameters of each term of a response start with."""
         terms = [branch.kernel for branch in self.branches[name]] if name in self.branches else self.kernels[name].parts
-        return [name] if len(terms) == 1 else [f"{name}.{term.name}{k}" for k, term in enumerate(terms, 1)]
+        return labels(name, terms)
 
 
 def choice(value: Any, allowed: Any, what: str) -> str:
@@ -134,6 +135,14 @@ def choice(value: Any, allowed: Any, what: str) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
     return value
+
+
+def whole_number(value: Any, name: str, least: int = 1, most: float = np.inf) -> int:
+    """Check that `value` is one, within bounds."""
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        allowed = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
+    return int(value)
 
 
 def per_input(value: Any, names: list[str], read: Callable[[Any], Value], what: str) -> dict[str, Value | None]:

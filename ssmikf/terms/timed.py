@@ -13,7 +13,7 @@ from ..kalman.compiled import Array
 from ..kernels.base import Hyper
 from ..kernels.processes import Cycle, Memory, Process
 from .noise import Noise
-from .specification import read_seasons
+from .specification import read_seasons, whole_number
 from .term import Columns, Term, processes_along, read_order
 from .units import Unit
 
@@ -130,9 +130,7 @@ class Seasonal(Timed):
     def __init__(self, period: float, harmonics: int = 6, *, name: str | None = None) -> None:
         (self.period,) = read_seasons([period])
         super().__init__(None, name, f"seasonal{self.period:g}", period=period, harmonics=harmonics)
-        if not isinstance(harmonics, int | np.integer) or not 1 <= harmonics <= 100:
-            raise ValueError(f"harmonics must be a whole number from 1 to 100, not {harmonics!r}")
-        self.harmonics = min(int(harmonics), int(self.period / 2))
+        self.harmonics = min(whole_number(harmonics, "harmonics", 1, 100), int(self.period / 2))
 
     def settle(self, values: Array, time: Axis) -> None:
         require_lattice(time, "a period counts")

@@ -4,32 +4,19 @@ One step down a diagonal moves both windows back a row, so it adds the product o
 before the run and takes away that of the last.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
 import numpy as np
 
 from ...kalman.compiled import Array, compiled
 from ...problem.convolution import correlate
 from ...problem.design import Span, slices
+from ...problem.filtering import ScopedCache
 
 _MOST_KEPT = 2000
-_memory: ContextVar[dict | None] = ContextVar("memory", default=None)
-
-
-@contextmanager
-def remembering() -> Iterator[None]:
-    """Inside this block, correlate the same two inputs only once. The last span, the output, is not kept."""
-    token = _memory.set({})
-    try:
-        yield
-    finally:
-        _memory.reset(token)
+remembering = ScopedCache()  # the same two inputs are correlated only once. The last span, the output, is not kept.
 
 
 def _remembered(span: Span, other: Span, low: int, high: int) -> Array:
-    memory = _memory.get()
+    memory = remembering.get()
     if memory is None:
         return first_row(span, other, low, high)
     key = low, high, *((hash(each.track.values.tobytes()), each.track.start, each.lags) for each in (span, other))
@@ -50,9 +37,8 @@ def gram(spans: list[Span], low: int, high: int) -> Array:
         # A span of one lag has its whole row from the others' first rows.
         for j, (other, there) in enumerate(zip(spans, columns)):
             if j <= k or len(other.lags) > 1:
-                out[where.start, there] = out[there, where.start] = (
-                    _remembered if max(j, k) < len(spans) - 1 else first_row
-                )(span, other, low, high)
+                products = _remembered if max(j, k) < len(spans) - 1 else first_row
+                out[where.start, there] = out[there, where.start] = products(span, other, low, high)
     _fill(out, np.array([where.start for where in columns] + [size]), before, last)
     return out
 
