@@ -104,6 +104,7 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--family", default="gaussian", help="as for FIR, such as t, poisson or gamma")
     _sizes(group)
     group.add_argument("--engine", default="auto", choices=["auto", *_ENGINES])
+    group.add_argument("--hac", action="store_true", help="Newey and West's bands, which do not trust the noise model")
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
     _common(command, "the impulse response", "an overview")
 

@@ -82,7 +82,7 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
-    results = ssmikf.FIR(**_model_arguments(arguments), **options).fit()
+    results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
 
 

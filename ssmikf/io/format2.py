@@ -10,6 +10,7 @@ from ..data.frame import Frame
 from ..data.record import Record, Track
 from ..data.time.periods import Periods
 from ..data.time.timeline import Timeline
+from ..posterior.inference.sandwich import Sandwich
 from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
@@ -35,6 +36,7 @@ _OBJECTS = {
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
     "past": Entry(Past, "level transient"),
+    "sandwich": Entry(Sandwich, "maxlags groups use_correction"),
     "scaling": Entry(Scaling, "inputs means variances effects offset output weight", optional="weight"),
     "specification": Entry(
         Specification,
@@ -61,14 +63,16 @@ _TERMS = {
     "Varying": Entry(Varying, "order adaptive", optional="adaptive"),
 }
 
-_RESULTS = "model z fixed retvals settings"
+_RESULTS = "model z fixed retvals settings sandwich"
 _ADDITIVE = f"{_RESULTS} frame terms family constant"
 _STATES = {
-    "FIR": Entry(dict, f"{_RESULTS} problem request engine noise_variance selection applied continues"),
+    "FIR": Entry(
+        dict, f"{_RESULTS} problem request engine noise_variance selection applied continues", optional="sandwich"
+    ),
     **dict.fromkeys(["MultiFIR", "JointFIR"], Entry(dict, "model outputs correlated mixing channels conventions")),
-    "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to"),
-    "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted"),
-    "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to"),
+    "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to sandwich"),
+    "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted", optional="sandwich"),
+    "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to sandwich"),
 }
 
 _PARTS = {

@@ -13,6 +13,7 @@ from ..kalman.compiled import STEP, Array, nudged
 from ..optimize.ascent import Summit
 from ..optimize.search import Search
 from ..optimize.tuning import tune
+from ..results.questions.robust import read_sandwich
 from ..results.refusals import USE_STATESPACE, refusing
 from ..terms.parameters import Space
 
@@ -172,7 +173,7 @@ class EngineModel(MLEModel):
             results = self._results(z)
         results.mle_retvals = state["retvals"]
         results.mle_settings = state["settings"]
-        return results
+        return results._with_sandwich(state.get("sandwich"))
 
     def fit(
         self,
@@ -180,6 +181,8 @@ class EngineModel(MLEModel):
         transformed: bool = True,
         includes_fixed: bool = False,
         *,
+        cov_type: str = "approx",
+        cov_kwds: dict[str, Any] | None = None,
         maxiter: int = 200,
         disp: Any = None,
         callback: Callable[[Array], None] | None = None,
@@ -193,6 +196,10 @@ class EngineModel(MLEModel):
             Climb from here. By default a scan chooses where to climb from.
         transformed, includes_fixed : bool
             What `start_params` holds, as in statsmodels.
+        cov_type : {"approx", "HAC", "cluster"}
+            Take the bands from the model; or, as in statsmodels' regressions, from a sandwich covariance.
+        cov_kwds : dict, optional
+            ``maxlags`` for "HAC", ``groups`` for "cluster", and ``use_correction`` for either.
         maxiter : int
             The most steps that one climb may take.
         disp : optional
@@ -209,14 +216,19 @@ class EngineModel(MLEModel):
         if unset := {name: value for name, value in self._held.items() if name not in (self._fixed_params or ())}:
             with self.fix_params(unset):
                 options: Any = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
-                return self.fit(start_params, transformed, includes_fixed, **options)
+                return self.fit(
+                    start_params, transformed, includes_fixed, cov_type=cov_type, cov_kwds=cov_kwds, **options
+                )
         start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
         summit = self._summit(start, maxiter, callback)
         if not summit.converged:
             warnings.warn(
                 f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2
             )
-        return self._space.to_params(summit.z) if return_params else self._results(summit.z, summit)
+        if return_params:
+            return self._space.to_params(summit.z)
+        results = self._results(summit.z, summit)
+        return results._with_sandwich(read_sandwich(results, cov_type, cov_kwds))
 
     def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:
         """Return the results at given hyperparameters."""

@@ -94,8 +94,12 @@ class JointFIR(MultiFIR):
         z = _point(self._engine, [params[own] for own in self._engine.indices])
         return self._results(self.channels, self._engine, z)
 
-    def fit(self, *, maxiter: int = 200, disp: Any = None) -> "JointFIRResults":
+    def fit(
+        self, *, cov_type: str = "approx", cov_kwds: dict | None = None, maxiter: int = 200, disp: Any = None
+    ) -> "JointFIRResults":
         """Fit each output alone, and from there maximize the joint likelihood."""
+        if cov_type != "approx" or cov_kwds:
+            raise ValueError(f"a kernel with several rows in C does not go with cov_type={cov_type!r}")
         engine = self._engine
         alone = super().fit(maxiter=maxiter).channels.values()
         z = _point(engine, [np.asarray(res.params) for res in alone])

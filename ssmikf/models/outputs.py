@@ -118,9 +118,11 @@ class MultiFIR(MLEModel):
         """Return the log-likelihood."""
         return self.smooth(params).llf
 
-    def fit(self, *, maxiter: int = 200, disp: Any = None) -> MultiFIRResults:
+    def fit(
+        self, *, cov_type: str = "approx", cov_kwds: dict | None = None, maxiter: int = 200, disp: Any = None
+    ) -> MultiFIRResults:
         """Fit every channel."""
-        return MultiFIRResults(self, _fit_each(self.channels, maxiter=maxiter))
+        return MultiFIRResults(self, _fit_each(self.channels, cov_type=cov_type, cov_kwds=cov_kwds, maxiter=maxiter))
 
     def simulate(self, params: Any, nsimulations: int, **kwargs: Any) -> pd.DataFrame:
         """Simulate from the results at given hyperparameters."""

@@ -225,6 +225,18 @@ class Response:
             lambda member, taps: _variance(member, taps, function),
         )
 
+    def read(self, reader: Callable[["Response"], Callable[[Taps, Array], Array]]) -> Marginal:
+        """Return a linear function of θ, which `reader` gives for each model's response."""
+
+        def answer(response: Response) -> Pair:
+            function = reader(response)
+            return response._spread(
+                lambda taps, theta: function(taps, theta[:, None])[:, 0],
+                lambda member, taps: member.variance_of(lambda theta: function(taps, theta)),
+            )
+
+        return self._averaged(answer)
+
     def _spread(self, mean: Callable[[Taps, Array], Array], variance: Callable[[Posterior, Taps], Array]) -> Pair:
         def one(term: Term) -> Array:
             spread = term.mixture.spread(lambda m: mean(term.taps, m.mean), lambda m: variance(m, term.taps))

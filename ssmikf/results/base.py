@@ -19,6 +19,8 @@ from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..optimize.ascent import Summit
 from ..optimize.profile import Profile
+from ..posterior.inference.sandwich import Sandwich
+from ..posterior.inference.significance import InputTest
 from ..posterior.marginal import quantile
 from ..posterior.responses import Response
 from ..posterior.sampling import LogPrior
@@ -26,6 +28,7 @@ from ..terms.specification import choice
 from .bands import banded, labelled
 from .draws import FLAT, collect
 from .estimate import Estimate
+from .questions.inputs import named_test
 from .refusals import USE_STATESPACE, refusing
 from .responses import Responses, ResponseViews
 
@@ -51,7 +54,6 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         ``converged`` and ``iterations``, after `fit`.
     """
 
-    cov_type = "approx"
     cov_kwds = {"description": "Covariance matrix calculated by differences of the analytic gradient."}
     nobs_diffuse = 0
     _use_t = False
@@ -84,10 +86,28 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     def _refit(self, model: Any, fit_kwargs: dict[str, Any] | None, warm: bool = True) -> Any:
         """Return another model's results at these hyperparameters; or with `fit_kwargs`, fitted from them if `warm`."""
         params = dict(zip(self.estimate.problem.space.names, self._params))
+        inherits = "cov_type" not in (fit_kwargs or {})
+        if inherits and self.cov_type == "cluster":
+            raise ValueError("the new rows have no clusters; pass refit=True, with cov_type and cov_kwds in fit_kwargs")
         with model.fix_params({name: params[name] for name in self.fixed_params}):
             if fit_kwargs is None:
-                return model.smooth(params, includes_fixed=True)
-            return model.fit(**{"start_params": params if warm else None, "includes_fixed": True, **fit_kwargs})
+                results = model.smooth(params, includes_fixed=True)
+            else:
+                results = model.fit(**{"start_params": params if warm else None, "includes_fixed": True, **fit_kwargs})
+        return results._with_sandwich(self.estimate.sandwich) if inherits else results
+
+    def _with_sandwich(self, sandwich: Sandwich | None) -> Any:
+        """Give a covariance to results that were just made."""
+        if sandwich:
+            self.estimate.sandwich = sandwich
+            self.estimate.mixture(conditional=True)  # so that an engine which cannot give it refuses now
+        return self
+
+    @property
+    def cov_type(self) -> str:
+        """What the bands rest on: "HAC", "cluster", or "approx" for the model. `bse` is always from the Hessian."""
+        sandwich = self.estimate.sandwich
+        return "approx" if sandwich is None else "HAC" if sandwich.groups is None else "cluster"
 
     def _by_name(self, values: Array, columns: Any = None) -> Any:
         if not self._labelled:
@@ -168,9 +188,14 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         twin._labelled = False
         return twin
 
-    def t_test(self, *args: Any, **kwargs: Any) -> Any:
+    def t_test(self, r_matrix: Any, *args: Any, **kwargs: Any) -> Any:
         """Test linear restrictions on the hyperparameters one by one. One that involves a NaN `bse` gives NaN."""
-        return MLEResults.t_test(self._plain, *args, **kwargs)
+        if np.any(MLEResults.t_test(self._plain, r_matrix, np.diag(1.0 * self._sizes)).sd):
+            raise ValueError(
+                "the estimate of a prior's size is far from normal, so a Wald test of it would mislead; "
+                "use test_input(name) for whether an input has an effect, or conf_int(method='profile')"
+            )
+        return MLEResults.t_test(self._plain, r_matrix, *args, **kwargs)
 
     def wald_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Test linear restrictions on the hyperparameters together. If any involves a NaN `bse`, it gives NaN."""
@@ -180,14 +205,38 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         return MLEResults.wald_test(self._plain, r_matrix, cov_p, invcov, *args, **kwargs)
 
     @property
+    def _sizes(self) -> Array:
+        """A mask of the hyperparameters that scale a prior."""
+        return np.array([name.endswith((".snr", ".ratio")) for name in self.estimate.problem.space.names], bool)
+
+    def test_input(self, name: str) -> InputTest:
+        """Test that a lagged input has no effect at any lag, given the rest of the model.
+
+        The test allows for the noise's correlation and changing variance, and for the automatic choices.
+
+        Parameters
+        ----------
+        name : str
+            A categorical input is tested at all its levels together.
+
+        Returns
+        -------
+        InputTest
+            A named tuple of ``statistic`` and ``pvalue``.
+        """
+        if self._kept:
+            raise ValueError("test_input needs the results of fitting, and not those of apply or extend")
+        return named_test(self.estimate, name)
+
+    @property
     def bse(self) -> Any:
         """Standard errors of the hyperparameters."""
         return self._by_name(np.sqrt(self.cov_params_default.diagonal()))
 
     @property
     def zvalues(self) -> Any:
-        """The hyperparameters over their standard errors."""
-        return self.params / self.bse
+        """The hyperparameters over their standard errors. It is NaN for a prior's size: see `test_input`."""
+        return self.params / self.bse * np.where(self._sizes, np.nan, 1.0)
 
     tvalues = zvalues
 
@@ -228,7 +277,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         """Return what the model's `_restored` needs."""
         z = dict(zip(self.estimate.problem.space.names, self.estimate.z))
         own = {"z": z, "fixed": self.fixed_params, "retvals": self.mle_retvals, "settings": self.mle_settings}
-        return own | self.estimate.state()
+        return own | {"sandwich": self.estimate.sandwich} | self.estimate.state()
 
     def __reduce__(self) -> tuple:
         # The state is about the size of the data. The engines' factors are far larger, and can be computed again.
@@ -423,9 +472,9 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         -------
         statsmodels.iolib.summary.Summary
         """
-        return self._summary(alpha, title or f"{type(self.model).__name__} Results")
+        return self._summary(alpha, title or f"{type(self.model).__name__} Results", not self._kept)
 
-    def _summary(self, alpha: float, title: str) -> Summary:
+    def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
         raise NotImplementedError
 
     @property

@@ -15,6 +15,8 @@ from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..kernels.processes import AtKnots
 from ..posterior.checks import Finding, examine
+from ..posterior.inference.sandwich import Sandwich, recentred
+from ..posterior.inference.significance import InputTest
 from ..posterior.marginal import Marginal
 from ..posterior.mixture import Mixture, around
 from ..posterior.responses import Response, effects
@@ -28,6 +30,7 @@ from ..selection.resolve import Alternative, solve
 from ..selection.setup import Setup
 from ..terms.parameters import Space
 from ..terms.specification import Specification
+from .questions.inputs import tests_of
 
 
 class Estimate(ABC):
@@ -35,6 +38,8 @@ class Estimate(ABC):
 
     All else is derived on first need. Results that keep a fit share one. `state` returns what restores its model.
     """
+
+    sandwich: Sandwich | None = None  # what `cov_type` asked for; it is set before anything reads the bands
 
     def __init__(self, engine: Engine, z: Array, free: Array, state: Callable[[], dict[str, Any]]) -> None:
         self.engine = engine
@@ -76,7 +81,18 @@ class Estimate(ABC):
 
     def mixture(self, conditional: bool) -> Mixture:
         """Return the posterior with the hyperparameters fixed, or averaged over."""
-        return Mixture.single(self.posterior) if conditional else self._wide
+        mixture = Mixture.single(self.posterior) if conditional else self._wide
+        return recentred(mixture, self.robust) if self.sandwich else mixture
+
+    @cached_property
+    def robust(self) -> Posterior:
+        """The posterior with the sandwich covariance, if there is one."""
+        return self.sandwich.posterior(self.posterior) if self.sandwich else self.posterior
+
+    @cached_property
+    def tests(self) -> dict[str, InputTest]:
+        """The test that each lagged input has no effect."""
+        return tests_of(self)
 
     @property
     @abstractmethod
@@ -149,6 +165,8 @@ class FIREstimate(Estimate):
                 tick()
                 with contextlib.suppress(TooFewRows, Unidentified, np.linalg.LinAlgError):
                     found.append((selection.solved.get(k) or solve(alternative, self.problem), alternative))
+        if self.sandwich:
+            found = [(self.sandwich.posterior(each), other) for each, other in found if self.sandwich.suits(each)]
         return found
 
     def alternatives(self, conditional: bool, name: str | None = None) -> list[tuple[Posterior, float]]:

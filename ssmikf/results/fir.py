@@ -308,7 +308,7 @@ class FIRResults(EngineResults):
     def _streamed(self, endog: Any, inputs: Any, exog: Any) -> "FIRResults | None":
         """Return results that hold the updated statistics and the end of the record, where that is possible."""
         engine = self.estimate.engine
-        tail = None if self._kept or self.setup.family else stream.recent(engine)
+        tail = None if self._kept or self.setup.family or self.estimate.sandwich else stream.recent(engine)
         if tail is None:
             return None
         longer = continued(tail, inputs, exog, 0, endog)
@@ -423,8 +423,8 @@ class FIRResults(EngineResults):
         self.plot_fit(fit)
         return self.plot_residuals(residuals)
 
-    def _summary(self, alpha: float, title: str) -> Summary:
-        return summarize(self, self.setup, self._errors, self._findings, alpha, title)
+    def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
+        return summarize(self, self.setup, self._errors, self._findings, alpha, title, tests)
 
 
 class Streamed(FIRResults):

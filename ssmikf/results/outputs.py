@@ -17,6 +17,7 @@ from ..engines.base import RootPosterior
 from ..io import plots
 from ..io.markup import TextSummary
 from ..kalman.compiled import Array
+from ..posterior.inference.significance import InputTest
 from ..posterior.mixture import Mixture
 from ..posterior.responses import Response, Term
 from .bands import banded
@@ -160,6 +161,22 @@ class MultiFIRResults(MLEResults, ResponseViews):
         frequencies = np.linspace(0, 0.5, 257) if frequencies is None else frequencies
         return self._each_output("get_frequency_response", *args, frequencies=frequencies, **kwargs)
 
+    def get_contrast(self, weights: Any, lags: Any = None, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output."""
+        return self._each_output("get_contrast", *args, weights=weights, lags=lags, **kwargs)
+
+    def cov_response(self, lags: Any = None, conditional: bool = False) -> dict[str, pd.DataFrame]:
+        """As for one output, by output."""
+        outputs = zip(self.model.endog_names, self._by_output(conditional))
+        return {name: _Output(responses).cov_response(lags) for name, responses in outputs}
+
+    def test_input(self, name: str) -> InputTest:
+        """As for one output. The statistic and the p-value are Series by output."""
+        if self.model.correlated:
+            raise ValueError("the modes were chosen for their large responses, so test a fit with correlated=False")
+        table = pd.DataFrame([res.test_input(name) for res in self.channels.values()], self.model.endog_names)
+        return InputTest(table.statistic, table.pvalue)
+
     def get_response(
         self, inputs: Any, exog: Any = None, *, alpha: float = 0.05, conditional: bool = False
     ) -> xr.Dataset:
@@ -300,7 +317,9 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the channels' summaries, one after another."""
-        parts, summary = [res.summary(alpha) for res in self.channels.values()], TextSummary()
+        fits = self.channels.values()
+        parts = [res._summary(alpha, "FIR Results", not (self.model.correlated or res._kept)) for res in fits]
+        summary = TextSummary()
         summary.tables = [table for part in parts for table in part.tables]
         mixing = [f"Weights of the modes in the outputs:\n{self.model.mixing.to_string()}"] * self.model.correlated
         summary.add_extra_txt([part.extra_txt for part in parts] + mixing)

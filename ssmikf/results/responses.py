@@ -13,6 +13,7 @@ from ..io.plots import Step
 from ..posterior.marginal import Marginal
 from ..posterior.responses import Response
 from .bands import labelled
+from .questions.contrasts import Contrasts
 
 
 class ResponseViews:
@@ -106,11 +107,8 @@ class ResponseViews:
         return control.ss(*system, dt, inputs=names[0], outputs=names[1])
 
 
-class Responses:
+class Responses(Contrasts):
     """The responses of one output, as Datasets."""
-
-    def _responses(self, conditional: bool) -> dict[str, Response]:
-        raise NotImplementedError
 
     def _over_lags(self, pick: Callable[[Response], Marginal], alpha: float, conditional: bool) -> xr.Dataset:
         responses = self._responses(conditional)

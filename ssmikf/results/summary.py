@@ -19,6 +19,7 @@ from ..problem.explicit import Latent
 from ..selection.setup import Setup
 from ..terms.distributed import Lags
 from ..terms.timed import Trend
+from .questions.robust import describe
 
 
 def equation(problem: Problem) -> list[str]:
@@ -44,8 +45,10 @@ def equation(problem: Problem) -> list[str]:
     return lines + problem.records[0].conventions.notes(name)
 
 
-def summarize(results: Any, setup: Setup, errors: Array, findings: list[Finding], alpha: float, title: str) -> Summary:
-    """Build the summary of FIR results."""
+def summarize(
+    results: Any, setup: Setup, errors: Array, findings: list[Finding], alpha: float, title: str, tests: bool
+) -> Summary:
+    """Build the summary of FIR results. With `tests` it has each input's p-value."""
     problem = setup.problem
     first, last = setup.record.labels(setup.rows[[0, -1]] + setup.origin).astype(str)
     right = {"Noise sd": f"{results.scale**0.5:.4g}", "Past input": _past(problem)}
@@ -60,10 +63,12 @@ def summarize(results: Any, setup: Setup, errors: Array, findings: list[Finding]
     if results.llf_se:
         notes.append(f"The log-likelihood has a Monte Carlo error of {results.llf_se:.2g}.")
     left = {"Sample": first, "": f"- {last}", "Rows used": len(errors)}
-    return _tables(results, alpha, title, left, right, estimates, [*equation(problem), *_left_out(problem), *notes])
+    return _tables(
+        results, alpha, title, left, right, estimates, [*equation(problem), *_left_out(problem), *notes], tests
+    )
 
 
-def summarize_additive(results: Any, problem: Latent, errors: Array, alpha: float, title: str) -> Summary:
+def summarize_additive(results: Any, problem: Latent, errors: Array, alpha: float, title: str, tests: bool) -> Summary:
     """Build the summary of an additive model."""
     terms = problem.regressors.terms
     left = {"Family": results.model.family, "Terms": len(terms), "Rows used": len(errors)}
@@ -82,7 +87,7 @@ def summarize_additive(results: Any, problem: Latent, errors: Array, alpha: floa
         notes.append("The counts are too few to limit every effect, so the flat effects have a weak prior.")
     parts = ["const"] * problem.regressors.constant + list(map(repr, terms))
     lines = [textwrap.fill(f"{name} = {' + '.join(parts)}", 78), *_left_out(problem), *notes]
-    return _tables(results, alpha, title, left, right, estimates, lines)
+    return _tables(results, alpha, title, left, right, estimates, lines, tests)
 
 
 def _left_out(problem: BaseProblem) -> list[str]:
@@ -90,7 +95,7 @@ def _left_out(problem: BaseProblem) -> list[str]:
 
 
 def _tables(
-    results: Any, alpha: float, title: str, left: dict, right: dict, estimates: list, lines: list[str]
+    results: Any, alpha: float, title: str, left: dict, right: dict, estimates: list, lines: list[str], tests: bool
 ) -> Summary:
     left = {"Dep. Variable": results.model.endog_names, **left, "Engine": results.engine}
     right = {"Log Likelihood": f"{results.llf:.3f}", "AIC": f"{results.aic:.3f}", "BIC": f"{results.bic:.3f}", **right}
@@ -101,10 +106,18 @@ def _tables(
         cells = [[f"{value:.4g}" for value in values] for _, values in rows]
         headers = ["coef", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         summary.tables.append(SimpleTable(cells, headers, [name for name, _ in rows], txt_fmt=fmt_params))
+    if tests and results.estimate.tests:
+        summary.tables.append(_input_tests(results.estimate.tests))
     if left["Rows used"] >= 10:
         summary.tables.append(_tests(results))
-    summary.add_extra_txt(lines)
+    summary.add_extra_txt(lines + describe(results.estimate.sandwich))
     return summary
+
+
+def _input_tests(tests: dict[str, Any]) -> SimpleTable:
+    # Far out in the tail a p-value is only an order of magnitude.
+    cells = [[f"{statistic:.4g}", "<1e-12" if p < 1e-12 else f"{p:.3g}"] for statistic, p in tests.values()]
+    return SimpleTable(cells, ["LR", "p-value"], [f"no effect of {name}" for name in tests], txt_fmt=fmt_params)
 
 
 def _past(problem: Problem) -> str:

@@ -198,8 +198,8 @@ class TermResults(EngineResults):
         across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
         return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
 
-    def _summary(self, alpha: float, title: str) -> Summary:
-        return summarize_additive(self, self._own, self._errors, alpha, title)
+    def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
+        return summarize_additive(self, self._own, self._errors, alpha, title, tests)
 
     def _plotted(self) -> list[Term]:
         return [term for term in self._latent.regressors.terms if not isinstance(term, Linear)]

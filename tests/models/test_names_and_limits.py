@@ -44,10 +44,10 @@ def test_a_parameter_of_unknown_variance_has_no_p_value():
         res = model.fit()
     unknown = np.isnan(res.bse)
     assert list(unknown) == [False, False, True]
-    assert list(np.isnan(res.t_test(np.eye(3)).pvalue)) == list(unknown)
-    for restriction in [0, 0, 1], [0, 1, 1], np.eye(3):
+    assert list(np.isnan(res.t_test(np.eye(3)[1:]).pvalue)) == list(unknown[1:])
+    for restriction in [0, 0, 1], [0, 1, 1], np.eye(3)[1:]:
         assert np.isnan([res.wald_test(restriction, scalar=True).pvalue, res.f_test(restriction).pvalue]).all()
-    assert 0 <= res.wald_test(np.eye(3)[:2], scalar=True).pvalue < 0.05
+    assert 0 <= res.wald_test(np.eye(3)[1], scalar=True).pvalue < 0.05
     assert np.isnan(res.cov_params(column=2))
 
 

@@ -1,0 +1,1 @@
+"""Tests of an effect, sandwich covariances and contrasts."""
