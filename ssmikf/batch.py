@@ -21,6 +21,7 @@ from .engines.information.spectral import Spectra
 from .kalman.compiled import Array, seeded
 from .models.fir import FIR
 from .optimize.search import Search
+from .optimize.tuning import tune
 from .optimize.unseen import sized_by_output
 from .posterior.marginal import quantile
 from .posterior.mixture import Mixture, around
@@ -101,13 +102,8 @@ def fit_many(
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))
 
     channels = [name for name in endog.dims if name != dim]
-    arrays = [
-        endog,
-        *(
-            each.reindex({k: endog[k] for k in each.indexes if k in endog.indexes and k != dim})
-            for each in own.values()
-        ),
-    ]
+    shared = [k for k in endog.indexes if k != dim]
+    arrays = [endog, *(each.reindex({k: endog[k] for k in each.indexes if k in shared}) for each in own.values())]
     arrays = [each.drop_vars([k for k, c in each.coords.items() if dim in c.dims]) for each in arrays]
     arrays = [each.rename({dim: f"{dim}#{k}"}) for k, each in enumerate(arrays)]
     arrays = [each if each.chunks is None else each.chunk({f"{dim}#{k}": -1}) for k, each in enumerate(arrays)]
@@ -277,14 +273,13 @@ class _Job(NamedTuple):
 
     def _alone(self, y: Array, own: list[Array]) -> _Fit:
         model = self.model(y, own)
-        summit = model._summit(model._start)
         setup = model.setup
-        results = model._results(summit.z if setup.family else sized_by_output(setup.engine, summit.z, {}))
-        checked = setup.request.automatic and not setup.family
-        notes = (
-            [f"warning: {finding.text}" for finding in results.estimate.findings if finding.grave] if checked else []
-        )
-        status = " ".join(notes + [_UNFINISHED] * (not summit.converged)) or "ok"
+        optimum = tune(Search(setup.engine), setup.start)
+        z = optimum.z if setup.family else sized_by_output(setup.engine, optimum.z, {})
+        results = model.smooth(z, transformed=False)
+        findings = results.estimate.findings if setup.request.automatic and not setup.family else []
+        notes = [f"warning: {finding.text}" for finding in findings if finding.grave]
+        status = " ".join(notes + [_UNFINISHED] * (not optimum.converged)) or "ok"
         return _Fit(results.estimate.responses(self.conditional), results.llf, results.scale, status)
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
@@ -315,15 +310,16 @@ class _Job(NamedTuple):
             complete = np.flatnonzero([_is_complete(y, self.output.name, conventions) for y in stretch])
             for k, (engine, unit) in zip(complete.tolist(), spectra.engines(stretch[np.ix_(complete, rows)])):
                 tick()
-                summit = Search(engine).run() if unit else None
-                if summit is None or not summit.converged or summit.z[0] > 16:  # nearly exact fits need a factorization
+                optimum = Search(engine).run() if unit else None
+                if (
+                    optimum is None or not optimum.converged or optimum.z[0] > 16
+                ):  # nearly exact fits need a factorization
                     continue
-                posterior = engine.posterior(summit.z)
+                posterior = engine.posterior(optimum.z)
                 mixture = Mixture.single(posterior) if self.conditional else around(engine, posterior, free)
                 response = Response([Term(mixture, taps, unit / problem.scaling.inputs[name].scale)], lags, False)
-                llf = (
-                    posterior.evaluation.llf + problem.log_jacobian + problem.design.dof * math.log(problem.unit / unit)
-                )
+                rescaled = problem.design.dof * math.log(problem.unit / unit)
+                llf = posterior.evaluation.llf + problem.log_jacobian + rescaled
                 yield first + k, _Fit({name: response}, llf, posterior.evaluation.scale * unit**2, "ok")
 
 

@@ -107,13 +107,10 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
 
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
-    clock, terms = (
-        model.problem.frame.clock,
-        {name: term for term in model.problem.regressors.terms for name in term.series},
-    )
-    sources, sizes = open_files(
-        arguments, [*terms, *filter(None, [clock])], arguments.time or ("none" if clock else None)
-    )
+    clock = model.problem.frame.clock
+    terms = {name: term for term in model.problem.regressors.terms for name in term.series}
+    names = [*terms, *filter(None, [clock])]
+    sources, sizes = open_files(arguments, names, arguments.time or ("none" if clock else None))
     data = {}
     for name, term in terms.items() if arguments.files else ():
         levels = isinstance(term, Categorical | Random)

@@ -152,7 +152,7 @@ class Engine(ABC):
     coarse = False  # True to allow errors of about 0.01 in llf, for speed
     warm = False  # True if a search will start close to the top
     direct = True  # False if the search should maximize `approximate` and not the engine itself
-    scout: "Engine | None" = None  # a cheaper engine that `choose` may add, for a warm start
+    pilot: "Engine | None" = None  # a cheaper engine that `choose` may add, for a warm start
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
         self.problem, self.noise_variance = problem, noise_variance
@@ -178,7 +178,7 @@ class Engine(ABC):
     def variant(self, problem: Problem) -> Self:
         """Return an engine that shares this one's statistics, for the same design and noise under another prior."""
         engine = copy.copy(self)
-        engine.problem, engine.scout = problem, self.scout and self.scout.variant(problem)
+        engine.problem, engine.pilot = problem, self.pilot and self.pilot.variant(problem)
         return engine
 
     def approximate(self, z: Array, rough: bool = False) -> "Engine":

@@ -16,7 +16,7 @@ ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Information, It
 MEMORY_LIMIT = 16 * 2**30
 # Numbers of coefficients, for the information engine.
 _SMALL = 400
-_SCOUTED = 550
+_PILOTED = 550
 _CHEAP = 1600
 _BEARABLE = 5000
 
@@ -48,11 +48,8 @@ def fastest(problem: Problem) -> str:
     if not FewRows.refusal(problem) and rows**2 * size < 2e10 and size <= 2 * _BEARABLE:
         return "information"
     # The surrogate's filter is too short to whiten a seasonal, and solves then take hundreds of steps.
-    if (
-        problem.noise.seasons
-        and size <= _BEARABLE
-        and engine_class("information", problem).memory(problem) <= MEMORY_LIMIT
-    ):
+    seasonal = problem.noise.seasons and size <= _BEARABLE
+    if seasonal and engine_class("information", problem).memory(problem) <= MEMORY_LIMIT:
         return "information"
     if problem.by_rows and rows * size > 2e7:
         return "iterative"
@@ -85,14 +82,14 @@ def make_engine(name: str, problem: Problem | Latent, noise_variance: float | No
         check_support(name, problem)
     check_size(chosen, problem)
     engine = engine_class(chosen, problem)(problem, noise_variance)
-    if name == "auto" and chosen == "information" and _worth_scouting(problem):
-        engine.scout = Iterative(problem, noise_variance)
+    if name == "auto" and chosen == "information" and _worth_a_pilot(problem):
+        engine.pilot = Iterative(problem, noise_variance)
     return engine
 
 
-def _worth_scouting(problem: Problem) -> bool:
+def _worth_a_pilot(problem: Problem) -> bool:
     design = problem.design
     rows = len(problem.design.rows)
     if Iterative.refusal(problem) or problem.noise.seasons or not _suits_surrogate(problem):
         return False
-    return design.size > _SCOUTED * (2 if problem.crowded else 1) or (problem.by_rows and rows * design.size > 2e6)
+    return design.size > _PILOTED * (2 if problem.crowded else 1) or (problem.by_rows and rows * design.size > 2e6)

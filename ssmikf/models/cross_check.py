@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..engines.base import Posterior
 from ..engines.choose import ENGINES, engine_class, make_engine
+from ..kalman.compiled import Array
 from ..problem.convolutional import Problem
 from ..results.base import EngineResults
 from ..terms.specification import choice
@@ -38,23 +40,18 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         engines = [name for name, kind in exact.items() if kind.memory(problem) < 2**30]
         if not engines:
             raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")
+
+    def moments(posterior: Posterior) -> Array:
+        """Return the mean and sd of all taps."""
+        maps = [problem.taps(name) for name in problem.spec.lags]
+        variances = [posterior.variance_of(m) if m.indices is None else posterior.variance(m.indices) for m in maps]
+        return np.array([np.hstack([taps(posterior.mean) for taps in maps]), np.sqrt(np.hstack(variances))])
+
+    ours = moments(own)
     rows = {}
     for name in engines:
-        other = make_engine(choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance).posterior(
-            own.z
-        )
-        means = []
-        sds = []
-        for taps in map(problem.taps, problem.spec.lags):
-            means.append([taps(own.mean), taps(other.mean)])
-            sds.append(
-                np.sqrt(
-                    [
-                        each.variance_of(taps) if taps.indices is None else each.variance(taps.indices)
-                        for each in (own, other)
-                    ]
-                )
-            )
+        engine = make_engine(choice(name, ENGINES, "an engine"), problem, estimate.engine.noise_variance)
+        other = engine.posterior(own.z)
         gap = abs(other.evaluation.llf - own.evaluation.llf) / max(abs(own.evaluation.llf), 1)
-        rows[name] = [gap, *(np.abs(a - b).max() / np.abs(a).max() for a, b in (np.hstack(means), np.hstack(sds)))]
+        rows[name] = [gap, *np.abs(ours - moments(other)).max(axis=1) / np.abs(ours).max(axis=1)]
     return pd.DataFrame.from_dict(rows, orient="index", columns=["llf", "estimate", "sd"]).rename_axis("engine")

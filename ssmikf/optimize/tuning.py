@@ -15,8 +15,8 @@ _MOST_ANCHORS, _MOST_STALLS = 30, 3
 def tune(search: Search, start: Array | None = None) -> Summit:
     """Return the best hyperparameters. With a `start`, climb from there and do not scan."""
     with watching("fit"):
-        if start is None and search.engine.scout:
-            start = _by_anchors(search.on(search.engine.scout), None, scouting=True).z
+        if start is None and search.engine.pilot:
+            start = _by_anchors(search.on(search.engine.pilot), None, scouting=True).z
         if search.engine.direct:
             return search.run() if start is None else search.climb(start)
         return _by_anchors(search, start)

@@ -55,9 +55,8 @@ class _Part:
         where = slices([part.states for part in parts])[self.index or 0]
         loading = parts[self.index or 0].output[0]
         _, states, covs, _ = smooth(delayed(noise.chain(z), wait).head(self.length), self.unseen, data, covariances)
-        return np.einsum("i,tik->tk", loading, states[:, where]), np.einsum(
-            "i,tij,j->t", loading, covs[:, where, where], loading
-        )
+        variances = np.einsum("i,tij,j->t", loading, covs[:, where, where], loading)
+        return np.einsum("i,tik->tk", loading, states[:, where]), variances
 
     def _linear(self, posterior: Posterior, theta: Array, data: Array | float = 0.0) -> Array:
         if self.index is None:

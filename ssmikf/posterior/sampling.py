@@ -191,9 +191,8 @@ class Sampler:
         while high - low > 1e-9:
             eta = mean + (draw.eta - mean) * math.cos(angle) + across * math.sin(angle)
             if (there := self.remainder(eta, draw.z)) > level:
-                return draw._replace(
-                    white=draw.white * math.cos(angle) + other * math.sin(angle), eta=eta
-                ), there - here
+                white = draw.white * math.cos(angle) + other * math.sin(angle)
+                return draw._replace(white=white, eta=eta), there - here
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = rng.uniform(low, high)
         return draw, 0.0

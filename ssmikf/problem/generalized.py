@@ -29,6 +29,8 @@ class Generalized(Latent):
 
     records: list[Record]
     spec: Specification
+    scaling = None  # its units are those of its regressors
+    pads = ()
 
     def ingredients(self) -> dict[str, Any]:
         """Return what is saved of it, under the names that a Gaussian FIR's problem has."""

@@ -83,7 +83,7 @@ class AdditiveResults(TermResults):
         statsmodels.tsa.base.prediction.PredictionResults
         """
         frame = self._frame_of(data, size_of(self._latent.family, **size))
-        return self._predictions.distribution(frame, signal_only, conditional, frame.wrap)
+        return self._predictions.distribution(frame, signal_only, conditional)
 
     def predict(self, data: Any = None, **size: Any) -> Any:
         """Return the means of `get_prediction`, whose arguments it takes."""
@@ -111,7 +111,7 @@ class AdditiveResults(TermResults):
     ) -> PredictionResults:
         """Predict the next `steps` times, with intervals. A single number in `data` holds for them all."""
         frame = self._future(steps, data, size)
-        return self._predictions.distribution(frame, signal_only, conditional, frame.wrap, whole=True)
+        return self._predictions.distribution(frame, signal_only, conditional, whole=True)
 
     def forecast(self, steps: int = 1, data: Any = None, **size: Any) -> Any:
         """Return the means of `get_forecast`."""
@@ -156,7 +156,7 @@ class AdditiveResults(TermResults):
             frame = self._frame_of(data, size_of(self._latent.family, **size))
         if (nsimulations or 0) > frame.length:
             raise ValueError(f"the data have only {frame.length} rows; anchor='end' simulates the times after them")
-        paths = self._predictions.paths(frame, np.random.default_rng(rng), repetitions or 1, fresh=False, whole=ahead)
+        paths = self._predictions.paths(frame, np.random.default_rng(rng), repetitions or 1, whole=ahead)
         wrapped = frame.wrap(paths if repetitions else paths[:, 0], self.model.endog_names)
         return getattr(wrapped, "iloc", wrapped)[:nsimulations]
 

@@ -53,5 +53,5 @@ class CountFIRResults(TermResults, FIRResults):
 
     def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
         window = self._window(None, None, False, None, None, {})
-        parts = self._predictions.terms.components(self._predictions.frame(window), conditional, "trend")
+        parts = self._predictions.components(window, conditional, "trend")
         return parts, self._record.labels(np.arange(window.low, window.high)).rename("time")

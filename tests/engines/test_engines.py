@@ -148,8 +148,8 @@ def test_bands_of_many_inputs_are_those_of_the_whole_system(engine, rtol, monkey
     assert_allclose(res.get_step_response().sd, whole.smooth(res.params).get_step_response().sd, rtol=rtol)
 
 
-def test_a_scout_leads_to_the_exact_engine_s_own_optimum():
+def test_a_pilot_leads_to_the_exact_engine_s_own_optimum():
     y, u = record(1500, ar=0.5, g=0.3 * 0.98 ** np.arange(300))
-    scouted, plain = (ssmikf.FIR(y, u, 299, kernel="tc", noise=1, engine=k) for k in ("auto", "information"))
-    assert scouted._engine.scout and not plain._engine.scout
-    assert scouted.fit().llf == pytest.approx(plain.fit().llf, abs=0.02)
+    piloted, plain = (ssmikf.FIR(y, u, 299, kernel="tc", noise=1, engine=k) for k in ("auto", "information"))
+    assert piloted._engine.pilot and not plain._engine.pilot
+    assert piloted.fit().llf == pytest.approx(plain.fit().llf, abs=0.02)

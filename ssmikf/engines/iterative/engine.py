@@ -1,8 +1,8 @@
 """Any input and any number of lags, by conjugate gradients.
 
-A solve is dear, so the hyperparameters are not tuned on solves. Each solve anchors the
-surrogate: it gets the data under which its own likelihood has the true value and gradient
-there. The search climbs that cheap likelihood and anchors again where it ends.
+A solve is dear, so the hyperparameters are not tuned on solves. Each solve is an expansion point for the
+surrogate, which gets the data under which its own likelihood has the true value and gradient there. The search
+maximizes that cheap likelihood and expands again where it ends.
 """
 
 from dataclasses import replace
@@ -38,7 +38,7 @@ class Iterative(Engine):
         super().__init__(problem, noise_variance)
         self._guide: list[Array] | None = None
         self._statistics: tuple[Products, list[Surrogate]] | None = None
-        self._last: Anchored | None = None
+        self._last: Local | None = None
 
     @classmethod
     def refusal(cls, problem: Problem) -> str | None:
@@ -68,11 +68,11 @@ class Iterative(Engine):
             self._statistics = products, [Surrogate(products, span, products.polynomial) for span in products.lagged]
         return self._statistics
 
-    def approximate(self, z: Array, rough: bool = False) -> "Anchored":
+    def approximate(self, z: Array, rough: bool = False) -> "Local":
         last = self._last
         if last is None or not np.array_equal(last.z, z) or last.rough > rough:
             self._last = last = None  # free its memory first
-            self._last = last = Anchored(self, z.copy(), rough, self._guide)
+            self._last = last = Local(self, z.copy(), rough, self._guide)
             self._guide = last.data
         return last
 
@@ -105,10 +105,10 @@ class Iterative(Engine):
         return self.approximate(z).exact
 
 
-class Anchored(Engine):
+class Local(Engine):
     """The surrogate's likelihood and posterior, which are the true ones at `z`.
 
-    A `rough` anchor is solved loosely and has no probes. `guide` is the data of an earlier anchor.
+    If `rough`, it is solved loosely and has no probes. `guide` is the data of an earlier one.
     """
 
     name = "iterative"
@@ -147,7 +147,7 @@ class Anchored(Engine):
 
     @cached_property
     def _batches(self) -> tuple[Probes, np.random.Generator]:
-        """The same random numbers at every anchor, so that the search sees a smooth function."""
+        """The same random numbers at every expansion point, so that the search sees a smooth function."""
         rng = seeded(0)
         return self.system.probe(rng, int(np.clip(40_000 // self.problem.design.size, 1, 16))), rng
 
@@ -167,12 +167,12 @@ class Anchored(Engine):
 
     @property
     def logdet(self) -> float:
-        """The log-determinants of the likelihood at the anchor."""
-        return float(self.system.rough_logdet + self._all_probes.logdets.mean() + self._noise_at_anchor[1])
+        """The log-determinants of the likelihood at `z`."""
+        return float(self.system.rough_logdet + self._all_probes.logdets.mean() + self._noise_at_z[1])
 
     @cached_property
     def exact(self) -> Probed:
-        """The posterior at the anchor."""
+        """The posterior at `z`."""
         probes = self._all_probes
         error = (probes.spreads.mean() / len(probes.spreads)) ** 0.5 / 2
         evaluation = self.likelihood(self.residual, self.logdet)._replace(error=error)
@@ -194,14 +194,14 @@ class Anchored(Engine):
         return np.array([whitened.gram.item(), whitened.logdet])
 
     @cached_property
-    def _noise_at_anchor(self) -> Array:
+    def _noise_at_z(self) -> Array:
         return self._noise(self.z)
 
     def groups(self, free: Array) -> list[Array]:
         return self.problem.by_input(free) if self.problem.crowded else [free]
 
     def _shared(self, block: Block) -> bool:
-        """A transient that many inputs share is dear and tells little about any, so it stays as it was anchored."""
+        """A transient that many inputs share is dear and tells little about any, so it stays as it is at `z`."""
         return len(block.input_names) > 1 and self.problem.crowded
 
     def _blocks(self, z: Array) -> Array:
@@ -217,9 +217,9 @@ class Anchored(Engine):
 
     @cached_property
     def _offsets(self) -> Array:
-        """What takes the surrogate's sum of squares and log-determinant to the true ones at the anchor."""
+        """What takes the surrogate's sum of squares and log-determinant to the true ones at `z`."""
         logdet = self.system.rough_logdet + (0.0 if self.rough else self.probes.logdets.mean())
-        return np.array([self.residual - self._noise_at_anchor[0], logdet]) - self._blocks(self.z)
+        return np.array([self.residual - self._noise_at_z[0], logdet]) - self._blocks(self.z)
 
     @cached_property
     def _slopes(self) -> Array:
@@ -261,7 +261,7 @@ class Anchored(Engine):
 
     def evaluate(self, z: Array) -> Evaluation:
         residual, logdet = self._blocks(z) + self._noise(z) + self._offsets
-        # Far from the anchor, neither a linear correction nor a vanishing residual is to be believed.
+        # Far from `z`, neither a linear correction nor a vanishing residual is to be believed.
         logdet += self._slopes @ np.tanh(z - self.z)
         return self.likelihood(max(residual, self.residual / 100), logdet)
 

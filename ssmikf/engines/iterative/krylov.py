@@ -88,10 +88,10 @@ def conjugate_gradients(
         tick()
         history.add(residual, reduced, np.where(active, norm, np.inf))
         product = multiply(direction)
-        bend = dot(direction, product)
-        if not ((bend > 0) | ~active).all() or not np.isfinite(norm).all():
+        curvature = dot(direction, product)
+        if not ((curvature > 0) | ~active).all() or not np.isfinite(norm).all():
             raise TooWide
-        step = np.where(active, norm, 0) / np.where(active, bend, 1)
+        step = np.where(active, norm, 0) / np.where(active, curvature, 1)
         steps.append(step)
         norms.append(norm)
         if keep:

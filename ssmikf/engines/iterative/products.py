@@ -9,7 +9,7 @@ from ...data.record import Track
 from ...kalman.compiled import Array
 from ...kalman.filter import smooth, whiten
 from ...problem.convolution import correlate
-from ...problem.design import Design, Span, gather
+from ...problem.design import Design, Span, gather, slices
 from ...terms.noise import Noise
 
 
@@ -82,9 +82,8 @@ class Products:
         if self.wrapped is not None:
             self.wrapped.multiply(taps, out)
             if self.noise.order:
-                out[:, : self.random] += np.einsum(
-                    "kr,rd->kd", np.einsum("kd,rd->kr", taps, self._first_rows), self._first_rows
-                )
+                first = np.einsum("kd,rd->kr", taps, self._first_rows)
+                out[:, : self.random] += np.einsum("kr,rd->kd", first, self._first_rows)
         else:
             theta = np.pad(taps, [(0, 0), (0, self.design.flat)]).T
             for row, series in zip(out, self.weigh(self.design.apply(theta, self.low, self.high)).T):
@@ -123,20 +122,16 @@ class _Wrapped:
         for i, one in enumerate(periods):
             for j, other in enumerate(periods[: i + 1]):
                 column = np.zeros(self.size)
-                column[: reach + 1] = _circular(one, other, reach, len(spans[i].track.values) < 200)
-                column[self.size - reach :] = (
-                    column[reach:0:-1]
-                    if i == j
-                    else _circular(other, one, reach, len(spans[i].track.values) < 200)[:0:-1]
-                )
+                sparse = len(spans[i].track.values) < 200
+                column[: reach + 1] = ahead = _circular(one, other, reach, sparse)
+                column[self.size - reach :] = (ahead if i == j else _circular(other, one, reach, sparse))[:0:-1]
                 self.toeplitz[i, j] = fft.rfft(column)
                 self.toeplitz[j, i] = self.toeplitz[i, j].conj()
         self.seams = np.array([fft.rfft(np.append(period[rows:], period[:reach]), self.size) for period in periods])
 
     def multiply(self, taps: Array, out: Array) -> None:
         """Write Z'Z times each vector into the first columns of `out`."""
-        edges = np.cumsum([0] + [len(span.lags) for span in self.spans])
-        places = [slice(low, high) for low, high in zip(edges, edges[1:])]
+        places = slices([len(span.lags) for span in self.spans])
         spectra = [fft.rfft(taps[:, where][:, :: s.lags.step], self.size) for s, where in zip(self.spans, places)]
         added = fft.irfft(_combine(self.seams, spectra), self.size, overwrite_x=True)
         added[:, : self.width - 1] = added[:, 2 * self.width - 2 :] = 0.0

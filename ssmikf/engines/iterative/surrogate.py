@@ -1,4 +1,4 @@
-"""A stand-in for one block of G that the Kalman smoother can solve exactly.
+"""A surrogate for one block of G that the Kalman smoother can solve exactly.
 
 The input is replaced by a fitted AR process, so Ĝ = S Γ S, where Γ is that process's correlation
 matrix and S² the true diagonal of G. Γ⁻¹ is banded. Having information Ĝ about g is then the

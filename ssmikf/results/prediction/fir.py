@@ -14,7 +14,7 @@ from ...data.record import Record
 from ...data.sizes import sizes_ahead
 from ...engines.choose import make_engine
 from ...kalman.compiled import Array
-from ...posterior.marginal import Marginal, Normal
+from ...posterior.marginal import Marginal, Normal, quantile
 from ...posterior.prediction import Predictor
 from ...problem.convolutional import Problem, assemble
 from ...problem.explicit import SIZE
@@ -53,11 +53,19 @@ class _FIRPredictor:
         records = self.estimate.problem.records
         return records[: len(records) - self.continues]
 
+    def appended(self, record: Record) -> Any:
+        """Pose all the records, with `record` in place of this one."""
+        fitted = self.estimate.problem
+        own = self.setup.problem
+        pads = fitted.pads[: len(self.earlier)] + own.pads[-1:]
+        return self.setup.pose([*self.earlier, record], fitted.spec, own.scaling, pads, self.estimate.z)
+
     def _longer(self, window: Window, problem: Any) -> Record:
-        """Return the record with the window's inputs and regressors."""
+        """Return the record with the window's inputs and regressors, unless they end too soon."""
         ahead = max(window.high - len(self.record), 0)
         lead = -min(lags.start for lags in problem.spec.lags.values())
         record = continued(self.record, window.inputs, window.exog, ahead, lead=lead)
+        require_future(record, problem, max(window.low, len(self.record)), window.high)
         return replace(record, output=np.append(record.output, np.full(ahead, np.nan)))
 
     def _wrap(self, window: Window) -> Callable[[Array, str], Any]:
@@ -82,13 +90,6 @@ class GaussianPredictor(_FIRPredictor):
         """Return a problem that `alone` or `extended` made, from what was saved of it."""
         return assemble(**ingredients)
 
-    def appended(self, record: Record) -> Problem:
-        """Assemble all the records, with `record` in place of this one."""
-        fitted = self.estimate.problem
-        own = self.setup.problem
-        pads = fitted.pads[: len(self.earlier)] + own.pads[-1:]
-        return self.setup.pose([*self.earlier, record], fitted.spec, own.scaling, pads, self.estimate.z)
-
     def _predictor(self, window: Window, other: Problem | None = None) -> Predictor:
         """Return the predictor of the chosen model, or of an `other` that was fitted to the same records."""
         low, high, cutoff, inputs, exog, sizes = window
@@ -96,9 +97,7 @@ class GaussianPredictor(_FIRPredictor):
         if other is not None:
             own = other if self.continues else self.alone(self.record, other)
         if high > len(self.record) or inputs is not None or exog is not None or own.records[0] is not self.record:
-            record = self._longer(window, own)
-            require_future(record, own, max(low, len(self.record)), high)
-            own = assemble([record], own.spec, own.scaling, own.pads[-1:])
+            own = assemble([self._longer(window, own)], own.spec, own.scaling, own.pads[-1:])
         fitted = other or self.estimate.problem
         weighted = fitted.df == np.inf and (sizes is not None or fitted.design.weights is not None)
         weights = sizes_ahead(self.record, low, high, sizes, "weights") if weighted else None
@@ -112,11 +111,10 @@ class GaussianPredictor(_FIRPredictor):
         chosen = predictor(None)
         estimate = self.estimate
         with reusing_columns():
-            members = [
-                Normal(*estimate.mixture(conditional).spread(chosen.mean, partial(chosen.variance, noise=noise)))
-            ]
+            variance = partial(chosen.variance, noise=noise)
+            members = [Normal(*estimate.mixture(conditional).spread(chosen.mean, variance))]
             others = estimate.alternatives(conditional)[:_MOST_MODELS]
-            added = np.maximum(members[0].sd ** 2 - chosen.variance(estimate.posterior, noise), 0) if others else 0.0
+            added = np.maximum(members[0].sd ** 2 - variance(estimate.posterior), 0) if others else 0.0
             for posterior, odds in others:
                 own = predictor(posterior.problem)
                 pair = own.mean(posterior), np.sqrt(own.variance(posterior, noise) + added)
@@ -169,76 +167,52 @@ class GaussianPredictor(_FIRPredictor):
         return (errors / predictor.variance(self.estimate.posterior) ** 0.5)[self.setup.rows]
 
 
-class FamilyPredictor(_FIRPredictor):
-    """For a family. Within the sample its predictions are smoothed."""
+class FamilyPredictor(_FIRPredictor, TermPredictor):
+    """For a family: a query is a window. Within the sample its predictions are smoothed."""
 
-    @cached_property
-    def terms(self) -> TermPredictor:
-        """The predictor of frames."""
-        own = self.setup.problem
-        if own is self.estimate.problem:
-            return TermPredictor(self.estimate)
-        return TermPredictor(self.estimate, own, own.last_rows < self.setup.origin)
+    _fresh = True
+    fitted: Any
+
+    def __init__(self, estimate: Any, setup: Setup, continues: bool) -> None:
+        super().__init__(estimate, setup, continues)
+        own = setup.problem
+        later = () if own is estimate.problem else (own, own.last_rows < setup.origin)
+        TermPredictor.__init__(self, estimate, *later)
 
     def alone(self, record: Record) -> Any:
         """Pose a record of its own."""
-        return self.estimate.problem.beyond(record.after(self.record), continues=False)
+        return self.fitted.beyond(record.after(self.record), continues=False)
 
     def extended(self, record: Record) -> Any:
         """Pose the rows of this record that were not fitted, once it has more."""
-        return self.estimate.problem.beyond(record, self.continues)
+        return self.fitted.beyond(record, self.continues)
 
     def restored(self, ingredients: dict[str, Any], continues: bool) -> Any:
         """Return a problem that `alone` or `extended` made, from what was saved of it."""
-        return self.estimate.problem.beyond(ingredients["records"][-1], continues)
+        return self.fitted.beyond(ingredients["records"][-1], continues)
 
-    def appended(self, record: Record) -> Any:
-        """Pose all the records, with `record` in place of this one."""
-        return self.setup.pose([*self.earlier, record], self.estimate.problem.spec)
-
-    def frame(self, window: Window) -> Frame:
-        """Return the rows of a window."""
-        fitted = self.estimate.problem
-        record = self._longer(window, fitted)
-        require_future(record, fitted, max(window.low, len(self.record)), window.high)
-        sizes = sizes_ahead(self.record, window.low, window.high, window.sizes, fitted.family.size_name)
-        return fitted.frame_at(record, np.arange(window.low, window.high), self.continues).updated(SIZE, sizes)
-
-    def _smoothed(self, window: Window) -> Frame:
-        if window.cutoff < min(window.high, len(self.record)):
+    def _frame(self, window: Window) -> Frame:
+        fitted = self.fitted
+        low, high, cutoff, *given = window
+        if cutoff < min(high, len(self.record)):
             raise ValueError("with a family, predictions in the sample are smoothed, so they cannot be dynamic")
-        return self.frame(window)
+        sample = (low, high) == (0, fitted.frame.length) == (0, len(self.record)) and len(fitted.records) == 1
+        if sample and self.setup.problem is fitted and all(each is None for each in given):
+            return fitted.frame
+        sizes = sizes_ahead(self.record, low, high, window.sizes, fitted.family.size_name)
+        return fitted.frame_at(self._longer(window, fitted), np.arange(low, high), self.continues).updated(SIZE, sizes)
 
-    def mean(self, window: Window, signal_only: bool = False) -> Array:
-        """Return the predictions, which are free of noise either way."""
-        fitted = self.estimate.problem
-        own = window[:3] == (0, fitted.frame.length, window.high) and all(each is None for each in window[3:])
-        own = own and self.setup.problem is fitted and len(fitted.records) == 1 and window.high == len(self.record)
-        return self.terms.mean(fitted.frame if own else self._smoothed(window))
-
-    def distribution(self, window: Window, signal_only: bool, conditional: bool) -> PredictionResults:
-        """Return them with intervals."""
-        return self.terms.distribution(self._smoothed(window), signal_only, conditional, self._wrap(window))
-
-    def paths(self, window: Window, rng: np.random.Generator, count: int) -> Array:
-        """Return `count` columns of simulated outputs."""
-        return self.terms.paths(self.frame(window), rng, count, fresh=True)
+    def paths(self, query: Window, rng: np.random.Generator, count: int, whole: bool = False) -> Array:
+        return super().paths(query._replace(cutoff=query.high), rng, count)
 
     def response(self, record: Record, alpha: float, conditional: bool) -> Array:
-        """Return the estimate, sd and limits of the rate in a record that stands alone."""
-        fitted = self.estimate.problem
-        frame = fitted.frame_at(record.after(self.record), np.arange(len(record)), continues=False)
-        return TermPredictor(self.estimate).rate(frame, alpha, conditional)
-
-    @property
-    def llf(self) -> float:
-        """The log density of rows that were not fitted, given those that were."""
-        return self.terms.llf
-
-    @property
-    def errors(self) -> Array:
-        """Their standard normal residuals."""
-        return self.terms.errors
+        """Return the estimate, sd and limits of the rate in a record that stands alone, from the coefficients alone."""
+        family = self.fitted.family
+        frame = self.fitted.frame_at(record.after(self.record), np.arange(len(record)), continues=False)
+        rows, known = self._rows(frame, whole=False)
+        eta, sd = TermPredictor(self.estimate).spread(rows._replace(loadings={}), known, frame.length, conditional)
+        reach = quantile(alpha) * sd
+        return np.array([family.rate(eta), family.rate_slope(eta) * sd, *family.rate(eta + np.array([-reach, reach]))])
 
 
 def require_future(record: Record, problem: Any, low: int, high: int) -> None:

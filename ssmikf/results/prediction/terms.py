@@ -11,7 +11,6 @@ from statsmodels.tsa.base.prediction import PredictionResults
 from ...data.frame import Frame
 from ...engines.explicit.laplace import solver
 from ...kalman.compiled import Array
-from ...posterior.marginal import quantile
 from ...problem.explicit import SIZE, Latent
 from ...problem.regressors import Rows, times
 from ..terms import AdditiveEstimate, drawn_errors
@@ -19,7 +18,7 @@ from .families import FamilyPrediction
 
 
 class TermPredictor:
-    """Predicts the rows of frames.
+    """Predicts the rows that a query names. Here a query is their frame.
 
     Parameters
     ----------
@@ -30,11 +29,19 @@ class TermPredictor:
         A mask of those that count as history, in `llf` and `errors`.
     """
 
+    _fresh = False  # whether simulated processes go their own way from the first row on
+
     def __init__(self, estimate: AdditiveEstimate, later: Latent | None = None, known: Array | None = None) -> None:
         self.estimate = estimate
         self.fitted: Latent = estimate.problem
         self._later: Any = later
         self._known = np.zeros(len(later.used) if later else 0, bool) if known is None else known
+
+    def _frame(self, query: Any) -> Frame:
+        return query
+
+    def _wrap(self, query: Any) -> Callable[[Array, str], Any]:
+        return query.wrap
 
     def _with_later(self, picked: Array) -> tuple[Any, Array]:
         """Return the posterior given some of the later rows too, and where they lie in it."""
@@ -82,7 +89,7 @@ class TermPredictor:
                 raise ValueError(f"{name!r} is not known far enough for the row {frame.labels[mask.argmax()]}")
         return rows, known
 
-    def _spread(self, rows: Rows, known: Array, length: int, conditional: bool, means: bool = False) -> Array:
+    def spread(self, rows: Rows, known: Array, length: int, conditional: bool, means: bool = False) -> Array:
         """Return the estimate and sd of η, with NaN in the rows that are not `known`."""
 
         def read(member: Any) -> tuple[Array, Array]:
@@ -94,31 +101,22 @@ class TermPredictor:
             out[0, known], out[1, known] = self.estimate.spread(rows, conditional, read)
         return out
 
-    def mean(self, frame: Frame, whole: bool = False) -> Array:
-        """Return the expected outcome of each row."""
-        eta = self._spread(*self._rows(frame, whole), frame.length, conditional=True, means=True)[0]
+    def mean(self, query: Any, signal_only: bool = False, whole: bool = False) -> Array:
+        """Return the expected outcome of each row, which is free of noise either way."""
+        frame = self._frame(query)
+        eta = self.spread(*self._rows(frame, whole), frame.length, conditional=True, means=True)[0]
         sizes = _sizes(frame)
         return sizes * self.fitted.family.rate(eta) if self.fitted.family else eta
 
-    def distribution(
-        self, frame: Frame, signal_only: bool, conditional: bool, wrap: Callable, whole: bool = False
-    ) -> PredictionResults:
-        """Return the same with intervals, for the mean or for a new outcome. `wrap` labels an array, given a name."""
-        mean, sd = self._spread(*self._rows(frame, whole), frame.length, conditional)
+    def distribution(self, query: Any, signal_only: bool, conditional: bool, whole: bool = False) -> PredictionResults:
+        """Return the same with intervals, for the mean or for a new outcome."""
+        frame = self._frame(query)
+        wrap = self._wrap(query)
+        mean, sd = self.spread(*self._rows(frame, whole), frame.length, conditional)
         if self.fitted.family:
             return FamilyPrediction(self.fitted.family, mean, sd, _sizes(frame), self._dispersion, signal_only, wrap)
-        noise = self._noise_variance(_sizes(frame))
-        return PredictionResults(
-            wrap(mean, "predicted_mean"), wrap(sd**2 + (0 if signal_only else noise), "var_pred_mean")
-        )
-
-    def rate(self, frame: Frame, alpha: float, conditional: bool) -> Array:
-        """Return the estimate, sd and limits of a family's rate, from the coefficients alone."""
-        family: Any = self.fitted.family
-        rows, known = self._rows(frame, whole=False)
-        eta, sd = self._spread(rows._replace(loadings={}), known, frame.length, conditional)
-        reach = quantile(alpha) * sd
-        return np.array([family.rate(eta), family.rate_slope(eta) * sd, *family.rate(eta + np.array([-reach, reach]))])
+        variance = sd**2 + (0 if signal_only else self._noise_variance(_sizes(frame)))
+        return PredictionResults(wrap(mean, "predicted_mean"), wrap(variance, "var_pred_mean"))
 
     @property
     def _dispersion(self) -> Array:
@@ -128,18 +126,16 @@ class TermPredictor:
         with np.errstate(divide="ignore"):
             return self.estimate.posterior.evaluation.scale * self.fitted.unit**2 * self.fitted.weight / weights
 
-    def paths(self, frame: Frame, rng: np.random.Generator, count: int, fresh: bool, whole: bool = False) -> Array:
-        """Return `count` columns of outcomes, each from one draw of the posterior.
-
-        If `fresh`, the processes go their own way from the first row of `frame` on.
-        """
+    def paths(self, query: Any, rng: np.random.Generator, count: int, whole: bool = False) -> Array:
+        """Return `count` columns of outcomes, each from one draw of the posterior."""
+        frame = self._frame(query)
         fitted = self.fitted
         rows, known = self._rows(frame, whole)
         fitted.regressors.require_groups(rows, "simulate")
         out = np.full((frame.length, count), np.nan)
         if len(known) == 0:
             return out
-        joint = self._informed(self.estimate.posterior, rows.positions.min() if fresh else math.inf)
+        joint = self._informed(self.estimate.posterior, rows.positions.min() if self._fresh else math.inf)
         if fitted.paths:
             joint, new = joint.over(rows)
         eta = np.empty((len(known), count))
@@ -155,11 +151,12 @@ class TermPredictor:
             out[known[drawn]] = rng.normal(eta[drawn], np.sqrt(self._noise_variance(sizes[drawn, None])))
         return out
 
-    def components(self, frame: Frame, conditional: bool, level: str) -> dict[str, Any]:
+    def components(self, query: Any, conditional: bool, level: str) -> dict[str, Any]:
         """Return the estimate and sd of each term's part in η. The constant is called `level`."""
+        frame = self._frame(query)
         rows, known = self._rows(frame, whole=False)
         parts = self.fitted.components(rows, level)
-        return {name: self._spread(part, known, frame.length, conditional) for name, part in parts.items()}
+        return {name: self.spread(part, known, frame.length, conditional) for name, part in parts.items()}
 
 
 def _sizes(frame: Frame) -> Array:
