@@ -112,7 +112,8 @@ def fit(truth: ArrayLike, estimate: ArrayLike) -> float:
     float
         100 is perfect, and 0 is no better than the mean.
     """
-    true, estimated = np.ravel(truth).astype(float), np.ravel(estimate)
+    true = np.ravel(truth).astype(float)
+    estimated = np.ravel(estimate)
     if len(true) != len(estimated):
         raise ValueError(f"truth has {len(true)} values and estimate has {len(estimated)}")
     return float(100 * (1 - np.linalg.norm(true - estimated) / np.linalg.norm(true - true.mean())))

@@ -13,7 +13,9 @@ DELAY = 2.0  # seconds
 
 class _Watch:
     def __init__(self, label: str) -> None:
-        self.label, self.started, self.steps = label, time.monotonic(), 0
+        self.label = label
+        self.started = time.monotonic()
+        self.steps = 0
         self.bar: Any = None
 
 

@@ -44,8 +44,13 @@ class FIRRegressor(RegressorMixin, BaseEstimator):
         family: str = "gaussian",
         continues: bool | str = "auto",
     ) -> None:
-        self.lags, self.kernel, self.noise, self.trend = lags, kernel, noise, trend
-        self.initial, self.family, self.continues = initial, family, continues
+        self.lags = lags
+        self.kernel = kernel
+        self.noise = noise
+        self.trend = trend
+        self.initial = initial
+        self.family = family
+        self.continues = continues
 
     def _table(self, values: np.ndarray, index: pd.Index | None) -> Any:
         """Name the columns by position, as scikit-learn does once it has checked any names."""

@@ -120,14 +120,16 @@ def compare(arguments: Arguments) -> None:
     asked = pilot.model.setup.record.conventions.by_level(given["lags"])
     lags = {name: _settled(pilot, name) if each == "auto" else each for name, each in asked.items()}
     given |= {"lags": lags, "noise": (noise.order, noise.differences, noise.ma)}
-    rows, fits = {}, {}
+    rows = {}
+    fits = {}
     for name, engine in itertools.product(kernels, arguments.engines):
         start = time.perf_counter()
         results = ssmikf.FIR(**given, kernel=kernels[name], engine=engine).fit()
         row = {"llf": results.llf, "aic": results.aic, "seconds": time.perf_counter() - start}
         for source, gain in results.get_gain(arguments.alpha).to_pandas().iterrows():
             row |= {f"gain of {source}": gain.estimate, f"sd of {source}": gain.sd}
-        rows[name, results.engine], fits[f"{name}, {results.engine}"] = row, results
+        rows[name, results.engine] = row
+        fits[f"{name}, {results.engine}"] = results
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["kernel", "engine"]).sort_values("aic")
 
     def draw() -> Any:

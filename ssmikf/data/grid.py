@@ -74,7 +74,8 @@ def refuse_strays(column: Column, positions: Array, within: tuple[int, int] | No
     A series that is sampled rarely may lie anywhere `within` the span of the inputs.
     """
     count = len(positions)
-    low, high = int(positions.min()), int(positions.max())
+    low = int(positions.min())
+    high = int(positions.max())
     if high - low < 2 * count + 100 or (within and within[0] <= low and high <= within[1]):
         return
     order = np.argsort(positions)

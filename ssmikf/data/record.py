@@ -30,7 +30,8 @@ class Track(NamedTuple):
         if self.start <= low and high <= self.stop:
             return self.values[low - self.start : high - self.start]
         out = np.full(high - low, fill)
-        first, last = max(low, self.start), min(high, self.stop)
+        first = max(low, self.start)
+        last = min(high, self.stop)
         if first < last:
             out[first - low : last - low] = self.values[first - self.start : last - self.start]
         return out
@@ -44,8 +45,10 @@ class Track(NamedTuple):
 
     def updated(self, new: "Track", since: int) -> "Track":
         """Take the values that `new` has from position `since` on, and any that are missing here."""
-        low, high = min(self.start, new.start), max(self.stop, new.stop)
-        old, fresh = self.window(low, high, np.nan), new.window(low, high, np.nan)
+        low = min(self.start, new.start)
+        high = max(self.stop, new.stop)
+        old = self.window(low, high, np.nan)
+        fresh = new.window(low, high, np.nan)
         keep = np.isnan(fresh) | ((np.arange(low, high) < since) & ~np.isnan(old))
         return Track(np.where(keep, old, fresh), low)
 
@@ -121,7 +124,8 @@ class Record:
 
     def after(self, other: "Record") -> "Record":
         """Return this record with its trend's clock set by another's, where labels allow."""
-        mine, theirs = self.timeline, other.timeline
+        mine = self.timeline
+        theirs = other.timeline
         if mine and theirs and len(self) > 1 and theirs.comparable(mine):
             return replace(self, epoch=other.epoch + theirs.offset(mine))
         return self
@@ -214,7 +218,8 @@ def spliced(record: Record, pieces: list[Record]) -> Record:
             out.window(piece.forgotten + track.start, piece.forgotten + track.stop)[:] = track.values
         return out
 
-    everything, given = [record, *pieces], None
+    everything = [record, *pieces]
+    given = None
     if any(each.given is not None for each in everything):
         rows = [each.forgotten + (np.arange(len(each)) if each.given is None else each.given) for each in everything]
         given = np.unique(np.concatenate(rows))

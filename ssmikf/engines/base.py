@@ -57,7 +57,10 @@ class Posterior(ABC):
     baseline: "Posterior | None" = None  # what its variances compare with in a mixture, if not the centre's
 
     def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array) -> None:
-        self.problem, self.z, self.evaluation, self.mean = problem, z, evaluation, mean
+        self.problem = problem
+        self.z = z
+        self.evaluation = evaluation
+        self.mean = mean
 
     @abstractmethod
     def variance_of(self, linear: Linear) -> Array:
@@ -82,23 +85,30 @@ class Posterior(ABC):
 
 def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: int) -> Array:
     """Return the mean square of seeded draws: 100 to 2,000 of them, fewer the more numbers each `cost`s."""
-    count, rng = int(np.clip(2**23 // cost, 100, 2000)), seeded(2)
-    total, done, batch = 0.0, 0, 1
+    count = int(np.clip(2**23 // cost, 100, 2000))
+    rng = seeded(2)
+    total = 0.0
+    done = 0
+    batch = 1
     while done < count:
         tick()
         image = draw(rng, min(batch, count - done))
-        total, done = total + np.einsum("ij,ij->i", image, image), done + image.shape[1]
+        total = total + np.einsum("ij,ij->i", image, image)
+        done = done + image.shape[1]
         batch = 2**21 // max(cost, len(image)) + 1
     return np.asarray(total) / count
 
 
 def summed_squares(image: Callable[[range], Array], count: int, height: int) -> Array:
     """Return the row sums of squares of a matrix of `count` columns, each made from `height` numbers, in batches."""
-    total, done, width = 0.0, 0, min(max(2**17 // height, 8), 128)
+    total = 0.0
+    done = 0
+    width = min(max(2**17 // height, 8), 128)
     while done < count:
         columns = image(range(done, min(done + width, count)))
         total = total + np.einsum("ij,ij->i", columns, columns)
-        done, width = done + width, max(1, 2**21 // max(len(columns), height))
+        done = done + width
+        width = max(1, 2**21 // max(len(columns), height))
     return np.asarray(total)
 
 
@@ -155,7 +165,8 @@ class Engine(ABC):
     pilot: "Engine | None" = None  # a cheaper engine that `choose` may add, for a warm start
 
     def __init__(self, problem: Problem, noise_variance: float | None = None) -> None:
-        self.problem, self.noise_variance = problem, noise_variance
+        self.problem = problem
+        self.noise_variance = noise_variance
 
     @classmethod
     def refusal(cls, problem: Problem) -> str | None:
@@ -178,7 +189,8 @@ class Engine(ABC):
     def variant(self, problem: Problem) -> Self:
         """Return an engine that shares this one's statistics, for the same design and noise under another prior."""
         engine = copy.copy(self)
-        engine.problem, engine.pilot = problem, self.pilot and self.pilot.variant(problem)
+        engine.problem = problem
+        engine.pilot = self.pilot and self.pilot.variant(problem)
         return engine
 
     def approximate(self, z: Array, rough: bool = False) -> "Engine":
@@ -199,9 +211,12 @@ class Engine(ABC):
         Entries outside the coordinates `free` may be left at zero.
         """
         free = np.arange(len(z)) if free is None else free
-        here, gradient, curvature = self._differences(z, free), np.zeros(len(z)), np.zeros((len(z), len(z)))
+        here = self._differences(z, free)
+        gradient = np.zeros(len(z))
+        curvature = np.zeros((len(z), len(z)))
         values, vectors = np.linalg.eigh(here.curvature)
-        gradient[free], curvature[np.ix_(free, free)] = here.gradient, vectors * np.abs(values) @ vectors.T
+        gradient[free] = here.gradient
+        curvature[np.ix_(free, free)] = vectors * np.abs(values) @ vectors.T
         return here._replace(gradient=gradient, curvature=curvature)
 
     def negative_hessian(self, z: Array, free: Array) -> Array:
@@ -209,14 +224,16 @@ class Engine(ABC):
         return self._differences(z, free).curvature
 
     def _differences(self, z: Array, free: Array) -> Evaluation:
-        here, sizes = self.evaluate(z), self.problem.space.steps[free]
+        here = self.evaluate(z)
+        sizes = self.problem.space.steps[free]
         steps = sizes[:, None] * np.eye(len(z))[free]
 
         def rise(step: Array) -> float:
             tick()
             return self.evaluate(z + step).llf - here.llf
 
-        up, down = np.array([rise(step) for step in steps]), np.array([rise(-step) for step in steps])
+        up = np.array([rise(step) for step in steps])
+        down = np.array([rise(-step) for step in steps])
         second = np.diag(up + down)
         for group in self.groups(free):
             for i, j in itertools.combinations(np.flatnonzero(np.isin(free, group)), 2):
@@ -243,7 +260,8 @@ class AnalyticEngine(Engine):
 
     def scored(self, evaluation: Evaluation, traces: Array, pulls: Array, products: Array) -> Evaluation:
         """Add the gradient and the average information, from trace(W dK), α' dK α and (dK α)' W (dK α)."""
-        pulls, curvature = pulls / evaluation.scale, products / (2 * evaluation.scale)
+        pulls = pulls / evaluation.scale
+        curvature = products / (2 * evaluation.scale)
         if self.noise_variance is None and evaluation.scale > self.problem.floor:
             curvature -= pulls[:, None] * pulls / (2 * self.problem.design.dof)
         return Evaluation(evaluation.llf, evaluation.scale, (pulls - traces) / 2, curvature)

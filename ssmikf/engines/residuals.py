@@ -18,7 +18,8 @@ from .base import Posterior
 def residuals(problem: Problem, theta: Array, data: bool = True) -> Array:
     """Return y - Z θ in the rows used, or without `data` just -Z θ, for θ of shape (size, k)."""
     design = problem.design
-    low, high = int(design.rows[0]), int(design.rows[-1]) + 1
+    low = int(design.rows[0])
+    high = int(design.rows[-1]) + 1
     return (data * design.target.window(low, high)[:, None] - design.apply(theta, low, high))[design.rows - low]
 
 
@@ -53,7 +54,8 @@ def autocorrelations(errors: Array, top: int) -> Array:
 
 def portmanteau(errors: Array, lags: Array, method: str, fitted: int) -> Array:
     """Return Ljung-Box or Box-Pierce statistics and their p-values, shape (2, len(lags))."""
-    count, top = len(errors), int(lags.max())
+    count = len(errors)
+    top = int(lags.max())
     if not 0 < lags.min() <= top < count:
         raise ValueError(f"lags must lie between 1 and {count - 1}")
     weights = (count + 2) / (count - np.arange(1, top + 1)) if method == "ljungbox" else 1.0

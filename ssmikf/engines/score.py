@@ -17,7 +17,8 @@ class Linearized:
     """The prior's chains at one z, with a complex step in each parameter of the components that have any `free`."""
 
     def __init__(self, prior: Prior, z: Array, free: Array | None = None) -> None:
-        self.prior, self.count = prior, len(z)
+        self.prior = prior
+        self.count = len(z)
         moving = set(range(len(z)) if free is None else free.tolist())
         self.stepped = {
             part: part.linearized(z) if moving.intersection((part.index, *part.shape)) else []
@@ -31,7 +32,8 @@ class Linearized:
 
     def contract(self, blocks: list[slice], gram: Array, root: Array, alpha: Array) -> tuple[Array, Array]:
         """Return trace(W dK) and the column dK α for each parameter, where W = gram - root root'."""
-        traces, moved = np.zeros(self.count), np.zeros((len(alpha), self.count), order="F")
+        traces = np.zeros(self.count)
+        moved = np.zeros((len(alpha), self.count), order="F")
         for block, where in zip(self.prior.blocks, blocks):
             for source in block.sources:
                 part = source.component

@@ -74,7 +74,9 @@ class BlockUpdate(Engine):
             return self.exact.variant(self.problem).posterior(z)
         k, update, evaluation = change
         member = _Adjusted(self.point.centre, self.problem, z, evaluation)
-        member.carried, member.update, member.baseline = self.point.carried(k), update, self._blank
+        member.carried = self.point.carried(k)
+        member.update = update
+        member.baseline = self._blank
         pull = np.einsum("ij,j->i", update, self.point.alpha[self.problem.design.columns[k]])
         member.mean = member.mean + np.einsum("ij,j->i", member.carried, pull)
         return member
@@ -94,7 +96,8 @@ class _Adjusted(Shifted):
 
     def __init__(self, centre: Posterior, problem: Problem, z: Array, evaluation: Evaluation) -> None:
         super().__init__(centre, problem, z, evaluation, centre.mean)
-        self.carried, self.update = np.zeros((len(centre.mean), 1)), np.zeros((1, 1))
+        self.carried = np.zeros((len(centre.mean), 1))
+        self.update = np.zeros((1, 1))
 
     def variance_of(self, linear: Linear) -> Array:
         image = linear(self.carried)

@@ -30,7 +30,9 @@ def _specification(**fields: Any) -> Specification:
 
 def _fir(**state: Any) -> dict[str, Any]:
     """Each rival kernel or delay becomes an alternative model, whose sizes are for inputs in the user's units."""
-    spec, units, alternatives = state["problem"]["spec"], state["problem"]["scaling"].inputs, []
+    spec = state["problem"]["spec"]
+    units = state["problem"]["scaling"].inputs
+    alternatives = []
     for name, kernel, delay, own, weight in state["selection"].pop("rivals"):
         other = replace(spec, kernels=spec.kernels | {name: kernel}, delays=spec.delays | {name: delay})
         values = state["z"] | own

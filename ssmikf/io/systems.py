@@ -40,7 +40,8 @@ def realize(taps: Array, sd: Array, summed: Array, order: int | str | None) -> S
         system = _smallest(taps, sd) if order == "auto" else _balanced(taps, sd, int(order))
     if not summed.any():
         return system
-    (A, B, C, D), count = system, int(summed.sum())
+    (A, B, C, D) = system
+    count = int(summed.sum())
     A = np.block([[A, B[:, summed]], [np.zeros((count, len(A))), np.eye(count)]])
     return System(A, np.vstack([B, np.eye(len(summed))[summed]]), np.hstack([C, D[:, summed]]), D)
 
@@ -141,9 +142,11 @@ def _transfer_function(system: Any, input: int = 0) -> Any:
 
 def _response(system: System, lags: int) -> Array:
     """Return the taps, by doubling."""
-    power, moved = system.A, system.B[None]
+    power = system.A
+    moved = system.B[None]
     while len(moved) < lags - 1:
-        moved, power = np.concatenate([moved, power @ moved[: lags - 1 - len(moved)]]), power @ power
+        moved = np.concatenate([moved, power @ moved[: lags - 1 - len(moved)]])
+        power = power @ power
     return np.concatenate([system.D[None], system.C @ moved])
 
 
@@ -161,7 +164,8 @@ def _hankel_svd(taps: Array, count: int) -> tuple[Array, Array, Array]:
         turned = fft.rfft(vector.reshape(lags, -1), size, axis=0).conj()
         return fft.irfft(np.einsum("fij,fj->fi", spectrum, turned), size, axis=0)[:lags].ravel()
 
-    shape, across = (lags * outputs, lags * inputs), spectrum.transpose(0, 2, 1)
+    shape = (lags * outputs, lags * inputs)
+    across = spectrum.transpose(0, 2, 1)
     hankel = LinearOperator(shape, lambda v: product(v, spectrum), lambda v: product(v, across), dtype=float)
     left, values, right = svds(hankel, count, tol=1e-8, v0=seeded(6).standard_normal(min(shape)))
     order = np.argsort(-values)

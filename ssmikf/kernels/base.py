@@ -33,7 +33,8 @@ class Hyper(NamedTuple):
 @lru_cache(maxsize=256)
 def decay_rate(name: str, length: int, power: float = 1.0) -> Hyper:
     """Return a rate under which the prior variance falls like exp(-power rate t)."""
-    fastest, slowest = 2.0 / power, min(2.0 / length, 0.5) / power
+    fastest = 2.0 / power
+    slowest = min(2.0 / length, 0.5) / power
     count = min(max(round(np.log(fastest / slowest) / 1.1), 1), 9)
     grid = [slowest * (fastest / slowest) ** (k / count) for k in range(count + 1)]
     return Hyper(name, 0.01 / (length * power), 12.0 / power, grid)

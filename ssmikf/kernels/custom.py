@@ -68,7 +68,9 @@ class SSMi(SDEKernel):
         name: str = "ssmi",
         **values: float,
     ) -> None:
-        self.name, self.frequency, self.bounds = name, frequency, dict(params or {})
+        self.name = name
+        self.frequency = frequency
+        self.bounds = dict(params or {})
         for label, bounds in self.bounds.items():
             if label in ("t", "snr", "length", "size", "rng", "stepped"):
                 raise ValueError(f"{label!r} is reserved; give the hyperparameter another name")
@@ -82,7 +84,8 @@ class SSMi(SDEKernel):
         self._check({h.name: h.grid[len(h.grid) // 2] if h.grid else h.upper for h in self.hypers(1)} | self.values)
 
     def hypers(self, length: int) -> list[Hyper]:
-        count, hypers = min(max(round(_SCANNED ** (1 / max(len(self.bounds), 1))), 2), 9), []
+        count = min(max(round(_SCANNED ** (1 / max(len(self.bounds), 1))), 2), 9)
+        hypers = []
         for name, (lower, upper) in self.bounds.items():
             grid = (np.geomspace if lower > 0 else np.linspace)(lower, upper, 2 * count + 1)[1::2].tolist()
             hypers.append(Hyper(name, lower, upper, [] if name == self.frequency else grid))
@@ -96,7 +99,8 @@ class SSMi(SDEKernel):
             entries = self._value("B", values, t)
             return np.moveaxis(entries.reshape(states, -1, len(t)), -1, 0)
 
-        start, fade = self._value("O", values), self._value("fade", values).item()
+        start = self._value("O", values)
+        fade = self._value("fade", values).item()
         rows = self._value("C", values).reshape(-1, states)
         return SDE(
             drift,
@@ -151,7 +155,8 @@ class SSMi(SDEKernel):
 
     def _value(self, letter: str, values: Mapping[str, complex], t: Array | None = None) -> Array:
         """Evaluate one matrix. A user's function may not be analytic, so a complex step is passed on by differences."""
-        given, takes = self._given[letter], self._takes[letter]
+        given = self._given[letter]
+        takes = self._takes[letter]
         real = {name: values[name].real for name in takes if name != "t"}
         function: Callable[..., Any] = given if callable(given) else lambda: given
 
@@ -165,18 +170,21 @@ class SSMi(SDEKernel):
             if values[name].imag:
                 lower, upper = self.bounds[name]
                 step = 1e-5 * (value if lower > 0 else (upper - lower) / 10)
-                left, right = max(value - step, min(lower, value)), min(value + step, max(upper, value))
+                left = max(value - step, min(lower, value))
+                right = min(value + step, max(upper, value))
                 out = out + 1j * values[name].imag * (at(**{name: right}) - at(**{name: left})) / (right - left)
         return out
 
     def _check(self, values: dict[str, float]) -> None:
-        drift, t = np.atleast_2d(self._value("A", values)), np.linspace(0, 3, 7)
+        drift = np.atleast_2d(self._value("A", values))
+        t = np.linspace(0, 3, 7)
         states = len(drift)
         try:
             diffusion = self._value("B", values, t)[..., 0] if "t" in self._takes["B"] else self._value("B", values)
         except (TypeError, ValueError) as error:
             raise ValueError(f"B must work on an array of times, as NumPy's functions do: {error}") from error
-        output, start = self._value("C", values), self._value("O", values)
+        output = self._value("C", values)
+        start = self._value("O", values)
         for letter, matrix, fits in [
             ("A", drift, drift.shape == (states, states)),
             ("B", diffusion, diffusion.ndim <= 2 and len(np.atleast_1d(diffusion)) == states),

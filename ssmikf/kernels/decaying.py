@@ -50,7 +50,8 @@ class SS(SDEKernel):
     def __init__(self, order: int = 2, **values: float) -> None:
         if order not in range(1, 9):
             raise ValueError(f"the order of a stable spline must be a whole number from 1 to 8, not {order!r}")
-        self.order, self.name = int(order), "ss" if order == 2 else f"ss{order}"
+        self.order = int(order)
+        self.name = "ss" if order == 2 else f"ss{order}"
         # In units of beta, a cascade of first-order lags with rates order .. 2 order - 1.
         self._drift = np.eye(self.order, k=1) - np.diag(np.arange(self.order) + order)
         self._ends = np.eye(self.order)[[0, -1]]
@@ -116,7 +117,8 @@ class SSMiS1General(SDEKernel):
     name = "ssmis1-general"
 
     def hypers(self, length: int) -> list[Hyper]:
-        alpha, beta = decay_rate("alpha", length, 2), decay_rate("beta", length, 2)
+        alpha = decay_rate("alpha", length, 2)
+        beta = decay_rate("beta", length, 2)
         gamma = Hyper("gamma", 1e-3, 1e5 * length, [length**0.5])
         return [alpha, beta._replace(grid=beta.grid[::2]), gamma]
 

@@ -22,7 +22,8 @@ class Osc(SDEKernel):
         return [decay_rate("alpha", length, 2), delta._replace(grid=delta.grid[:2]), frequency(length)]
 
     def sde(self, alpha: complex, delta: complex, omega: complex) -> SDE:
-        drift, start = [[-alpha - delta, omega], [-omega, -alpha - delta]], 1 / (2 * delta)
+        drift = [[-alpha - delta, omega], [-omega, -alpha - delta]]
+        start = 1 / (2 * delta)
         return SDE(drift, [[1, 0], [0, 1]], [(2 * delta) ** 0.5, 0], [[start, 0], [0, start]], alpha)
 
 
@@ -44,7 +45,8 @@ class OscRest(SDEKernel):
     name = "osc-rest"
 
     def hypers(self, length: int) -> list[Hyper]:
-        alpha, gamma = decay_rate("alpha", length, 2), decay_rate("gamma", length, 2)
+        alpha = decay_rate("alpha", length, 2)
+        gamma = decay_rate("gamma", length, 2)
         return [alpha, gamma._replace(grid=[gamma.grid[1], 1.0]), frequency(length)]
 
     def sde(self, alpha: complex, gamma: complex, omega: complex) -> SDE:

@@ -60,22 +60,26 @@ class Walk(Process):
     profile: LogVariance | None = None
 
     def at(self, positions: Array, **values: Any) -> Chain:
-        h, order = _gaps(positions), self.order
-        transition, noise = (
-            np.tile(np.eye(order), (len(h) if order == 2 else 1, 1, 1)),
-            np.empty((len(h), order, order)),
-        )
+        h = _gaps(positions)
+        order = self.order
+        transition = np.tile(np.eye(order), (len(h) if order == 2 else 1, 1, 1))
+        noise = np.empty((len(h), order, order))
         if order == 1:
             noise[:, 0, 0] = h
         elif self.lattice:
             whole = np.floor(positions[: len(h) + 1])
-            n, d = np.diff(whole), positions[1 : len(h) + 1] - whole[1:]  # n shocks, the last of them d ago
+            n = np.diff(whole)  # shocks
+            d = positions[1 : len(h) + 1] - whole[1:]  # the time since the last
             noise[:, 0, 0] = n * (d * (d + n - 1) + (n - 1) * (2 * n - 1) / 6)
-            noise[:, 0, 1], noise[:, 1, 1] = n * (d + (n - 1) / 2), n
+            noise[:, 0, 1] = n * (d + (n - 1) / 2)
+            noise[:, 1, 1] = n
         else:
-            noise[:, 0, 0], noise[:, 0, 1], noise[:, 1, 1] = h * h * h / 3, h * h / 2, h
+            noise[:, 0, 0] = h * h * h / 3
+            noise[:, 0, 1] = h * h / 2
+            noise[:, 1, 1] = h
         if order == 2:
-            transition[:, 0, 1], noise[:, 1, 0] = h, noise[:, 0, 1]
+            transition[:, 0, 1] = h
+            noise[:, 1, 0] = noise[:, 0, 1]
         if self.profile:
             noise = noise * np.exp(self.profile.logs)[self.profile.intervals(positions[:-1]), None, None]
         return Chain(transition, noise, np.zeros((order, order)), np.eye(1, order), len(positions))
@@ -88,11 +92,14 @@ class Cycle(Process):
     frequencies: tuple[float, ...]
 
     def at(self, positions: Array, **values: Any) -> Chain:
-        h, size = _gaps(positions), 2 * len(self.frequencies)
-        angles, even = np.outer(h, self.frequencies), np.arange(0, size, 2)
+        h = _gaps(positions)
+        size = 2 * len(self.frequencies)
+        angles = np.outer(h, self.frequencies)
+        even = np.arange(0, size, 2)
         transition = np.zeros((len(h), size, size))
         transition[:, even, even] = transition[:, even + 1, even + 1] = np.cos(angles)
-        transition[:, even, even + 1], transition[:, even + 1, even] = np.sin(angles), -np.sin(angles)
+        transition[:, even, even + 1] = np.sin(angles)
+        transition[:, even + 1, even] = -np.sin(angles)
         output = np.tile([[1.0, 0.0]], len(even))
         return Chain(transition, h[:, None, None] * np.eye(size), np.zeros((size, size)), output, len(positions))
 
@@ -146,7 +153,9 @@ class AtKnots(Kernel):
     """A process at fixed knots, posing as a kernel so that its values can be ordinary coefficients."""
 
     def __init__(self, process: Process, knots: Array) -> None:
-        self.process, self.knots, self.name = process, knots, process.name
+        self.process = process
+        self.knots = knots
+        self.name = process.name
         self._fixed = None if process.hypers() else process.at(knots)
         super().__init__()
 

@@ -60,16 +60,20 @@ def discretize(sde: SDE, length: int, stepped: bool = False) -> Chain:
     if stepped:
         output = envelope(np.array(sde.C, complex), rate, length)
     else:
-        transition, noise, initial = transition.real.copy(), noise.real.copy(), initial.real.copy()
+        transition = transition.real.copy()
+        noise = noise.real.copy()
+        initial = initial.real.copy()
         output = envelope(np.array(sde.C, float), rate, length)
     return Chain(transition[None], noise[1:] if len(noise) > 1 else noise, initial, output, length)
 
 
 def discretize_at(sde: SDE, times: Array) -> Chain:
     """Return the complex chain of g at increasing `times`, which start from 0 or later and may tie."""
-    (rate, drift), starts = _frame(sde), np.append(0.0, times[:-1])
+    (rate, drift) = _frame(sde)
+    starts = np.append(0.0, times[:-1])
     gaps, which = np.unique(times - starts, return_inverse=True)
-    own, silent = drift + (sde.fade - rate) * np.eye(len(drift)), np.zeros((len(drift), 1), complex)
+    own = drift + (sde.fade - rate) * np.eye(len(drift))
+    silent = np.zeros((len(drift), 1), complex)
     transition = _steps(drift, silent, gaps)[0][which]
     if callable(sde.B):
         # Panels shrink towards both ends of a step, where the flow and the diffusion change fastest.
@@ -107,9 +111,11 @@ def _leaps(
     drift: Array, diffusion: Array, start: Array, output: Array, rate: complex, lags: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Build each leap from those of 1, 2, 4, ... steps."""
-    p, count = len(drift), len(lags)
+    p = len(drift)
+    count = len(lags)
     flows, noises = np.zeros((2, max(count - 1, 1), p, p), np.complex128)
-    outputs, work = np.zeros((count, p), np.complex128), np.empty((p, p), np.complex128)
+    outputs = np.zeros((count, p), np.complex128)
+    work = np.empty((p, p), np.complex128)
     leap, spread = _step(drift, diffusion)
     _advance(leap, spread, leap.copy(), start, work)
     longest = 0
@@ -226,7 +232,8 @@ def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
     for i in range(p):
         power[i, i] = 1
     term = _product(diffusion, diffusion.T)
-    flow, noise = np.zeros((p, p), np.complex128), np.zeros((p, p), np.complex128)
+    flow = np.zeros((p, p), np.complex128)
+    noise = np.zeros((p, p), np.complex128)
     weight = 1.0
     for order in range(1, 15 + 2 * p):
         moved = _product(drift, term)
@@ -263,7 +270,8 @@ def _each_step(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, A
     for k, length in enumerate(lengths):
         flow, noise = _step(drift * length, diffusion * length**0.5)
         for i, j in np.ndindex(flow.shape):
-            out[0, k, i, j], out[1, k, i, j] = flow[i, j], noise[i, j]
+            out[0, k, i, j] = flow[i, j]
+            out[1, k, i, j] = noise[i, j]
     return out[0], out[1]
 
 

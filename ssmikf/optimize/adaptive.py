@@ -21,8 +21,10 @@ from ..terms.timed import Trend
 from .search import Search
 
 LOG_VARIANCE = "log_variance"
-_MOST_STEPS, _SETTLED = 60, 0.02  # the second in llf
-_DEEPEST, _STRIDE = 25.0, 2.0  # in h
+_MOST_STEPS = 60
+_SETTLED = 0.02  # in llf
+_DEEPEST = 25.0  # in h
+_STRIDE = 2.0
 
 
 class Adapted(NamedTuple):
@@ -87,18 +89,23 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
     inner = _inner(count, order)
     size = problem.paths[0].index
     power = 2 * order - 1  # the walk's variance grows like this power of the distance
-    z, logs, eta, roughness = start.copy(), np.zeros(count), None, power * np.log([30.0 / count])
+    z = start.copy()
+    logs = np.zeros(count)
+    eta = None
+    roughness = power * np.log([30.0 / count])
     floor = problem.space.lower[size] + 6 - z[size]
     with watching("fit"):
         for step in range(_MOST_STEPS):
             tick()
             engine = solver(with_profile(problem, logs), eta)
             if len(z) > 1 and step % 10 == 9:  # the dispersion, and the priors of other terms
-                lower, upper = problem.space.lower.copy(), problem.space.upper.copy()
+                lower = problem.space.lower.copy()
+                upper = problem.space.upper.copy()
                 lower[size] = upper[size] = z[size]
                 z = Search(engine, lower, upper).climb(z).z
             joint = engine.posterior(z)
-            (length, determined), eta = shock_statistics(joint), joint.fitted if problem.family else None
+            (length, determined) = shock_statistics(joint)
+            eta = joint.fitted if problem.family else None
             working = Weighted(inner, determined / 2, logs + length / determined - 1, 1.0)
             if step % 3 == 2:
                 reach = np.log([[0.1 / count**power], [3.0]])

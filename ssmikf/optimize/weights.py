@@ -18,7 +18,8 @@ from .tuning import tune
 
 _GROSS = 7.0  # robust standard deviations
 _DEGREES = np.array([1, 1.5, 2, 3, 4, 6, 10, 20, 50])
-_TOLERANCE, _MOST_STEPS = 0.05, 40
+_TOLERANCE = 0.05
+_MOST_STEPS = 40
 
 
 def pilot_fit(problem: Problem, start: Array | None = None) -> Posterior:
@@ -32,7 +33,9 @@ def pilot_fit(problem: Problem, start: Array | None = None) -> Posterior:
 
 def gap_costs(posterior: Posterior) -> dict[str, Track]:
     """Return `Specification.gap_costs`: rows go if filling a gap adds over half the noise variance to them."""
-    problem, spec, costs = posterior.problem, posterior.problem.spec, {}
+    problem = posterior.problem
+    spec = posterior.problem.spec
+    costs = {}
     for name, lags in spec.lags.items():
         gappy = [record for record in problem.records if np.isnan(record.inputs[name].values).any()]
         if gappy:
@@ -48,7 +51,8 @@ def gap_costs(posterior: Posterior) -> dict[str, Track]:
 
 def _posing_as_transients(posterior: Posterior) -> Array:
     """Mark lone spikes, far outside the output's range, that a transient has fitted and so hidden."""
-    problem, theta = posterior.problem, posterior.mean[:, None].copy()
+    problem = posterior.problem
+    theta = posterior.mean[:, None].copy()
     for block, where in zip(problem.prior.blocks, problem.design.columns):
         theta[where] *= block.input is None
     theta[problem.effects] = 0.0
@@ -64,7 +68,8 @@ def _posing_as_transients(posterior: Posterior) -> Array:
 def with_student_weights(posterior: Posterior) -> Posterior:
     """Fit Student's t innovations by variational EM, which leaves a weight on each row."""
     for _ in range(20):
-        problem, design = posterior.problem, posterior.problem.design
+        problem = posterior.problem
+        design = posterior.problem.design
         squares = innovations(posterior, posterior.mean[:, None])[:, 0] ** 2
         squares += posterior.variance_of(lambda theta: innovations(posterior, theta, data=False))  # noqa: B023
         if design.weights is None:
@@ -84,7 +89,8 @@ def with_student_weights(posterior: Posterior) -> Posterior:
 
 def _student(squares: Array) -> tuple[float, Array]:
     """Return the best degrees of freedom for these expected squares, and the weights that go with them."""
-    df, scale = _DEGREES[:, None], np.median(squares) + 1e-16
+    df = _DEGREES[:, None]
+    scale = np.median(squares) + 1e-16
     for _ in range(30):
         weights = (df + 1) / (df + squares / scale)
         scale = (weights * squares).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)

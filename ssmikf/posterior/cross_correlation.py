@@ -21,10 +21,13 @@ class CrossCorrelation:
     """The correlations between standard normal `errors`, one for each row used, and one input."""
 
     def __init__(self, problem: Problem, errors: Array, name: str) -> None:
-        rows, self.lags = problem.design.rows, problem.spec.lags[name]
-        self.low, self.high = int(rows[0]), int(rows[-1]) + 1
+        rows = problem.design.rows
+        self.lags = problem.spec.lags[name]
+        self.low = int(rows[0])
+        self.high = int(rows[-1]) + 1
         self.errors, self.seen = np.zeros((2, self.high - self.low))
-        self.errors[rows - self.low], self.seen[rows - self.low] = errors, 1.0
+        self.errors[rows - self.low] = errors
+        self.seen[rows - self.low] = 1.0
         track = next(
             span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
         )
@@ -54,7 +57,8 @@ class CrossCorrelation:
         own = correlate(np.append(self.white.values, np.zeros(len(scores))), self.white.values)
         # A repeating input makes the scores repeat, so that they count for fewer.
         repeats = 1 + 2 * np.cumsum(np.maximum((own[1:] / (own[0] + 1e-300)) ** 2 - 1 / len(self.white.values), 0))
-        furthest, width = 0, 1
+        furthest = 0
+        width = 1
         while width <= len(scores):
             stretches = (scores[: len(scores) // width * width] ** 2).reshape(-1, width).sum(axis=1)
             chance = special.chdtrc(width / repeats[width - 1], stretches / repeats[width - 1])

@@ -24,13 +24,18 @@ from ..problem.regressors import Rows
 from ..progress import tick, watching
 from .sampling import misfit
 
-_EVENTS, _WIDER = 3, 1.3  # the counts that the opening needs for each flat effect; the proposal's sd for them
-_MOST_STEPS, _SETTLED = 30, 0.05  # of Newton's method; the second in sd
+_EVENTS = 3  # the counts that the opening needs for each flat effect
+_WIDER = 1.3  # the proposal's sd for those effects
+_MOST_STEPS = 30  # of Newton's method
+_SETTLED = 0.05  # in sd
 
 
 def _opening(problem: Latent) -> Latent:
     """Return the problem of the first rows that fix the flat effects."""
-    y, size, rows, flat = problem.y, problem.size, problem.rows, len(problem.offset)
+    y = problem.y
+    size = problem.size
+    rows = problem.rows
+    flat = len(problem.offset)
     count = int(rows.positions.searchsorted(np.unique(rows.positions)[:2][-1])) + 1
     if problem.family and problem.ridge is None:
         for informative in y > 0, (y < size) | (problem.family.name != "binomial"):
@@ -60,7 +65,8 @@ class Particles:
         first = _opening(problem)
         engine = solver(first, None, self.scale)
         joint = engine.posterior(z)
-        white, flat = rng.standard_normal((count, joint.freedom)), len(joint.mean)
+        white = rng.standard_normal((count, joint.freedom))
+        flat = len(joint.mean)
         wider = _WIDER if problem.family else 1.0
         self.logs = flat * math.log(wider) - (wider**2 - 1) * (white[:, :flat] ** 2).sum(axis=1) / 2
         white[:, :flat] *= wider
@@ -71,7 +77,8 @@ class Particles:
 
         drawn = packed(np.zeros(joint.freedom), False) + white @ [packed(unit, True) for unit in np.eye(joint.freedom)]
         self.theta, self.states, eta = np.split(drawn, [flat, flat + joint.chain.states], axis=1)
-        self.llf, self.position = joint.engine.evaluate(z).llf, first.rows.positions[-1]
+        self.llf = joint.engine.evaluate(z).llf
+        self.position = first.rows.positions[-1]
         if problem.family:
             self.logs += engine.logpdf(eta, z).sum(axis=1) + misfit(joint.engine, eta)
             self.llf += len(first.y) * math.log(2 * math.pi) / 2
@@ -85,11 +92,14 @@ class Particles:
         """Take in later rows. Where `y` is missing the particles only move."""
         if len(y) == 0:
             return
-        problem, z = self.problem, self.z
+        problem = self.problem
+        z = self.z
         later = replace(problem, rows=Rows(None, np.append(self.position, positions), problem.rows.loadings, {}))
         chain = later.chain(later.processes(z))
         transition, spread = (repeated(each, len(y)) for each in (chain.transition, roots(self.scale * chain.noise)))
-        output, base, self.position = repeated(chain.output, len(y) + 1)[1:], matrix @ problem.offset, positions[-1]
+        output = repeated(chain.output, len(y) + 1)[1:]
+        base = matrix @ problem.offset
+        self.position = positions[-1]
         with watching("particle filter"):
             for t in range(len(y)):
                 tick()

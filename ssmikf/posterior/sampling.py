@@ -20,7 +20,8 @@ from ..kalman.compiled import Array
 from ..progress import tick
 from ..terms.parameters import Space
 
-_TAILS, _WIDEST = 4.0, 2.0  # of the independent proposals: degrees of freedom, and the first sd in z
+_TAILS = 4.0  # the degrees of freedom of the independent proposals
+_WIDEST = 2.0  # their first sd in z
 Remainder = Callable[[Array, Array], float]
 
 
@@ -128,10 +129,13 @@ class _Proposals:
 
     def __init__(self, centre: Array, curvature: Array, rng: np.random.Generator) -> None:
         values, vectors = np.linalg.eigh(curvature)
-        self.centre, self.root, self.rng = centre, vectors / np.sqrt(np.maximum(values, _WIDEST**-2)), rng
+        self.centre = centre
+        self.root = vectors / np.sqrt(np.maximum(values, _WIDEST**-2))
+        self.rng = rng
 
     def learn(self, seen: Array) -> None:
-        self.centre, deviations = seen.mean(axis=0), seen - seen.mean(axis=0)
+        self.centre = seen.mean(axis=0)
+        deviations = seen - seen.mean(axis=0)
         self.root = np.linalg.cholesky((deviations.T @ deviations + 10 * self.root @ self.root.T) / (len(seen) + 10))
 
     def _density(self, point: Array) -> float:
@@ -180,12 +184,11 @@ class Sampler:
     def _slice(self, draw: Draw, rng: np.random.Generator) -> tuple[Draw, float]:
         """Take an elliptical slice step, and return what it adds to the log posterior."""
         assert self.remainder and draw.white is not None and draw.eta is not None
-        mean, other, here = (
-            draw.posterior.fitted,
-            rng.standard_normal(len(draw.white)),
-            self.remainder(draw.eta, draw.z),
-        )
-        across, level = draw.posterior.path(other, centred=True)[2], here - rng.exponential()
+        mean = draw.posterior.fitted
+        other = rng.standard_normal(len(draw.white))
+        here = self.remainder(draw.eta, draw.z)
+        across = draw.posterior.path(other, centred=True)[2]
+        level = here - rng.exponential()
         angle = high = rng.uniform(0, 2 * math.pi)
         low = high - 2 * math.pi
         while high - low > 1e-9:
@@ -199,8 +202,11 @@ class Sampler:
 
     def chain(self, draws: int, warmup: int, rng: np.random.Generator) -> Iterator[Draw]:
         """Yield the draws of one chain."""
-        engine, free, seen = self.engine, self.free, []
-        propose, first = _Proposals(self.centre[free], self.curvature, rng), engine.posterior(self.centre)
+        engine = self.engine
+        free = self.free
+        seen = []
+        propose = _Proposals(self.centre[free], self.curvature, rng)
+        first = engine.posterior(self.centre)
         white = np.zeros(first.freedom) if self.remainder else None  # type: ignore[attr-defined]
         scale = first.evaluation.scale
         height, _, eta = self._weigh(self.centre, white, scale)
@@ -212,7 +218,8 @@ class Sampler:
                 z[free], hastings = propose(z[free], independent)
                 there, posterior, eta = self._weigh(z, draw.white, scale)
                 if there > -math.inf and there + hastings > height - rng.exponential():
-                    draw, height = Draw(z, posterior, 1.0, draw.white, eta), there
+                    draw = Draw(z, posterior, 1.0, draw.white, eta)
+                    height = there
             for _ in range(2 if self.remainder else 0):
                 draw, gain = self._slice(draw, rng)
                 height += gain

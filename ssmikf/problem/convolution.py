@@ -17,7 +17,8 @@ def convolve(series: Array, taps: Array) -> Array:
     if width == 1 and (count <= 48 or count * rows <= 400_000):
         return np.convolve(series, taps[:, 0], "valid")[:, None]
     if width > 1 and min(count, rows) <= 256:
-        windows, backwards = sliding_window_view(series, count), np.ascontiguousarray(taps[::-1])
+        windows = sliding_window_view(series, count)
+        backwards = np.ascontiguousarray(taps[::-1])
         chunk = 2**20 // count + 1
         pieces = [blas.dgemm(1.0, backwards.T, windows[k : k + chunk].copy().T).T for k in range(0, rows, chunk)]
         return np.concatenate(pieces)

@@ -91,7 +91,8 @@ def transient_size(spec: Specification, name: str, pad: float | None) -> float:
 
 def overhang(spec: Specification, name: str) -> int:
     """Return how many rows the output can run past the end of an input; with leads it is negative."""
-    first, last = spec.lags[name][0], spec.lags[name][-1]
+    first = spec.lags[name][0]
+    last = spec.lags[name][-1]
     return first if spec.initial == "nw" else max(first, 0) + min(last + 1, 0)
 
 
@@ -104,17 +105,21 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
 
     def note(reason: str) -> None:
         nonlocal count
-        before, count = count, np.count_nonzero(usable)
+        before = count
+        count = np.count_nonzero(usable)
         left_out[reason] = before - count
 
     for name, track in record.exog.items():
         usable &= ~np.isnan(track.window(0, length, np.nan))
         note(f"missing {name}")
     for name, driver in drivers.items():
-        track, lags, tied = driver.track, spec.lags[name], transient_size(spec, name, driver.pad) > 0
+        track = driver.track
+        lags = spec.lags[name]
+        tied = transient_size(spec, name, driver.pad) > 0
         # A transient cannot stand for a window that is unknown from end to end.
         low = lags[-1] if spec.initial == "nw" else max(spec.onset(name) - 1, 0) * tied
-        low, high = max(low, spec.settling.get(name, low)), overhang(spec, name)
+        low = max(low, spec.settling.get(name, low))
+        high = overhang(spec, name)
         usable[: record.period_start(max(track.start + low, 0))] = usable[max(track.stop + high, 0) :] = False
         if driver.variances is not None and name in spec.gap_costs:
             usable &= gap_variance(driver, spec.gap_costs[name], length) <= 1

@@ -14,14 +14,16 @@ def fill_gaps(track: Track) -> tuple[Track, Array | None]:
     if not missing.any():
         return track, None
     known = track.values[~missing]
-    mean, sd = known.mean(), known.std() or 1.0
+    mean = known.mean()
+    sd = known.std() or 1.0
     values = (track.values - mean) / sd
 
     def correlation(lag: int) -> float:
         squares = (values[lag:] - values[:-lag]) ** 2
         return 0.0 if np.isnan(squares).all() else float(np.clip(1 - np.nanmean(squares) / 2, -0.9999, 0.9999))
 
-    first, second = correlation(1), correlation(2)
+    first = correlation(1)
+    second = correlation(2)
     partial = np.array([first, np.clip((second - first**2) / (1 - first**2), -0.95, 0.95)])
     chain = Noise(2).chain(np.arctanh(partial), len(values)).scaled(np.prod(1 - partial**2))
     _, states, covs, _ = smooth(chain, np.where(missing, np.inf, 0.0), np.nan_to_num(values)[:, None], True)

@@ -111,7 +111,8 @@ def _expand(first: Array, weights: Array, coefficients: Array) -> Array:
     for k in range(len(first)):
         row = out[k]
         for i in range(weights.shape[1]):
-            weight, source = weights[k, i], coefficients[first[k] + i]
+            weight = weights[k, i]
+            source = coefficients[first[k] + i]
             for j in range(len(row)):
                 row[j] += weight * source[j]
     return out

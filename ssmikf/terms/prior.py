@@ -77,7 +77,8 @@ class Component:
 
     def sized(self, z: Array) -> Sized:
         """Return the chain at `z`, which may carry a complex step."""
-        key, last = z[self.shape.start : self.shape.stop].tobytes(), self._last
+        key = z[self.shape.start : self.shape.stop].tobytes()
+        last = self._last
         if last is None or last[0] != (key, z.dtype):  # a scan moves one size or shape at a time
             last = self._last = (key, z.dtype), *self._built(z)
         _, chain, total, moment = last

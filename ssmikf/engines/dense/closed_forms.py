@@ -15,7 +15,8 @@ from ...terms.knots import Knots
 
 def _spline(a: Array, b: Array, order: int) -> Array:
     """(6), integrated term by term."""
-    low, gap = np.minimum(a, b), np.abs(a - b)
+    low = np.minimum(a, b)
+    gap = np.abs(a - b)
     terms = (math.comb(order - 1, k) * gap ** (order - 1 - k) * low ** (order + k) / (order + k) for k in range(order))
     return np.asarray(sum(terms)) / math.factorial(order - 1) ** 2
 
@@ -29,7 +30,8 @@ def _driven(t: Array, s: Array, pole: float, fade: float) -> Array:
 
 def _osc_rest(t: Array, s: Array, alpha: float, gamma: float, omega: float) -> Array:
     """(20), whose undefined θ is atan2(α - γ, β)."""
-    early, theta = np.minimum(t, s), math.atan2(alpha - gamma, omega)
+    early = np.minimum(t, s)
+    theta = math.atan2(alpha - gamma, omega)
     top = np.exp(-alpha * np.abs(t - s) - 2 * gamma * early) * np.sin(2 * omega * early + theta - omega * (t + s))
     bottom = np.exp(-alpha * (t + s)) * np.sin(theta - omega * (t + s))
     steady = np.cos(omega * (t - s)) * _driven(t, s, alpha, gamma)
@@ -75,9 +77,13 @@ def _by_quadrature(sde: SDE, length: int) -> Array:
     """(10), with SciPy's matrix exponential and a fine fixed rule."""
     panels = 2 + int(np.abs(sde.A).sum() + abs(sde.fade)) // 8
     nodes, weights = special.roots_sh_legendre(32)
-    nodes, weights = ((np.arange(panels)[:, None] + nodes) / panels).ravel(), np.tile(weights, panels) / panels
-    flow, flows = linalg.expm(sde.A), linalg.expm(sde.A * (1 - nodes)[:, None, None])
-    out, cov, links = np.zeros((length, length)), sde.O, np.zeros((len(flow), length))
+    nodes = ((np.arange(panels)[:, None] + nodes) / panels).ravel()
+    weights = np.tile(weights, panels) / panels
+    flow = linalg.expm(sde.A)
+    flows = linalg.expm(sde.A * (1 - nodes)[:, None, None])
+    out = np.zeros((length, length))
+    cov = sde.O
+    links = np.zeros((len(flow), length))
     for t in range(length):
         shocks = flows @ (sde.B(t + nodes) if callable(sde.B) else sde.B)
         fading = weights * np.exp(-2 * sde.fade * (t + nodes))

@@ -21,7 +21,10 @@ from ..score import Linearized
 from .moments import Moments, square
 from .reduced import moments_of
 
-_EXACT, _COARSE, _ROUGH = 1e-22, 1e-5, 0.03  # the prior signal energy, in noise variances, of a tail that is dropped
+# The prior signal energy, in noise variances, of a tail that is dropped.
+_EXACT = 1e-22
+_COARSE = 1e-5
+_ROUGH = 0.03
 _LINEAR = 120  # coefficients
 
 
@@ -39,14 +42,16 @@ class _System:
         starts = [columns.start for columns in problem.design.columns]
         lengths = [_needed(chain, gram, start, negligible) for chain, start in zip(chains, starts)]
         self.factors = [Factor.of(chain.head(length)) for chain, length in zip(chains, lengths)]
-        self.blocks, self.random = slices(lengths), sum(lengths)
+        self.blocks = slices(lengths)
+        self.random = sum(lengths)
         self.kept = None
         if self.random < problem.effects.start:
             pieces = [np.arange(start, start + length) for start, length in zip(starts, lengths)]
             self.kept = np.concatenate([*pieces, np.arange(problem.effects.start, len(gram))])
             gram = gram.take(self.kept, 0).take(self.kept, 1)
         precision = self._pull_back(gram.copy())
-        self.gram, self.pushed = gram, precision.T.copy()  # G and GL
+        self.gram = gram
+        self.pushed = precision.T.copy()  # GL
         precision[:] = self.pushed
         self._pull_back(precision)
         total = _add_prior(precision, self.random)
@@ -172,7 +177,8 @@ class Information(AnalyticEngine):
         noise = self.problem.noise_index
         if noise.stop > noise.start and (free is None or free.max(initial=0) >= noise.start):
             slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, out.scale))
-            out.gradient[noise], out.curvature[noise, noise] = -slopes / 2, curvature + 0.1 * np.eye(len(slopes))
+            out.gradient[noise] = -slopes / 2
+            out.curvature[noise, noise] = curvature + 0.1 * np.eye(len(slopes))
         return out
 
     def negative_hessian(self, z: Array, free: Array) -> Array:
@@ -195,7 +201,8 @@ class Information(AnalyticEngine):
         """Return E[v v'] / σ² for v = (θ, -1)."""
         half = lapack.dpotri(system.root, lower=True)[0].T  # one triangle of M⁻¹
         half.flat[:: len(half) + 1] /= 2
-        half[-1, -1], mean = 0.0, np.append(system.mean(), -1.0)
+        half[-1, -1] = 0.0
+        mean = np.append(system.mean(), -1.0)
         half = system.color(system.color(half).T.copy())
         moment = blas.dger(1 / scale, mean, mean, a=(half + half.T).T, overwrite_a=True).T
         if system.kept is None:
@@ -227,9 +234,12 @@ def _add_prior(precision: Array, random: int) -> float:
 @compiled
 def _detach_border(upper: Array) -> tuple[Array, float, float]:
     """Return the border, its squared pivot and log|M|. An identity is left, so that solves need no copy."""
-    border, last, logdet = np.zeros(len(upper)), upper[-1, -1] ** 2, 0.0
+    border = np.zeros(len(upper))
+    last = upper[-1, -1] ** 2
+    logdet = 0.0
     for i in range(len(upper) - 1):
-        border[i], upper[i, -1] = upper[i, -1], 0.0
+        border[i] = upper[i, -1]
+        upper[i, -1] = 0.0
         logdet += 2 * np.log(upper[i, i])
     upper[-1, -1] = 1.0
     return border, last, logdet

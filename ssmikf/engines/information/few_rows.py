@@ -69,13 +69,17 @@ class FewRows(AnalyticEngine):
         # Lags that reach back past the record are never seen, and stay out of the likelihood.
         spans = design.columns[: len(problem.prior.blocks)]
         seen = [k.start + np.arange(np.flatnonzero(columns[:, k].any(axis=0)).max(initial=0) + 1) for k in spans]
-        self.seen, self.blocks = np.concatenate(seen), slices([len(each) for each in seen])
-        self.lagged, self.data = columns.T[self.seen], columns[:, problem.effects.start :].copy()
-        self.gaps, self.distances = design.gaps(design.rows), np.abs(design.rows[:, None] - design.rows)
+        self.seen = np.concatenate(seen)
+        self.blocks = slices([len(each) for each in seen])
+        self.lagged = columns.T[self.seen]
+        self.data = columns[:, problem.effects.start :].copy()
+        self.gaps = design.gaps(design.rows)
+        self.distances = np.abs(design.rows[:, None] - design.rows)
 
     def noise(self, z: Array) -> Array:
         """Return Σe, which is complex if `z` is."""
-        noise, own = self.problem.noise, z[self.problem.noise_index]
+        noise = self.problem.noise
+        own = z[self.problem.noise_index]
         span = int(self.distances[0, -1]) + 1
         if noise.wanders or len(self.problem.records) > 1 or span > self.distances.size:
             return covariance.matrix(noise.along(own, self.gaps))
@@ -100,7 +104,8 @@ class FewRows(AnalyticEngine):
         return _Downdated(self, z, self._solve(z, chains), [Factor.of(chain) for chain in chains])
 
     def expansion(self, z: Array) -> Expansion:
-        centre, design = self.posterior(z), self.problem.design
+        centre = self.posterior(z)
+        design = self.problem.design
         system = centre.system
         _, root, residual, logdet = system.effects
         basis = system.white[:, :-1] @ root
@@ -123,13 +128,17 @@ class FewRows(AnalyticEngine):
         return Expansion(centre, residual, logdet, alpha, cache(lambda k: square(white(k)[0])), carried)
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        problem, linearized = self.problem, Linearized(self.problem.prior, z)
+        problem = self.problem
+        linearized = Linearized(self.problem.prior, z)
         system = self._solve(z, linearized.chains())
         # The precision of y with the flat effects integrated out is half half'.
-        half, basis = linalg.lapack.dtrtri(system.root, lower=True)[0].T, system.white[:, :-1] @ system.effects.root
+        half = linalg.lapack.dtrtri(system.root, lower=True)[0].T
+        basis = system.white[:, :-1] @ system.effects.root
         half = np.ascontiguousarray(half - np.einsum("ik,jk->ij", np.einsum("ij,jk->ik", half, basis), basis))
-        root, residual = _times(self.lagged, half), system.residual
-        alpha, weighted = np.einsum("ij,j->i", root, residual), np.einsum("ij,j->i", half, residual)
+        root = _times(self.lagged, half)
+        residual = system.residual
+        alpha = np.einsum("ij,j->i", root, residual)
+        weighted = np.einsum("ij,j->i", half, residual)
         traces, moved = linearized.contract(self.blocks, _NONE, root, alpha)
         moved = blas.dgemm(1.0, root.T, moved)
         wanted = [k for k in range(len(z))[problem.noise_index] if free is None or k in free]
@@ -145,7 +154,10 @@ class _Downdated(Posterior):
     """Given the effects, the covariance over σ² is K - L S S' L', for S = B' C⁻ᵀ. It is never formed."""
 
     def __init__(self, engine: FewRows, z: Array, system: _System, factors: list[Factor]) -> None:
-        self.engine, self.system, self.factors, self.lagged = engine, system, factors, engine.problem.effects.start
+        self.engine = engine
+        self.system = system
+        self.factors = factors
+        self.lagged = engine.problem.effects.start
         mean, self.carried = system.effects.join(self.implied(system.white)[: self.lagged])
         super().__init__(engine.problem, z, system.evaluation, mean)
 

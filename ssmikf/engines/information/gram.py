@@ -30,7 +30,8 @@ def gram(spans: list[Span], low: int, high: int) -> Array:
     columns = slices([len(span.lags) for span in spans])
     size = columns[-1].stop
     out = np.empty((size, size))
-    before, last = np.empty(size), np.empty(size)
+    before = np.empty(size)
+    last = np.empty(size)
     for k, (span, where) in enumerate(zip(spans, columns)):
         before[where] = span.track.window(low - 1 - span.last, low - span.first)[::-1]
         last[where] = span.track.window(high - 1 - span.last, high - span.first)[::-1]
@@ -57,8 +58,11 @@ def _fill(out: Array, edges: Array, before: Array, last: Array) -> None:
     for block in range(len(edges) - 1):
         for i in range(edges[block], edges[block + 1] - 1):
             for other in range(len(edges) - 1):
-                low, high = edges[other], edges[other + 1]
-                old, new = out[i, low : high - 1], out[i + 1, low + 1 : high]
-                gained, lost = before[low : high - 1], last[low : high - 1]
+                low = edges[other]
+                high = edges[other + 1]
+                old = out[i, low : high - 1]
+                new = out[i + 1, low + 1 : high]
+                gained = before[low : high - 1]
+                lost = last[low : high - 1]
                 for j in range(high - low - 1):
                     new[j] = old[j] + (before[i] * gained[j] - last[i] * lost[j])

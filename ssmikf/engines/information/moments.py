@@ -22,7 +22,8 @@ from ...terms.noise import Noise
 from .gram import gram
 
 _MANY_HOLES = 10
-_MANY_CELLS, _DIFFERENCE = 100_000, 1e-5
+_MANY_CELLS = 100_000
+_DIFFERENCE = 1e-5
 
 
 class Whitened(NamedTuple):
@@ -63,7 +64,8 @@ class _Written:
     kept: every shift of the filter along the rows is then had at no cost, and the few that do not count are taken away.
     """
 
-    sign, taps = 1.0, staticmethod(np.asarray)
+    sign = 1.0
+    taps = staticmethod(np.asarray)
 
     def __init__(self, rows: Array, places: Array, order: int) -> None:
         self.rows = rows
@@ -79,7 +81,8 @@ class _Written:
         return np.einsum("k,kij->ij", weights, products) - others.gram(polynomial)
 
     def traces(self, weights: Array) -> Array:
-        rows, order = self.rows, self.order
+        rows = self.rows
+        order = self.order
         if self._lagged is None and rows.size > _MANY_CELLS and (len(rows) - len(self.places)) * order < len(rows) / 20:
             products = np.array(
                 [blas.dgemm(1.0, rows[k:].T, rows[: len(rows) - k].T, trans_b=True) for k in range(order + 1)]
@@ -109,17 +112,23 @@ class Moments:
     """The statistics of one design under one kind of noise. Rows before `since` are only history."""
 
     def __init__(self, design: Design, noise: Noise, since: int | None = None) -> None:
-        self.noise, self.weights, self.holes = noise, design.weights, 0
+        self.noise = noise
+        self.weights = design.weights
+        self.holes = 0
         self.patterns: list[Any] = []
         self.written = design.on_knots or design.irregular
         self._last: tuple[bytes, Whitened] | None = None
-        spans, order, rows = [*design.spans, Span(design.target)], noise.order, design.rows
-        picked, regular = np.arange(0), np.zeros(len(rows), bool)
+        spans = [*design.spans, Span(design.target)]
+        order = noise.order
+        rows = design.rows
+        picked = np.arange(0)
+        regular = np.zeros(len(rows), bool)
         whole = gather(spans, rows) if self.written else None
         if noise.autoregressive and design.weights is None:
             holes = _lone_holes(rows, order) if since is None and whole is None else picked
             if len(holes) > _MANY_HOLES:
-                rows, self.holes = np.insert(rows, rows.searchsorted(holes), holes), len(holes)
+                rows = np.insert(rows, rows.searchsorted(holes), holes)
+                self.holes = len(holes)
                 self.patterns.append(_Pattern.of(spans, holes, order, order, -1.0, _interpolator))
             regular = np.ones(len(rows), bool)
             regular[:order] = False
@@ -139,17 +148,20 @@ class Moments:
         else:
             picked = np.arange(len(rows))
         self.rows = gather(spans, rows[picked]) if whole is None else whole[picked]
-        self.counted, self.gaps = ~regular[picked], picked
+        self.counted = ~regular[picked]
+        self.gaps = picked
         if len(picked):
             self.gaps = np.where(np.diff(picked) > 1, RESTART, design.gaps(rows[picked]))
 
     def joined(self, design: Design, since: int) -> "Moments":
         """Return the statistics with those of a later design's rows added."""
         later = Moments(design, self.noise, since)
-        out, last = copy.copy(self), self.patterns[-1]
+        out = copy.copy(self)
+        last = self.patterns[-1]
         out.patterns = [*self.patterns[:-1], last._replace(lagged=last.lagged + later.patterns[-1].lagged)]
         if len(later.rows):
-            out.rows, out.counted = np.vstack([self.rows, later.rows]), np.append(self.counted, later.counted)
+            out.rows = np.vstack([self.rows, later.rows])
+            out.counted = np.append(self.counted, later.counted)
             out.gaps = np.concatenate([self.gaps, [RESTART], later.gaps])
         out._last = None
         return out
@@ -171,7 +183,8 @@ class Moments:
         """
         traces = [pattern.traces(weights) for pattern in self.patterns]
         pulled = blas.dgemm(2.0, weights.T, self.whitened(z).rows.T).T
-        slopes, moves = np.empty(len(z)), []
+        slopes = np.empty(len(z))
+        moves = []
         for k in range(len(z)):
             rows, total = self._slope(z, k)
             for pattern, pairs in zip(self.patterns, traces):
@@ -195,7 +208,8 @@ class Moments:
 
     def _slope(self, z: Array, index: int) -> tuple[Array, float]:
         """Differentiate what `_filter` gives: from both sides, or on many rows from one."""
-        step, few = _DIFFERENCE * np.eye(len(z))[index], self.rows.size < _MANY_CELLS
+        step = _DIFFERENCE * np.eye(len(z))[index]
+        few = self.rows.size < _MANY_CELLS
         rows, logdet = self._filter(z + step)
         before, level = self._filter(z - step) if few else (self.whitened(z).rows, self.whitened(z).logdet)
         rows -= before
@@ -208,7 +222,8 @@ class Moments:
             return self.rows, logdet
         rows, logs = whiten(self.noise.along(z, self.gaps), self.rows)
         if self.weights is not None:
-            rows, logs = rows * np.sqrt(self.weights)[:, None], logs - np.log(self.weights)
+            rows = rows * np.sqrt(self.weights)[:, None]
+            logs = logs - np.log(self.weights)
         return rows if self.counted.all() else rows[self.counted], logdet + logs[self.counted].sum()
 
 
@@ -230,10 +245,13 @@ def _gram_of_rows(spans: list[Span], rows: Array) -> Array:
     """Take the whole run and remove the rows not wanted, unless those are the most."""
     size = sum(len(span.lags) for span in spans)
     if len(rows) == 0 or 2 * len(rows) < rows[-1] - rows[0]:
-        total, sign = np.zeros((size, size)), 1
+        total = np.zeros((size, size))
+        sign = 1
     else:
-        low, high = int(rows[0]), int(rows[-1]) + 1
-        total, sign = gram(spans, low, high), -1
+        low = int(rows[0])
+        high = int(rows[-1]) + 1
+        total = gram(spans, low, high)
+        sign = -1
         if len(rows) == high - low:
             return total
         skipped = np.ones(high - low, bool)
@@ -272,7 +290,8 @@ def _whitened_rows(rows: Array, places: Array, taps: Array) -> Array:
     for t in range(len(places)):
         row = out[t]
         for i in range(len(taps)):
-            tap, source = taps[i], rows[places[t] - i]
+            tap = taps[i]
+            source = rows[places[t] - i]
             for k in range(len(row)):
                 row[k] += tap * source[k]
     return out
@@ -280,10 +299,13 @@ def _whitened_rows(rows: Array, places: Array, taps: Array) -> Array:
 
 @compiled
 def _row_traces(rows: Array, weighted: Array, places: Array, order: int) -> Array:
-    bands, out = np.zeros((len(rows), order + 1)), np.zeros((order + 1, order + 1))
+    bands = np.zeros((len(rows), order + 1))
+    out = np.zeros((order + 1, order + 1))
     for t in range(len(rows)):
         for lag in range(min(order, t) + 1):
-            total, left, right = 0.0, weighted[t], rows[t - lag]
+            total = 0.0
+            left = weighted[t]
+            right = rows[t - lag]
             for k in range(len(left)):
                 total += left[k] * right[k]
             bands[t, lag] = total
@@ -305,7 +327,8 @@ def _shifted_traces(lagged: Array, base: Array, order: int, weights: Array) -> A
             spread[base[d]] = weights[c, d]
         for i in range(order + 1):
             for j in range(i + 1):
-                row, total = lagged[base[c] + i, j:], 0.0
+                row = lagged[base[c] + i, j:]
+                total = 0.0
                 for k in range(len(spread)):
                     total += spread[k] * row[k]
                 out[i, j] += total

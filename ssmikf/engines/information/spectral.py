@@ -20,7 +20,9 @@ from ...problem.convolutional import Problem
 from ...problem.design import gather
 from ..base import AnalyticEngine, Evaluation, Linear, Posterior
 
-_SPACING, _LARGEST, _CELLS = 0.1, 500, 3e7  # of the knots in z; coefficients; rows times coefficients
+_SPACING = 0.1  # of the knots in z
+_LARGEST = 500  # coefficients
+_CELLS = 3e7  # rows times coefficients
 # The coefficients of 1, x, x² and x³ in the weights of knots -1, 0, 1 and 2.
 _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True))
 
@@ -36,16 +38,20 @@ class Spectra:
     """What the outputs share."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._knots, self._slopes = problem, dict[int, _Knot](), dict[int, Array]()
+        self.problem = problem
+        self._knots = dict[int, _Knot]()
+        self._slopes = dict[int, Array]()
         self.columns, flat = np.hsplit(gather(problem.design.spans, problem.design.rows), [problem.effects.start])
         self.flat, triangle = np.linalg.qr(flat)
         self.columns = self.columns - self.flat @ (self.flat.T @ self.columns)
-        self.gram, self.logdet = self.columns.T @ self.columns, 2 * np.log(np.abs(triangle.diagonal())).sum()
+        self.gram = self.columns.T @ self.columns
+        self.logdet = 2 * np.log(np.abs(triangle.diagonal())).sum()
 
     @staticmethod
     def suits(problem: Problem) -> bool:
         """Return whether a problem has this form, and is small enough to write out."""
-        parts, design = problem.prior.components, problem.design
+        parts = problem.prior.components
+        design = problem.design
         simple = problem.noise.white and len(parts) == 1 and len(parts[0].shape) <= 1
         logged = all(hyper.grid and hyper.lower > 0 for hyper in parts[0].hypers)
         return simple and logged and design.size <= _LARGEST and design.size * len(design.rows) <= _CELLS
@@ -95,14 +101,19 @@ class Spectral(AnalyticEngine):
 
     def __init__(self, spectra: Spectra, pull: Array) -> None:
         super().__init__(spectra.problem)
-        self.spectra, self.pull, self._pulls = spectra, pull, dict[int, Array]()
+        self.spectra = spectra
+        self.pull = pull
+        self._pulls = dict[int, Array]()
 
     def _near(self, z: Array, rough: bool = False) -> _Near:
         place = z[1] / _SPACING if len(z) > 1 else 0.0
         if rough or len(z) == 1:
-            numbers, weights, slopes = [round(place)], np.ones(1), np.zeros(1)
+            numbers = [round(place)]
+            weights = np.ones(1)
+            slopes = np.zeros(1)
         else:
-            first, x = math.floor(place) - 1, place % 1
+            first = math.floor(place) - 1
+            x = place % 1
             numbers = list(range(first, first + 4))
             weights, slopes = np.array([[1, x, x * x, x**3], [0, 1, 2 * x, 3 * x * x]]).dot(_CUBIC)
         knots = [self.spectra.knot(number) for number in numbers]
@@ -116,7 +127,8 @@ class Spectral(AnalyticEngine):
         """Also return at each knot the posterior variances along B, the fitted sum of squares, and log|Σ|."""
         grown = 1 + math.exp(z[0]) * near.values
         variances = math.exp(z[0]) / grown
-        fitted, logdets = (variances * near.pulls**2).sum(axis=1), np.log(grown).sum(axis=1)
+        fitted = (variances * near.pulls**2).sum(axis=1)
+        logdets = np.log(grown).sum(axis=1)
         residual = len(self.problem.design.rows) - near.weights.dot(fitted)
         return self.likelihood(residual, near.weights.dot(logdets) + self.spectra.logdet), variances, fitted, logdets
 
@@ -134,14 +146,18 @@ class Spectral(AnalyticEngine):
         return _Blended(self.problem, z, evaluation, near, variances)
 
     def differentiate(self, z: Array, free: Array | None = None) -> Evaluation:
-        near, size, gram = self._near(z), math.exp(z[0]), self.spectra.gram
+        near = self._near(z)
+        size = math.exp(z[0])
+        gram = self.spectra.gram
         evaluation, variances, fitted, logdets = self._solve(z, near)
         traces = [near.weights.dot((variances * near.values).sum(axis=1)), near.slopes.dot(logdets)]
         pulls = [near.weights.dot(((variances * near.pulls) ** 2).sum(axis=1)) / size, near.slopes.dot(fitted)]
         # The curvature is that of the closest knot.
         closest = near.weights.argmax()
-        basis, shares = near.knots[closest].basis, variances[closest] * near.pulls[closest]
-        moved, along = [basis.dot(shares)], [near.values[closest] * shares]
+        basis = near.knots[closest].basis
+        shares = variances[closest] * near.pulls[closest]
+        moved = [basis.dot(shares)]
+        along = [near.values[closest] * shares]
         pushed = [gram.dot(moved[0])]
         if len(z) > 1:
             moved.append(size * self.spectra.slope(round(z[1] / _SPACING)).dot(self.pull - pushed[0]))
@@ -157,7 +173,8 @@ class _Blended(Posterior):
     def __init__(self, problem: Problem, z: Array, evaluation: Evaluation, near: _Near, variances: Array) -> None:
         shares = near.weights[:, None] * variances * near.pulls
         super().__init__(problem, z, evaluation, np.sum([k.basis.dot(s) for k, s in zip(near.knots, shares)], axis=0))
-        self.near, self.variances = near, evaluation.scale * variances
+        self.near = near
+        self.variances = evaluation.scale * variances
 
     def _joined(self, at_knots: list[Array]) -> Array:
         return np.exp(self.near.weights.dot(np.log(np.array(at_knots) + 1e-300)))

@@ -16,7 +16,8 @@ _LONG = 2000  # rows; a shorter history is as quick to read again
 def recent(engine: Engine) -> Record | None:
     """Return the end of the record that later rows depend on, or None if this engine cannot stream."""
     problem = engine.problem
-    spec, record = problem.spec, problem.records[-1]
+    spec = problem.spec
+    record = problem.records[-1]
     reach = max(lags[-1] for lags in map(spec.reach, spec.lags)) + 1
     plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
     plain &= record.periods is None and record.weights is None

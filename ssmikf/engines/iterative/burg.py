@@ -21,11 +21,14 @@ def prediction_gains(reflections: Array) -> Array:
 def reflections_of(products: Array, floor: float = 1e-8) -> Array:
     """Return Burg's reflection coefficients from the Gram matrix of a series' lags, above a spectral `floor`."""
     products = products + (floor * products.diagonal().mean() + 1e-300) * np.eye(len(products))
-    forward, reflections = np.ones(1), []
+    forward = np.ones(1)
+    reflections = []
     for size in range(2, len(products) + 1):
         forward = np.append(forward, 0)
-        backward, block = forward[::-1], products[:size, :size]
-        ahead, behind = np.einsum("ij,j->i", block, forward), np.einsum("ij,j->i", block, backward)
+        backward = forward[::-1]
+        block = products[:size, :size]
+        ahead = np.einsum("ij,j->i", block, forward)
+        behind = np.einsum("ij,j->i", block, backward)
         reflections.append(np.clip(2 * (ahead @ backward) / (ahead @ forward + behind @ backward), -1 + 1e-9, 1 - 1e-9))
         forward = forward - reflections[-1] * backward
     return np.array(reflections)

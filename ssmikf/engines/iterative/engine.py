@@ -115,8 +115,11 @@ class Local(Engine):
 
     def __init__(self, engine: Iterative, z: Array, rough: bool, guide: list[Array] | None) -> None:
         super().__init__(engine.problem, engine.noise_variance)
-        problem, self.z, self.rough = engine.problem, z, rough
-        self.coarse, self.warm = engine.coarse, engine.warm
+        problem = engine.problem
+        self.z = z
+        self.rough = rough
+        self.coarse = engine.coarse
+        self.warm = engine.warm
         products, self.surrogates = engine.statistics(z)
         self.system = system = System(products, self.surrogates, problem.prior.chains(z))
         white = self._solve(guide)
@@ -128,9 +131,12 @@ class Local(Engine):
         self._seen: list[dict[bytes, tuple[float, float]]] = [{} for _ in self.data]
 
     def _solve(self, guide: list[Array] | None) -> Array:
-        system, design = self.system, self.problem.design
-        rhs, total = system.pull_back(system.products.border[-1:, :-1]), system.products.border[-1, -1]
-        start, left = np.zeros_like(rhs), rhs
+        system = self.system
+        design = self.problem.design
+        rhs = system.pull_back(system.products.border[-1:, :-1])
+        total = system.products.border[-1, -1]
+        start = np.zeros_like(rhs)
+        left = rhs
         if guide is not None:
             for k, (where, data) in enumerate(zip(system.blocks, guide)):
                 start[:, where] = system.smoothed(k, data[None])
@@ -154,7 +160,8 @@ class Local(Engine):
     @cached_property
     def _all_probes(self) -> Probes:
         """A poor surrogate makes noisy probes, and on a small problem more are cheap."""
-        size, (first, rng) = self.problem.design.size, self._batches
+        size = self.problem.design.size
+        (first, rng) = self._batches
         wanted = min(first.spreads.mean() / 4, 400_000 / size, 128) // len(first.spreads)
         count = int(wanted) - 1 if wanted >= 4 and size <= 8000 and not self.coarse else 0
         batches = [first, *(self.system.probe(rng, len(first.spreads)) for _ in range(count))]
@@ -181,7 +188,8 @@ class Local(Engine):
     @cached_property
     def _moments(self) -> Moments:
         """The statistics of the residual series alone."""
-        design, products = self.problem.design, self.system.products
+        design = self.problem.design
+        products = self.system.products
         fitted = design.apply(self.mean[:, None], products.low, products.high)[:, 0]
         residuals = Track(design.target.window(products.low, products.high) - fitted, products.low)
         return Moments(replace(design, spans=[], flat=0, target=residuals), self.problem.noise)
@@ -206,7 +214,9 @@ class Local(Engine):
 
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""
-        prior, total, sized = self.problem.prior, np.zeros(2), dict[Component, Sized]()
+        prior = self.problem.prior
+        total = np.zeros(2)
+        sized = dict[Component, Sized]()
         for k, (block, seen) in enumerate(zip(prior.blocks, self._seen)):
             key = b"" if self._shared(block) else z[block.indices].tobytes()
             if key not in seen:
@@ -224,7 +234,9 @@ class Local(Engine):
     @cached_property
     def _slopes(self) -> Array:
         """The gradient of what the surrogate's log-determinant leaves out."""
-        slopes, system, problem = np.zeros(len(self.z)), self.system, self.problem
+        slopes = np.zeros(len(self.z))
+        system = self.system
+        problem = self.problem
         if not self.rough:
             white = np.vstack(self.probes[:2])
             taps = system.color(white)
@@ -266,10 +278,12 @@ class Local(Engine):
         return self.likelihood(max(residual, self.residual / 100), logdet)
 
     def posterior(self, z: Array) -> Posterior:
-        mean, blocks = self.mean.copy(), self.problem.prior.blocks
+        mean = self.mean.copy()
+        blocks = self.problem.prior.blocks
         for where, surrogate, block, data in zip(self.system.blocks, self.surrogates, blocks, self.data):
             if not (self._shared(block) or np.array_equal(z[block.indices], self.z[block.indices])):
                 chain = block.alone(z)
-                factor, pull = Factor.of(chain), surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
+                factor = Factor.of(chain)
+                pull = surrogate.scale * surrogate.run(chain, keep=1)[2].solve(data[None])
                 mean[where] = factor.color_rows(factor.pull_back_rows(pull))[0]
         return Shifted(self.exact, self.problem, z, self.evaluate(z), mean)

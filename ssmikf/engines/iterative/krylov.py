@@ -42,7 +42,8 @@ class Run(NamedTuple):
     def spectrum(self, row: int) -> tuple[Array, Array]:
         """Return the eigenvalues and vectors of the Lanczos matrix of P M for one right-hand side."""
         count = max(np.count_nonzero(self.steps[:, row]), 1)
-        steps, norms = self.steps[:count, row], self.norms[:count, row]
+        steps = self.steps[:count, row]
+        norms = self.norms[:count, row]
         ratios = norms[1:] / norms[:-1]
         diagonal = 1 / steps + np.append(0, ratios / steps[:-1])
         return linalg.eigh_tridiagonal(diagonal, -np.sqrt(ratios) / steps[:-1])
@@ -56,7 +57,8 @@ class _History:
 
     def __init__(self, rows: int, size: int) -> None:
         room = 2**24 // (rows * size)
-        self.room, self.count = min(room, size) if room >= 100 else 0, 0
+        self.room = min(room, size) if room >= 100 else 0
+        self.count = 0
         self.residuals, self.duals = np.empty((2, rows, min(self.room, 12), size))
 
     def add(self, residual: Array, reduced: Array, norm: Array) -> None:
@@ -64,8 +66,10 @@ class _History:
             return
         if self.count == self.duals.shape[1]:
             more = [(0, 0), (0, min(self.count, self.room - self.count)), (0, 0)]
-            self.residuals, self.duals = np.pad(self.residuals, more), np.pad(self.duals, more)
-        self.residuals[:, self.count], self.duals[:, self.count] = residual, reduced / norm[:, None]
+            self.residuals = np.pad(self.residuals, more)
+            self.duals = np.pad(self.duals, more)
+        self.residuals[:, self.count] = residual
+        self.duals[:, self.count] = reduced / norm[:, None]
         self.count += 1
 
     def clean(self, residual: Array) -> None:
@@ -78,11 +82,18 @@ def conjugate_gradients(
     multiply: Operator, precondition: Operator, rhs: Array, enough: Callable[[Array, Array], Array], keep: bool = False
 ) -> Run:
     """Solve until the error's squared M-norm is below enough(x' b so far, b' P b) in every row."""
-    solution, residual = np.zeros_like(rhs), rhs.copy()
+    solution = np.zeros_like(rhs)
+    residual = rhs.copy()
     reduced = precondition(residual)
-    direction, norm = reduced.copy(), dot(residual, reduced)
-    first, explained, longest = norm, np.zeros(len(rhs)), np.ones(len(rhs))
-    steps, norms, basis, active = [], [], [], norm > 0
+    direction = reduced.copy()
+    norm = dot(residual, reduced)
+    first = norm
+    explained = np.zeros(len(rhs))
+    longest = np.ones(len(rhs))
+    steps = []
+    norms = []
+    basis = []
+    active = norm > 0
     history = _History(*rhs.shape)
     for _ in range(MAX_ITERATIONS):
         tick()
@@ -98,10 +109,12 @@ def conjugate_gradients(
             basis.append((reduced / np.sqrt(np.where(active, norm, np.inf))[:, None]).astype(np.float32))
         _add(solution, step, direction)
         _add(residual, -step, product)
-        explained, longest = explained + step * norm, np.maximum(longest, step)
+        explained = explained + step * norm
+        longest = np.maximum(longest, step)
         history.clean(residual)
         reduced = precondition(residual)
-        before, norm = norm, dot(residual, reduced)
+        before = norm
+        norm = dot(residual, reduced)
         # The error is at most r' P r over the least eigenvalue of P M, of which the longest step is a sign.
         active &= 3 * longest * np.abs(norm) > enough(explained, first)
         if not active.any():

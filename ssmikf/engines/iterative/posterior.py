@@ -28,7 +28,8 @@ class Probed(Posterior):
         self, problem: Problem, z: Array, evaluation: Evaluation, mean: Array, system: System, first: Probes
     ) -> None:
         super().__init__(problem, z, evaluation, mean)
-        self.system, self.first = system, first
+        self.system = system
+        self.first = first
 
     def _probes(self, rng: np.random.Generator, count: int) -> Iterator[Probes]:
         batch = _BATCH // len(self.mean) + 1
@@ -37,10 +38,12 @@ class Probed(Posterior):
     @cached_property
     def _settled(self) -> tuple[Array, Array]:
         """Probe until the variances of the responses settle. Return those over σ², and the pairs of draws."""
-        system, rng = self.system, seeded(1)
+        system = self.system
+        rng = seeded(1)
         rough = [s.run(chain, keep=2)[2].variances() for s, chain in zip(system.surrogates, system.chains)]
         wanted = [k for k, span in enumerate(system.products.lagged) if len(span.track.values) > 1] or [0]
-        batches, most = [self.first], int(np.clip(_MOST_NUMBERS // len(self.mean), 8, 1024))
+        batches = [self.first]
+        most = int(np.clip(_MOST_NUMBERS // len(self.mean), 8, 1024))
         pairs = np.empty((2, 0, len(self.mean)), np.float32)
         with watching("bands"):
             while True:
@@ -64,7 +67,8 @@ class Probed(Posterior):
         )
 
     def variance_of(self, linear: Linear) -> Array:
-        system, pairs = self.system, self._settled[1]
+        system = self.system
+        pairs = self._settled[1]
         rough = sampled_variance(
             lambda rng, size: linear(system.color(system.precondition(system.shocks(rng, size))).T), len(self.mean)
         )
@@ -99,7 +103,8 @@ def _corrected(rough: Array, pairs: Array, smooth: bool = True) -> tuple[Array, 
     width = 1
     while width == 1 or (smooth and width < 4 * cells.shape[-1]):
         sums = np.maximum(uniform_filter1d(cells, width, mode="reflect"), 1e-12) if width > 1 else cells
-        ratios, weights = np.log(sums[0] / sums[1]), cells[1].sum(axis=0)
+        ratios = np.log(sums[0] / sums[1])
+        weights = cells[1].sum(axis=0)
         loss = np.sum((ratios[::-1] - np.log(cells[0] / cells[1])) ** 2 * weights)
         best = min(best, (loss, sums), key=lambda pair: pair[0])
         width = 3 * width

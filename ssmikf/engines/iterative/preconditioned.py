@@ -35,7 +35,9 @@ class System:
     """Both matrices at one value of the hyperparameters."""
 
     def __init__(self, products: Products, surrogates: list[Surrogate], chains: list[Chain]) -> None:
-        self.products, self.surrogates, self.chains = products, surrogates, chains
+        self.products = products
+        self.surrogates = surrogates
+        self.chains = chains
         self.blocks = products.design.columns[: len(chains)]
         self.flat = slice(products.random, products.design.size)
         self.factors = [Factor.of(chain) for chain in chains]
@@ -96,11 +98,14 @@ class System:
         run = conjugate_gradients(
             self.multiply, self.precondition, shocks, lambda seen, _: _PROBE_TOLERANCE * seen, True
         )
-        weights, logdets, spreads = np.zeros(run.steps.shape, np.float32), np.empty(count), np.empty(count)
+        weights = np.zeros(run.steps.shape, np.float32)
+        logdets = np.empty(count)
+        spreads = np.empty(count)
         for k, size in enumerate(run.norms[0]):
             values, vectors = run.spectrum(k)
             logs = np.log(values)
-            logdets[k], spreads[k] = size * vectors[0] ** 2 @ logs, 2 * size * vectors[0] ** 2 @ logs**2
+            logdets[k] = size * vectors[0] ** 2 @ logs
+            spreads[k] = 2 * size * vectors[0] ** 2 @ logs**2
             weights[: len(values), k] = size**0.5 * vectors @ (vectors[0] / np.sqrt(values))
         exact = np.zeros_like(shocks)
         for weight, vectors in zip(weights, run.basis):

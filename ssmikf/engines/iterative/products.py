@@ -22,8 +22,11 @@ class Products:
     """G for one design at one value of the noise parameters, and Z' Σe⁻¹ y."""
 
     def __init__(self, design: Design, noise: Noise, z: Array) -> None:
-        self.design, self.noise, self.z = design, noise, z
-        self.low, self.high = int(design.rows[0]), int(design.rows[-1]) + 1
+        self.design = design
+        self.noise = noise
+        self.z = z
+        self.low = int(design.rows[0])
+        self.high = int(design.rows[-1]) + 1
         self.lagged = design.spans[: len(design.spans) - design.flat]
         self.random = design.size - design.flat
         self.chain = None if noise.white else noise.along(z, design.gaps(design.rows))
@@ -47,7 +50,8 @@ class Products:
         """Return Σe⁻¹ times columns that run from the first row to the last, with zeros in unused rows."""
         if self.unbroken and self.chain is None:
             return series
-        order, out = self.noise.order, np.zeros_like(series)
+        order = self.noise.order
+        out = np.zeros_like(series)
         if self.unbroken and self.noise.autoregressive and len(series) > order:
             for k in range(series.shape[1]):
                 out[:, k] = np.convolve(np.convolve(series[:, k], self.polynomial, "valid"), self.polynomial[::-1])
@@ -77,7 +81,9 @@ class Products:
 
     def __call__(self, vectors: Array) -> Array:
         """Return G times each vector."""
-        taps, effects, border = vectors[:, : self.random], vectors[:, self.random :], self.border[:-1, :-1]
+        taps = vectors[:, : self.random]
+        effects = vectors[:, self.random :]
+        border = self.border[:-1, :-1]
         out = np.empty_like(vectors)
         if self.wrapped is not None:
             self.wrapped.multiply(taps, out)
@@ -113,9 +119,11 @@ class _Wrapped:
     """
 
     def __init__(self, spans: list[Span], low: int, high: int) -> None:
-        self.spans, self.width = spans, max(len(span.lags) for span in spans)
+        self.spans = spans
+        self.width = max(len(span.lags) for span in spans)
         self.size = fft.next_fast_len(2 * self.width, real=True)
-        rows, reach = high - low, self.width - 1
+        rows = high - low
+        reach = self.width - 1
         # Each period runs from row low - reach to row high - 1, in terms of the span's first lag.
         periods = [span.track.window(low - reach - span.first, high - span.first) for span in spans]
         self.toeplitz = np.empty((len(spans), len(spans), self.size // 2 + 1), complex)

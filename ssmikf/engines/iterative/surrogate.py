@@ -18,7 +18,8 @@ from ...terms.parameters import levinson
 from .burg import fit_track, prediction_gains
 from .products import Products, filtered
 
-_CHEAP, _DEAR = 4e7, 1e9  # lags times order², for a pass of the filter
+_CHEAP = 4e7  # lags times order², for a pass of the filter
+_DEAR = 1e9
 
 
 class Surrogate:
@@ -26,7 +27,8 @@ class Surrogate:
 
     def __init__(self, products: Products, span: Span, whitening: Array, order: int | None = None) -> None:
         track = filtered(span.track, whitening)
-        self.length, self.scale = len(span.lags), np.sqrt(products.energies(Span(track, span.lags)))
+        self.length = len(span.lags)
+        self.scale = np.sqrt(products.energies(Span(track, span.lags)))
         middle = (span.first + span.last) // 2
         rows = products.low - middle, products.high - middle
         if len(span.track.values) == 1:
@@ -34,7 +36,8 @@ class Surrogate:
         if order is None:
             order = _choose_order(Span(track), self.length, *rows)
         reflections = fit_track(track, order, *rows)
-        self.order, self.polynomial = order, np.append(1.0, -levinson(reflections)[0])
+        self.order = order
+        self.polynomial = np.append(1.0, -levinson(reflections)[0])
         variances = np.cumprod(np.append(1.0, 1 - reflections**2))
         self.band = Band.inverse_of_ar(self.polynomial, variances[-1], self.length)
         self.band_logdet = -np.log(variances).sum() - (self.length - order - 1) * np.log(variances[-1])
