@@ -1,5 +1,6 @@
 """An MLEModel whose likelihood comes from an engine and not from its own Kalman filter."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -163,9 +164,6 @@ class EngineModel(MLEModel):
             lower[fixed] = upper[fixed] = z[fixed]
         return lower, upper
 
-    def _summit(self, start: Array | None, maxiter: int = 200, callback: Callable | None = None) -> Summit:
-        return tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
-
     def _reopened(self, state: dict[str, Any]) -> Any:
         """Return the results of the fit that was saved with this model."""
         z = np.array([state["z"][name] for name in self.param_names])
@@ -213,22 +211,20 @@ class EngineModel(MLEModel):
         -------
         results, or ndarray
         """
-        if unset := {name: value for name, value in self._held.items() if name not in (self._fixed_params or ())}:
-            with self.fix_params(unset):
-                options: Any = {"maxiter": maxiter, "callback": callback, "return_params": return_params}
-                return self.fit(
-                    start_params, transformed, includes_fixed, cov_type=cov_type, cov_kwds=cov_kwds, **options
+        unset = {name: value for name, value in self._held.items() if name not in (self._fixed_params or ())}
+        with self.fix_params(unset) if unset else contextlib.nullcontext():
+            start = self._start
+            if start_params is not None:
+                start = self._coordinates(start_params, transformed, includes_fixed)
+            summit = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
+            if not summit.converged:
+                warnings.warn(
+                    f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2
                 )
-        start = self._start if start_params is None else self._coordinates(start_params, transformed, includes_fixed)
-        summit = self._summit(start, maxiter, callback)
-        if not summit.converged:
-            warnings.warn(
-                f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2
-            )
-        if return_params:
-            return self._space.to_params(summit.z)
-        results = self._results(summit.z, summit)
-        return results._with_sandwich(read_sandwich(results, cov_type, cov_kwds))
+            if return_params:
+                return self._space.to_params(summit.z)
+            results = self._results(summit.z, summit)
+            return results._with_sandwich(read_sandwich(results, cov_type, cov_kwds))
 
     def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:
         """Return the results at given hyperparameters."""

@@ -66,19 +66,15 @@ class JointFIR(MultiFIR):
 
     @classmethod
     def _restored(cls, state: dict[str, Any], channels: dict[str, Any]) -> "JointFIRResults":
-        # Each channel was restored from its own output alone.
-        model = super()._restored(state, channels).model
-        saved = {name: res._state() for name, res in channels.items()}
-        fits = {name: type(channels[name].model)._restored(each | {"applied": False}) for name, each in saved.items()}
-        joint = model._again(fits, None).channels
-        for name, each in saved.items():
-            if each["applied"]:
-                joint[name] = joint[name]._applied(each["applied"], each["continues"])
-        return JointFIRResults(model, joint)
+        return _joined(super()._restored(state, channels).model, channels)  # each was restored from its output alone
 
     @cached_property
     def _engine(self) -> Coupled:
-        return _coupled(self.channels)
+        return Coupled({name: model.problem for name, model in self.channels.items()})
+
+    @property
+    def _indices(self) -> list:
+        return self._engine.indices
 
     @property
     def param_names(self) -> list[str]:
@@ -87,12 +83,7 @@ class JointFIR(MultiFIR):
 
     def smooth(self, params: Any) -> "JointFIRResults":
         """Return the results at given hyperparameters."""
-        names = self.param_names
-        params = np.array([params[name] for name in names] if hasattr(params, "keys") else params, float)
-        if params.shape != (len(names),):
-            raise ValueError(f"expected {len(names)} parameters, {names}, but got {params.size}")
-        z = _point(self._engine, [params[own] for own in self._engine.indices])
-        return self._results(self.channels, self._engine, z)
+        return _joined(self, super().smooth(params).channels, None, self._engine)
 
     def fit(
         self, *, cov_type: str = "approx", cov_kwds: dict | None = None, maxiter: int = 200, disp: Any = None
@@ -101,37 +92,26 @@ class JointFIR(MultiFIR):
         if cov_type != "approx" or cov_kwds:
             raise ValueError(f"a kernel with several rows in C does not go with cov_type={cov_type!r}")
         engine = self._engine
-        alone = super().fit(maxiter=maxiter).channels.values()
-        z = _point(engine, [np.asarray(res.params) for res in alone])
-        return self._results(self.channels, engine, _maximize(engine, z, maxiter))
-
-    def _again(self, fits: dict[str, FIRResults], maxiter: int | None) -> "JointFIRResults":
-        """Join fits of each output alone: at their hyperparameters, or after so many steps towards the optimum."""
-        models = {name: res.model for name, res in fits.items()}
-        engine = _coupled(models)
-        z = _point(engine, [np.asarray(res.params) for res in fits.values()])
-        return self._results(models, engine, z if maxiter is None else _maximize(engine, z, maxiter))
-
-    def _results(self, models: dict[str, Any], engine: Coupled, z: Array) -> "JointFIRResults":
-        channels = {}
-        for k, (name, model) in enumerate(models.items()):
-            setup = model.setup.alone(engine.problems[k], OneOutput(engine, k, z))
-            setup = replace(setup, engine_name="auto")
-            own = z[engine.indices[k]]
-            channels[name] = FIRResults(model._with(setup), setup, _Estimate(setup, own, np.arange(len(own))))
-        return JointFIRResults(self, channels)
+        return _joined(self, super().fit(maxiter=maxiter).channels, maxiter, engine)
 
 
-def _coupled(models: dict[str, Any]) -> Coupled:
-    return Coupled({name: model.problem for name, model in models.items()})
-
-
-def _point(engine: Coupled, params: list[Array]) -> Array:
-    """Return the joint z of each output's parameters. What they share is the first one's."""
+def _joined(
+    model: JointFIR, fits: dict[str, FIRResults], maxiter: int | None = None, engine: Coupled | None = None
+) -> "JointFIRResults":
+    """Join fits of each output alone: at their hyperparameters, or after so many steps towards the optimum."""
+    engine = engine or Coupled({name: res.estimate.problem for name, res in fits.items()})
     z = np.zeros(len(engine.problem.space.names))
-    for problem, own, values in reversed(list(zip(engine.problems, engine.indices, params))):
-        z[own] = problem.space.from_params(values)
-    return z
+    for res, own in reversed(list(zip(fits.values(), engine.indices))):  # what they share is the first one's
+        z[own] = res.estimate.z
+    z = z if maxiter is None else _maximize(engine, z, maxiter)
+    channels = {}
+    for k, (name, res) in enumerate(fits.items()):
+        setup = replace(res.setup.alone(engine.problems[k], OneOutput(engine, k, z)), engine_name="auto")
+        estimate = _Estimate(setup, z[engine.indices[k]], np.arange(len(res.params)))
+        if res.setup.problem is not res.estimate.problem:  # after apply or extend
+            setup = setup.on(res.setup.problem, res.setup.origin)
+        channels[name] = FIRResults(res.model._with(setup), setup, estimate, continues=res.continues)
+    return JointFIRResults(model, channels)
 
 
 def _maximize(engine: Coupled, z: Array, maxiter: int) -> Array:
@@ -174,7 +154,7 @@ class JointFIRResults(MultiFIRResults):
     def __init__(self, model: JointFIR, channels: dict[str, FIRResults]) -> None:
         super().__init__(model, channels)
         first: Any = next(iter(channels.values()))
-        self._kept = first._kept
+        self._kept = first.setup.problem is not first.estimate.problem
         self._engine: Coupled = first.estimate.engine.whole
         self._z = first.estimate.engine.centre
         self.df_model = len(self._z) + len(channels)
@@ -223,5 +203,5 @@ class JointFIRResults(MultiFIRResults):
         options = {"refit": True, "fit_kwargs": fit_kwargs} if refit else {}
         fits = super()._with_data(method, endog, inputs, exog, **options, **size).channels
         if refit:
-            return self.model._again(fits, (fit_kwargs or {}).get("maxiter", 200))
-        return self.model._again(fits, None) if method == "append" else JointFIRResults(self.model, fits)
+            return _joined(self.model, fits, (fit_kwargs or {}).get("maxiter", 200))
+        return _joined(self.model, fits) if method == "append" else JointFIRResults(self.model, fits)

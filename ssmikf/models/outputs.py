@@ -15,6 +15,7 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from ..data.conventions import for_output
 from ..kalman.compiled import Array
+from ..problem.design import slices
 from ..results.outputs import ONE_AT_A_TIME, MultiFIRResults, mixed, output_table
 from ..results.refusals import refusing_the_rest
 
@@ -35,7 +36,7 @@ class MultiFIR(MLEModel):
         if correlated:  # before each output's automatic choices, which take long
             self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
         self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
-        self._conventions = {name: model.setup.record.conventions for name, model in self._separate.items()}
+        self.conventions = {name: model.setup.record.conventions for name, model in self._separate.items()}
         self.nobs = max(model.nobs for model in self._separate.values())
 
     def _channel(self, name: str, series: list, **options: Any) -> Any:
@@ -49,7 +50,7 @@ class MultiFIR(MLEModel):
         model = object.__new__(cls)
         model._names = state["outputs"]
         model.correlated = state["correlated"]
-        model._conventions = state["conventions"]
+        model.conventions = state["conventions"]
         model._resolved = {name: res.model for name, res in channels.items()}, state["mixing"]
         model.k_endog, model.nobs = len(channels), max(res.nobs for res in channels.values())
         return MultiFIRResults(model, channels)
@@ -87,7 +88,7 @@ class MultiFIR(MLEModel):
         whitening = np.linalg.inv(np.linalg.cholesky(np.cov(errors.T))).T
         unmixing = whitening @ np.linalg.svd((signals - signals.mean(axis=0)) @ whitening, full_matrices=False)[2].T
         lags = {name: max((res.model.lags[name] for res in fits), key=len) for name in fits[0].model.lags}
-        tables = [list(output_table(table, None, self._conventions).values()) for table in self._tables]
+        tables = [list(output_table(table, None, self.conventions).values()) for table in self._tables]
         modes = {f"mode{k}": [mixed(series, weights) for series in tables] for k, weights in enumerate(unmixing.T, 1)}
         models = {name: self._channel(name, series, lags=lags) for name, series in modes.items()}
         return models, np.linalg.inv(unmixing).T
@@ -107,12 +108,19 @@ class MultiFIR(MLEModel):
         """Each channel's parameters, after its name."""
         return [f"{name}.{label}" for name, model in self.channels.items() for label in model.param_names]
 
+    @property
+    def _indices(self) -> list:
+        """Where each channel's parameters lie among them."""
+        return slices([len(model.param_names) for model in self.channels.values()])
+
     def smooth(self, params: Any) -> MultiFIRResults:
         """Return the results at given hyperparameters."""
-        params = np.array([params[name] for name in self.param_names] if hasattr(params, "keys") else params)
-        cuts = np.cumsum([len(model.param_names) for model in self.channels.values()])[:-1]
-        pairs = zip(self.channels.items(), np.split(params, cuts))
-        return MultiFIRResults(self, {name: model.smooth(own) for (name, model), own in pairs})
+        names = self.param_names
+        params = np.array([params[name] for name in names] if hasattr(params, "keys") else params, float)
+        if params.shape != (len(names),):
+            raise ValueError(f"expected {len(names)} parameters, {names}, but got {params.size}")
+        pairs = zip(self.channels.items(), self._indices)
+        return MultiFIRResults(self, {name: model.smooth(params[own]) for (name, model), own in pairs})
 
     def loglike(self, params: Any) -> float:
         """Return the log-likelihood."""

@@ -51,6 +51,7 @@ class FIRResults(EngineResults):
         kept = None if setup.problem is estimate.problem else len(setup.rows)
         super().__init__(model, estimate, summit, setup.record.timeline is not None, kept)
         self.setup = setup
+        self.continues = continues
         self._record = setup.record
         self._predictions = self._predictor(estimate, setup, continues)
 
@@ -298,7 +299,7 @@ class FIRResults(EngineResults):
         """
         latest = None if refit or size else self._streamed(endog, inputs, exog)
         if latest is not None:
-            return Streamed(self, ((), latest._record), latest)
+            return Streamed(self, ((), latest.setup.record), latest)
         return self._grown(self._longer(endog, inputs, exog, size), (fit_kwargs or {}) if refit else None)
 
     def _grown(self, record: Record, fit_kwargs: dict[str, Any] | None) -> "FIRResults":
@@ -333,7 +334,7 @@ class FIRResults(EngineResults):
         FIRResults
         """
         problem = self._predictions.extended(self._longer(endog, inputs, exog, size))
-        return self._keeping(self.setup.on(problem, len(self._record)), self._predictions.continues)
+        return self._keeping(self.setup.on(problem, len(self._record)), self.continues)
 
     def _applied(self, saved: dict[str, Any], continues: bool) -> "FIRResults":
         """Return the results of `apply` or `extend` that were saved with this fit."""
@@ -389,7 +390,7 @@ class FIRResults(EngineResults):
 
     def _state(self) -> dict[str, Any]:
         kept = self._kept and {"problem": self.setup.problem.ingredients(), "origin": self.setup.origin}
-        return super()._state() | {"applied": kept, "continues": self._predictions.continues}
+        return super()._state() | {"applied": kept, "continues": self.continues}
 
     @property
     def _timeline(self) -> Any:
@@ -438,7 +439,7 @@ class Streamed(FIRResults):
         self._first = first
         self._pieces = pieces
         self._latest = latest
-        self.nobs = latest._record.forgotten + len(latest._record)
+        self.nobs = latest.setup.record.forgotten + len(latest.setup.record)
 
     def append(
         self, endog: Any, inputs: Any = None, exog: Any = None, refit: bool = False, fit_kwargs: Any = None, **size: Any
@@ -446,7 +447,7 @@ class Streamed(FIRResults):
         latest = None if refit or size else self._latest._streamed(endog, inputs, exog)
         if latest is None:
             return self._whole.append(endog, inputs, exog, refit, fit_kwargs, **size)
-        return Streamed(self._first, (self._pieces, latest._record), latest)
+        return Streamed(self._first, (self._pieces, latest.setup.record), latest)
 
     append.__doc__ = FIRResults.append.__doc__
 
@@ -456,7 +457,7 @@ class Streamed(FIRResults):
         while link:
             link, record = link
             records.append(record)
-        return spliced(self._first._record, records[::-1])
+        return spliced(self._first.setup.record, records[::-1])
 
     @cached_property
     def _whole(self) -> FIRResults:

@@ -100,11 +100,10 @@ class MultiFIRResults(MLEResults, ResponseViews):
     """
 
     def __init__(self, model: Any, channels: dict[str, FIRResults]) -> None:
-        self.model, self.channels, self._mixing = model, channels, model._resolved[1]
+        self.model, self.channels, self._mixing = model, channels, model.mixing.to_numpy()
         self.nobs = max(res.nobs for res in channels.values())
-        self.df_model = sum(res.df_model for res in channels.values()) + model.correlated * model.k_endog * (
-            model.k_endog - 1
-        )
+        mixing = model.correlated * model.k_endog * (model.k_endog - 1)
+        self.df_model = sum(res.df_model for res in channels.values()) + mixing
 
     def _joined(self, attribute: str) -> pd.Series:
         values = np.concatenate([getattr(res, attribute) for res in self.channels.values()])
@@ -250,7 +249,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
         return self._intervals([res.get_forecast(*args, **kwargs) for res in self.channels.values()])
 
     def _with_data(self, method: str, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
-        known = self.model._conventions if self.model.correlated else None
+        known = self.model.conventions if self.model.correlated else None
         series = list(output_table(endog, self.model.endog_names, known).values())
         pairs = zip(self.channels.items(), np.linalg.inv(self._mixing))
         return MultiFIRResults(
@@ -271,7 +270,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def _state(self) -> dict[str, Any]:
         own = {"outputs": self.model.endog_names, "correlated": self.model.correlated, "mixing": self._mixing}
-        return own | {"conventions": self.model._conventions}
+        return own | {"conventions": self.model.conventions}
 
     def __reduce__(self) -> tuple:
         return type(self.model)._restored, (self._state(), self.channels)

@@ -10,7 +10,7 @@ from ...kalman.compiled import Array
 from ...posterior.inference.regression import Regression
 from ...posterior.inference.sandwich import Sandwich
 from ...problem.regressors import RECORD
-from ...terms.specification import choice
+from ...terms.specification import choice, whole_number
 
 _KEYWORDS = {"approx": (), "HAC": ("maxlags", "use_correction"), "cluster": ("groups", "use_correction")}
 
@@ -32,9 +32,7 @@ def read_sandwich(results: Any, cov_type: str, cov_kwds: Mapping[str, Any] | Non
         return Sandwich(0, groups, bool(given.get("use_correction", True)))
     maxlags = given.get("maxlags")
     maxlags = int(4 * (rows / 100) ** (2 / 9)) if maxlags is None else maxlags
-    if not isinstance(maxlags, int | np.integer) or not 0 <= maxlags < rows:
-        raise ValueError(f"maxlags must be a whole number from 0 to {rows - 1}, not {maxlags!r}")
-    return Sandwich(int(maxlags), None, bool(given.get("use_correction", False)))
+    return Sandwich(whole_number(maxlags, "maxlags", 0, rows - 1), None, bool(given.get("use_correction", False)))
 
 
 def _groups(results: Any, regression: Any, groups: Any) -> Array:
