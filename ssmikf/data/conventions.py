@@ -41,6 +41,8 @@ class Conventions:
         Of each input or regressor whose values stand for several steps.
     coded : dict of int
         How many values of the record, as it was first given, were codes.
+    constants : tuple of str
+        The effects by which the constants of earlier records differ from the last one's.
     """
 
     codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -51,6 +53,7 @@ class Conventions:
     extents: dict[str, Extent] = field(default_factory=dict)
     periods: dict[str, Periods] = field(default_factory=dict)
     coded: dict[str, int] = field(default_factory=dict)
+    constants: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, missing: Any = None, between: Any = None, aggregate: Any = None) -> "Conventions":
@@ -145,6 +148,7 @@ class Conventions:
         lines = [f"Each value of {output} is the {self.aggregate} over a period."] * (self.aggregate in ("sum", "mean"))
         lines += [f"Between the stamps of {name}: {rule}" for name, rule in self.between.items() if self.fills(name)]
         lines += [f"Reference level of {name}: {levels[0] or 'no event'}" for name, levels in self.levels.items()]
+        lines += ["const is the last record's, and const[k] is record k's less that."] * bool(self.constants)
         return lines + [f"Missing-value codes in {name}: {count:,}" for name, count in self.coded.items()]
 
     def by_level(self, setting: Any) -> Any:

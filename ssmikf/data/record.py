@@ -79,6 +79,8 @@ class Record:
         How the user's columns were read.
     periods : Periods or None
         Those of an output that is a sum or a mean. Each value is held at the last position of its period.
+    constant : str
+        Which of the conventions' `constants` is its own, if any.
     """
 
     name: str
@@ -93,9 +95,14 @@ class Record:
     forgotten: int = 0
     conventions: Conventions = field(default_factory=Conventions)
     periods: Periods | None = None
+    constant: str = ""
 
     def __len__(self) -> int:
         return len(self.output)
+
+    def constants(self, rows: int) -> dict[str, Array]:
+        """Return so many rows of the regressors that give each of several records its own constant."""
+        return {name: np.full(rows, float(name == self.constant)) for name in self.conventions.constants}
 
     def sizes(self, low: int, high: int) -> Array:
         """Return `weights` at positions `low` to `high` - 1."""

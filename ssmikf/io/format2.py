@@ -26,9 +26,13 @@ _OBJECTS = {
     "frame": Entry(Frame, "columns index length clock first unlabelled conventions"),
     "noise": Entry(Noise, "order differences ma walk seasons"),
     "record": Entry(
-        Record, "name output inputs exog timeline given epoch outliers weights forgotten conventions periods"
+        Record,
+        "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant",
+        optional="constant",
     ),
-    "conventions": Entry(Conventions, "codes trusted between aggregate levels extents periods coded"),
+    "conventions": Entry(
+        Conventions, "codes trusted between aggregate levels extents periods coded constants", optional="constants"
+    ),
     "extent": Entry(Extent, "low high varied"),
     "periods_of": Entry(Periods, "stamps back irregular"),
     "request": Entry(Request, "lags kernels noise auto_noise trend initial family listed"),

@@ -14,6 +14,7 @@ from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 from .. import kernels
 from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
+from ..data.constants import with_own_constants
 from ..data.conventions import Conventions
 from ..data.record import Record
 from ..data.sizes import with_sizes
@@ -177,16 +178,20 @@ class FIR(EngineModel):
     _choose = Setup.choose
 
     @classmethod
-    def from_records(cls, records: Sequence[Sequence[Any]], lags: Any = "auto", **options: Any) -> Any:
+    def from_records(
+        cls, records: Sequence[Sequence[Any]], lags: Any = "auto", *, shared_constant: bool = False, **options: Any
+    ) -> Any:
         """Return a model of one response seen in several experiments.
 
-        They share the constant and the noise model. Nothing carries from one into the next.
+        They share the noise model, and each has its own constant. Nothing carries from one into the next.
         Residuals, predictions and forecasts are those of the last.
 
         Parameters
         ----------
         records : sequence of (endog, inputs) or (endog, inputs, exog)
             Columns are matched to the first record's by name.
+        shared_constant : bool
+            Give them one constant, so that the differences between their levels count towards the gain.
         lags, **options
             As for `FIR`. `weights`, `exposure` or `trials` is one number, or a list with an item for each record.
 
@@ -200,12 +205,14 @@ class FIR(EngineModel):
             raise ValueError("give exog as the third item of each record")
         if count_columns(records[0][0]) > 1:
             correlated = options.pop("correlated", False)
-            make = partial(cls.from_records, lags=lags, **options)
+            make = partial(cls.from_records, lags=lags, shared_constant=shared_constant, **options)
             return several_outputs(
                 make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records]
             )
         conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
         aligned = align_records(records, conventions)
+        if not shared_constant and options.get("trend") != "n":
+            aligned = with_own_constants(aligned)
         name = size_name(FAMILIES.get(str(options.get("family"))))
         sizes = options.get(name)
         if np.isscalar(sizes) or sizes is None:

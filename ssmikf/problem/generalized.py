@@ -62,7 +62,8 @@ def write_out(records: list[Record], spec: Specification, family: Family) -> Gen
     """Build the problem."""
     pieces = [(record, given_rows(record), k) for k, record in enumerate(records, 1 - len(records))]
     frame = _frame(pieces, spec, records[-1])
-    posed = pose(frame, records[-1].name, terms_of(spec, list(records[0].exog)), family, bool(spec.polynomial))
+    terms = terms_of(spec, [*records[0].conventions.constants, *records[0].exog])
+    posed = pose(frame, records[-1].name, terms, family, bool(spec.polynomial))
     return Generalized(**{each.name: getattr(posed, each.name) for each in fields(posed)}, records=records, spec=spec)
 
 
@@ -91,6 +92,7 @@ def _frame(pieces: list[tuple[Record, Array, int]], spec: Specification, home: R
     for record, rows, number in pieces:
         table = {name: _lagged(record.inputs[name], rows, lags, spec.initial) for name, lags in spec.lags.items()}
         table |= {name: track.window(0, rows[-1] + 1, np.nan)[rows] for name, track in record.exog.items()}
+        table |= record.constants(len(rows))
         own = {
             OUTCOME: Track(record.output).window(0, rows[-1] + 1, np.nan)[rows],
             SIZE: record.sizes(0, rows[-1] + 1)[rows],

@@ -41,6 +41,7 @@ def regressors(record: Record, spec: Specification) -> dict[str, Array]:
             columns |= {f"cycles.sin{k}": np.sin(frequency * time)} if frequency < np.pi else {}
     if spec.polynomial and record.conventions.aggregate == "sum":
         columns[EXTRA_STEPS] = extra_steps(record)
+    columns |= record.constants(len(record)) if spec.polynomial else {}
     if clash := set(columns) & set(record.exog):
         raise ValueError(f"exog has a column {clash.pop()!r}, which the trend supplies already")
     return columns | {name: track.window(0, len(record), np.nan) for name, track in record.exog.items()}
@@ -111,6 +112,10 @@ class Scaling:
         tables = [regressors(record, spec) for record in records]
         if EXTRA_STEPS in tables[0] and np.ptp(_join([t[EXTRA_STEPS][used] for t, used in zip(tables, rows)])) == 0:
             del tables[0][EXTRA_STEPS]
+        # A record without usable rows has no constant, and the last that has any is the reference.
+        measured = [record.constant for record, used in zip(records, rows) if len(used)][:-1]
+        for name in set(records[0].conventions.constants).difference(measured):
+            tables[0].pop(name, None)
         effects = {}
         basis = np.empty((len(tables[0]), len(y)))
         for k, name in enumerate(tables[0]):

@@ -68,7 +68,9 @@ def test_leads_and_lags_under_a_vague_prior_are_the_glm(lags):
 def test_several_records_and_appended_rows_are_the_glm_of_them_all():
     pieces = [counts(2, 100), counts(3, 150)]
     sizes = [exposure for *_, exposure in pieces]
-    res = unpenalized(FIR.from_records([piece[:2] for piece in pieces], 3, exposure=sizes, **VAGUE))
+    res = unpenalized(
+        FIR.from_records([piece[:2] for piece in pieces], 3, exposure=sizes, shared_constant=True, **VAGUE)
+    )
     assert_is_glm(res, glm(pieces, range(4)))
     assert len(res.resid) == 150 and np.isfinite(res.standardized_forecasts_error).sum() == 147
     y, u, exposure = pieces[1]

@@ -79,7 +79,8 @@ def test_weights_go_with_new_rows_records_and_files(tmp_path):
     whole = FIR(y, u, 9, weights=weights, **PLAIN).smooth([1e9])
     first = FIR(y[:2300], u, 9, weights=weights, **PLAIN).smooth([1e9])
     appended = first.append(y[2300:], weights=weights.values[2300:])
-    halves = FIR.from_records([(y[:99], u), (y[99:], u)], 9, weights=[weights, weights], **PLAIN).smooth([1e9])
+    pieces = [(y[:99], u), (y[99:], u)]
+    halves = FIR.from_records(pieces, 9, shared_constant=True, weights=[weights, weights], **PLAIN).smooth([1e9])
     appended.save(tmp_path / "fit.nc")
     for res in appended, halves, ssmikf.load(tmp_path / "fit.nc"):
         assert_allclose(res.impulse_responses(9), whole.impulse_responses(9), atol=1e-7)
