@@ -42,6 +42,7 @@ def reference():
     """Return the text of api.md."""
     import ssmikf
     from ssmikf.results.generalized import CountFIRResults
+    from ssmikf.results.panel import PanelResults
     from ssmikf.results.particle_filter import ParticleFilter
     from ssmikf.sklearn import FIRRegressor
 
@@ -54,7 +55,8 @@ def reference():
         lines += ["", f"## {module.__name__}", "", *(_entry(*pair) for pair in members if callable(pair[1]))]
     listed = set()
     kinds = ssmikf.FIR, ssmikf.FIRResults, ssmikf.Additive, ssmikf.AdditiveResults, ssmikf.SmootherResults
-    for kind in *kinds, CountFIRResults, ParticleFilter, ssmikf.MultiFIR, ssmikf.MultiFIRResults, ssmikf.kernels.Kernel:
+    kinds += CountFIRResults, PanelResults
+    for kind in *kinds, ParticleFilter, ssmikf.MultiFIR, ssmikf.MultiFIRResults, ssmikf.kernels.Kernel:
         shared = any((base, name) in listed for base in kind.__mro__ for name in vars(base))
         lines += ["", f"## {kind.__name__}", "", *["Members that it shares are listed above.", ""] * shared]
         lines += _members(kind, listed)

@@ -16,10 +16,12 @@ from .data.codes import screen
 from .data.columns import Column, split_columns
 from .data.conventions import Conventions, trusting
 from .data.declared import without_declared
+from .data.panel import stacked_trials
 from .engines.information.gram import remembering
 from .engines.information.spectral import Spectra
 from .kalman.compiled import Array, seeded
 from .models.fir import FIR
+from .models.panel import PanelFIR
 from .optimize.search import Search
 from .optimize.tuning import tune
 from .optimize.unseen import sized_by_output
@@ -63,7 +65,8 @@ def fit_many(
     alpha, conditional
         As for `get_impulse_response`.
     **options
-        Those of `FIR`. Any `exog`, `exposure` or `trials` is shared.
+        Those of `FIR`. Any `exog`, `exposure` or `trials` is shared. `groups` names a dimension of trials, which
+        share each channel's response as the units of a panel do.
 
     Returns
     -------
@@ -77,6 +80,8 @@ def fit_many(
         raise ValueError(f"endog must be a DataArray with the dimension {dim!r}; name another with dim=")
     quantile(alpha)  # refuses a bad one
     series = _by_name(inputs, endog, dim)
+    if options.get("groups") is not None:
+        endog, series, options = stacked_trials(endog, series, options, dim)
     if clash := {"input", "lag"} & set(endog.dims):
         raise ValueError(f"endog has a dimension {clash.pop()!r}, which the result needs; rename it")
     if options.get("aggregate") in ("sum", "mean") and endog.chunks is None:
@@ -96,7 +101,8 @@ def fit_many(
     noise = [source.noise(each.sizes[dim], rng) for source, each in zip(job.own, own.values())]
     trial = job.trusting().template(endog.sizes[dim], noise)
     job.refuse_shared_codes()
-    request: dict[str, Any] = trial.setup.request.lags
+    asked = getattr(trial, "setup", trial).request
+    request: dict[str, Any] = asked.lags
     if None in request.values():
         raise ValueError("lags must be given for every input, since the channels share one axis of lags")
     axis = range(min(each.start for each in request.values()), max(each.stop for each in request.values()))
@@ -122,7 +128,7 @@ def fit_many(
     )
     out = xr.Dataset(dict(zip(dims, values)), {"input": list(request), "lag": np.array(axis)}, {"alpha": alpha})
     if out.status.chunks:  # to write objects, xarray would fit every channel twice more to learn their type
-        checked = trial.setup.request.automatic
+        checked = asked.automatic
         width = (_STATUS + len(job.output.name) + sum(map(len, request))) * (1 + 2 * len(request) * checked)
         out["status"] = out.status.astype(f"U{width}")
     return out.transpose(*channels, ...)
@@ -273,6 +279,9 @@ class _Job(NamedTuple):
 
     def _alone(self, y: Array, own: list[Array]) -> _Fit:
         model = self.model(y, own)
+        if isinstance(model, PanelFIR):
+            fitted = model.fit()
+            return _Fit(fitted.estimate.responses(self.conditional), fitted.llf, fitted.scale, "ok")
         setup = model.setup
         optimum = tune(Search(setup.engine), setup.start)
         z = optimum.z if setup.family else sized_by_output(setup.engine, optimum.z, {})
@@ -287,6 +296,8 @@ class _Job(NamedTuple):
         try:
             model = self.template(outputs.shape[1], [])
         except ValueError:  # an input has a pulse or a code, and each channel must tell which
+            return
+        if isinstance(model, PanelFIR):
             return
         setup = model.setup
         if setup.request.automatic or setup.request.family != "gaussian" or setup.record.weights is not None:

@@ -60,6 +60,7 @@ PROBES = {
     "from_records": lambda case: (
         case.kind.from_records([(case.y, U), case.later], 2, kernel="tc", noise=0, **case.options).fit().llf
     ),
+    "groups": lambda case: case.fit(groups=np.arange(112) // 28).llf,
     "append": lambda case: case.fit().append(*case.later).resid[-28:],
     "apply": lambda case: case.fit().apply(*case.later).resid,
     "extend": lambda case: case.fit().extend(*case.later).resid,

@@ -105,6 +105,7 @@ def parser() -> argparse.ArgumentParser:
     _sizes(group)
     group.add_argument("--engine", default="auto", choices=["auto", *_ENGINES])
     group.add_argument("--hac", action="store_true", help="Newey and West's bands, which do not trust the noise model")
+    group.add_argument("--groups", metavar="COLUMN", help="the units of a panel, which share the response")
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
     _common(command, "the impulse response", "an overview")
 

@@ -14,7 +14,7 @@ import ssmikf
 from ..io import plots
 from . import arguments as syntax
 from .predict import predict
-from .reading import open_files
+from .reading import by_unit, open_files
 from .writing import check_targets, write_plot, write_table
 
 Arguments = argparse.Namespace
@@ -37,7 +37,8 @@ def _by_column(settings: list[str], groups: Groups, default: str | None) -> dict
 
 def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     given = [*arguments.output, *arguments.input, *arguments.exog]
-    sources, sizes = open_files(arguments, given, arguments.time)
+    units = getattr(arguments, "groups", None)
+    sources, sizes = open_files(arguments, [*given, *filter(None, [units])], arguments.time)
     names = [column for name in given for column in sources.expand(name)]
     if len(set(names)) < len(names):
         raise ValueError(f"the column {max(names, key=names.count)!r} is named twice")
@@ -50,10 +51,15 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
 
     endog = read(arguments.output, False)
     inputs = read(arguments.input, True)
+    exog = read(arguments.exog, True)
+    if units:
+        endog, inputs, exog, sizes = (by_unit(each, sources, units) for each in (endog, inputs, exog, sizes))
     # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
     if all(isinstance(each, pd.Series) for each in (*endog.values(), *inputs.values())):
-        last = max((y.dropna().index.max() for y in endog.values() if y.count()), default=None)
-        endog = endog if last is None else {name: y[~(y.index > last)] for name, y in endog.items()}
+        last = max((y.dropna().index.get_level_values(-1).max() for y in endog.values() if y.count()), default=None)
+        endog = (
+            endog if last is None else {name: y[~(y.index.get_level_values(-1) > last)] for name, y in endog.items()}
+        )
     groups = {name: sources.expand(name) for name in arguments.input}
     options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial", "aggregate")}
     try:
@@ -67,7 +73,7 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
     if arguments.command == "fit":
         options["kernel"] = _by_column(arguments.kernel, groups, "auto")
-    return {"endog": endog, "inputs": inputs, "exog": read(arguments.exog, True) or None} | options | sizes
+    return {"endog": endog, "inputs": inputs, "exog": exog or None} | options | sizes
 
 
 def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> None:
@@ -82,6 +88,7 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
+    options["groups"] = arguments.groups
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
 

@@ -15,7 +15,7 @@ from ..data.time.periods import instants_on
 from ..data.time.stamps import as_stamps
 from ..io import plots
 from ..terms.covariates import Categorical, Random, Smooth
-from .reading import missing_codes, open_files
+from .reading import by_unit, missing_codes, open_files
 from .writing import write_plot, write_table
 
 _LIMITS = {"mean": "estimate", "mean_se": "sd", "mean_ci_lower": "lower", "mean_ci_upper": "upper"}
@@ -29,7 +29,8 @@ def predict(arguments: argparse.Namespace) -> None:
     models = [each.model for each in getattr(results, "channels", {"": results}).values()]
     _trust(models, arguments.missing)
     model = models[0]
-    outcome = (_of_fir if hasattr(model, "input_names") else _of_terms)(results, model, arguments)
+    kind = _of_panel if hasattr(model, "panel") else _of_fir if hasattr(model, "setup") else _of_terms
+    outcome = kind(results, model, arguments)
     if hasattr(outcome, "data_vars"):
         parts = outcome.groupby("output") if "output" in outcome.dims else [(model.endog_names, outcome)]
         tables = {
@@ -40,9 +41,11 @@ def predict(arguments: argparse.Namespace) -> None:
         tables = {name: each.summary_frame(arguments.alpha).rename(columns=_LIMITS) for name, each in outcome.items()}
         if arguments.steps and not hasattr(next(iter(outcome.values())).predicted_mean, "index"):
             tables = {name: table.set_axis(table.index + model.nobs) for name, table in tables.items()}
-    tables = {name: table.rename_axis(table.index.name or "time") for name, table in tables.items()}
+    tables = {name: table.rename_axis([each or "time" for each in table.index.names]) for name, table in tables.items()}
 
     def draw() -> Any:
+        if kind is _of_panel:
+            raise ValueError("a panel has a forecast for each unit, too many to draw; use --table")
         bands = {name: table.sort_index().to_xarray() for name, table in tables.items()}
         return plots.panels(bands, {}, 1, None)
 
@@ -56,7 +59,7 @@ def _trust(models: list[Any], settings: list[str]) -> None:
     """Stop saved models from looking for codes in the columns that --missing says have none."""
     trusted = {name for name, codes in missing_codes(settings)[0].items() if "none" in codes}
     for model in models:
-        conventions = (model.setup.record if hasattr(model, "input_names") else model.problem.frame).conventions
+        conventions = (model if hasattr(model, "conventions") else model.problem.frame).conventions
         for name in conventions.extents:
             if trusted & {EVERY, name}:
                 conventions.trust(name)
@@ -104,6 +107,19 @@ def _of_fir(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
     if steps is not None:
         return results.get_forecast(steps, inputs, exog=exog, **sizes)
     return results.get_response(inputs, exog, alpha=arguments.alpha)
+
+
+def _of_panel(results: Any, model: Any, arguments: argparse.Namespace) -> Any:
+    if arguments.steps is None:
+        raise ValueError("a panel is forecast for so many rows after each unit's last; give --steps")
+    if not arguments.files:
+        return results.get_forecast(arguments.steps)
+    groups = model.panel.output.index.names[0]
+    names = [model.conventions.sources(each) for each in (model.panel.inputs, model.panel.exog)]
+    sources, sizes = open_files(arguments, [groups, *names[0], *names[1]], arguments.time)
+    tables = [{name: sources.series(name, name in model.conventions.levels) for name in each} for each in names]
+    inputs, exog, sizes = (by_unit(each, sources, groups) for each in (*tables, sizes))
+    return results.get_forecast(arguments.steps, inputs, exog=exog or None, **sizes)
 
 
 def _of_terms(results: Any, model: Any, arguments: argparse.Namespace) -> Any:

@@ -22,7 +22,9 @@ def with_own_constants(records: list[Record]) -> list[Record]:
                 "drop the column, or pass shared_constant=True"
             )
     names = tuple(f"const[{k}]" for k in range(len(records) - 1))
-    return [
-        replace(record, constant=name, conventions=replace(record.conventions, constants=names))
-        for record, name in zip(records, [*names, ""])
-    ]
+    out = []
+    for record, name in zip(records, [*names, ""]):
+        means = {label: float(np.nanmean(track.values)) for label, track in record.inputs.items()}
+        conventions = replace(record.conventions, constants=names)
+        out.append(replace(record, constant=name, means=means, conventions=conventions))
+    return out

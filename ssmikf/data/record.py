@@ -81,6 +81,8 @@ class Record:
         Those of an output that is a sum or a mean. Each value is held at the last position of its period.
     constant : str
         Which of the conventions' `constants` is its own, if any.
+    means : dict of float
+        Where it has a level of its own, what stands for each input before it was recorded.
     """
 
     name: str
@@ -96,6 +98,7 @@ class Record:
     conventions: Conventions = field(default_factory=Conventions)
     periods: Periods | None = None
     constant: str = ""
+    means: dict[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.output)

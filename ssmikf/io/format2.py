@@ -7,10 +7,12 @@ tests, its tags and fields stay as they are, and a further field is listed as `o
 from ..data.codes import Extent
 from ..data.conventions import Conventions
 from ..data.frame import Frame
+from ..data.panel import Panel
 from ..data.record import Record, Track
 from ..data.time.periods import Periods
 from ..data.time.timeline import Timeline
 from ..posterior.inference.sandwich import Sandwich
+from ..problem.panel import Tails
 from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
@@ -27,8 +29,8 @@ _OBJECTS = {
     "noise": Entry(Noise, "order differences ma walk seasons"),
     "record": Entry(
         Record,
-        "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant",
-        optional="constant",
+        "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant means",
+        optional="constant means",
     ),
     "conventions": Entry(
         Conventions, "codes trusted between aggregate levels extents periods coded constants", optional="constants"
@@ -39,6 +41,8 @@ _OBJECTS = {
     "alternative": Entry(Alternative, "spec values odds input"),
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
+    "panel": Entry(Panel, "output inputs exog sizes labels conventions"),
+    "tails": Entry(Tails, "variances memory"),
     "past": Entry(Past, "level transient"),
     "sandwich": Entry(Sandwich, "maxlags groups use_correction"),
     "scaling": Entry(Scaling, "inputs means variances effects offset output weight", optional="weight"),
@@ -77,6 +81,7 @@ _STATES = {
     "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to sandwich"),
     "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted", optional="sandwich"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to sandwich"),
+    "PanelFIR": Entry(dict, f"{_RESULTS} panel request spec tails values"),
 }
 
 _PARTS = {

@@ -11,7 +11,6 @@ from scipy import linalg
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
-from .. import kernels
 from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
 from ..data.constants import with_own_constants
@@ -32,13 +31,13 @@ from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
 from ..results.generalized import CountFIRResults, GeneralizedEstimate
 from ..results.refusals import NotAvailable
-from ..selection.candidate import Request
+from ..selection.request import read_request
 from ..selection.setup import Setup, asked_size
 from ..terms.families import FAMILIES, size_name
-from ..terms.noise import Noise
-from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
+from ..terms.specification import choice
 from .base import EngineModel
 from .joint import several_outputs
+from .panel import PanelFIR
 from .time_domain import StateSpaceFIR
 
 _WIDEST_MATRIX = 20_000
@@ -98,6 +97,9 @@ class FIR(EngineModel):
     aggregate : {"sum", "mean", "none"}, optional
         Each value of the output covers a period of several steps, or ("none") is a sample at its stamp.
         Taps stay per step, and predictions are by period.
+    groups : str, int or array_like, optional
+        A panel: the level of a MultiIndex that names the units, or a label for each row. The units share the
+        response, and each has its own constant and past. It gives a `PanelFIR`.
 
     Examples
     --------
@@ -112,8 +114,11 @@ class FIR(EngineModel):
     def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
         if correlated and isinstance(kwargs.get("family"), str) and kwargs["family"] in FAMILIES:
             raise ValueError("correlated outputs are mixed linearly, which needs Gaussian or Student's t noise")
+        grouped = kwargs.get("groups") is not None
+        if grouped and (correlated or isinstance(endog, _Aligned)):
+            raise ValueError("groups goes with neither correlated=True nor from_records")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
-            return super().__new__(cls)
+            return PanelFIR(endog, *args, **kwargs) if grouped else super().__new__(cls)
         return several_outputs(
             partial(cls, **dict(zip(("inputs", "lags"), args, strict=False)), **kwargs), [endog], correlated
         )
@@ -140,6 +145,7 @@ class FIR(EngineModel):
         missing: Any = None,
         between: Any = None,
         aggregate: str | None = None,
+        groups: Any = None,
     ) -> None:
         choice(family, ("gaussian", "t", *FAMILIES), "family")
         choice(engine, ["auto", *ENGINES], "engine")
@@ -155,23 +161,9 @@ class FIR(EngineModel):
         refuse_crowd(records)
         lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
         kernel = records[0].conventions.by_level(kernel)
-        names = list(records[0].inputs)
-        auto_noise = isinstance(noise, str) and noise == "auto"
-        lags, listed = split_listed(lags, names)
-        if initial == "est" and TRANSIENT in names:
-            raise ValueError(f"initial='est' keeps the name {TRANSIENT!r} for itself; rename that input")
-        walk = {"level": 1, "smooth": 2}.get(choice(trend, TRENDS, "trend"), 0)
-        request = Request(
-            per_input(lags, names, read_lags, "lags"),
-            per_input(kernel, [*names, TRANSIENT] if initial == "est" else names, kernels.get, "kernel"),
-            replace(Noise() if auto_noise else Noise.parse(noise), walk=walk, seasons=read_seasons(seasonal)),
-            auto_noise and variance != "ls",
-            trend,
-            choice(initial, INITIALS, "initial"),
-            family,
-            listed,
-        )
-        if listed and family in FAMILIES:
+        request = read_request(list(records[0].inputs), lags, kernel, noise, trend, seasonal, initial, family)
+        request = request._replace(auto_noise=request.auto_noise and variance != "ls")
+        if request.listed and family in FAMILIES:
             raise ValueError("with a family, lags must be consecutive")
         self._hold(self._choose(records, request, engine, variance))
 
@@ -294,6 +286,11 @@ class FIR(EngineModel):
     def input_names(self) -> list[str]:
         """The names of the inputs."""
         return list(self.setup.record.inputs)
+
+    @property
+    def conventions(self) -> Conventions:
+        """How the data were read: their codes, levels and rates."""
+        return self.setup.record.conventions
 
     @property
     def exog_names(self) -> list[str] | None:

@@ -10,9 +10,10 @@ from .additive import Additive
 from .fir import FIR
 from .joint import JointFIR
 from .outputs import MultiFIR
+from .panel import PanelFIR
 from .smoother import Smoother
 
-_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother, MultiFIR, JointFIR)}
+_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother, MultiFIR, JointFIR, PanelFIR)}
 
 
 def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:

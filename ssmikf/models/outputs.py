@@ -36,7 +36,7 @@ class MultiFIR(MLEModel):
         if correlated:  # before each output's automatic choices, which take long
             self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
         self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
-        self.conventions = {name: model.setup.record.conventions for name, model in self._separate.items()}
+        self.conventions = {name: model.conventions for name, model in self._separate.items()}
         self.nobs = max(model.nobs for model in self._separate.values())
 
     def _channel(self, name: str, series: list, **options: Any) -> Any:

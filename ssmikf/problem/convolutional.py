@@ -149,9 +149,7 @@ def assemble(
     margin = max(max(lags[-1], 0) - min(lags[0], 0) for lags in map(spec.reach, spec.lags)) + 2
     starts = [0, *accumulate(len(record) + margin for record in records[:-1])]
     tracks = {
-        name: _end_to_end(
-            [_input(each[name], len(r), name, spec, scaling) for r, each in zip(records, drivers)], starts
-        )
+        name: _end_to_end([_input(each[name], r, name, spec, scaling) for r, each in zip(records, drivers)], starts)
         for name in spec.lags
     }
     pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
@@ -166,14 +164,14 @@ def assemble(
     return Problem(design, prior, spec.noise, scaling, spec, records, pads, left_out)
 
 
-def _input(driver: Driver, length: int, name: str, spec: Specification, scaling: Scaling) -> Track:
+def _input(driver: Driver, record: Record, name: str, spec: Specification, scaling: Scaling) -> Track:
     """Return a standardized input over all that the window reaches. The unknown is its mean."""
     track, _, pad = driver
     lags = spec.reach(name)
     unit = scaling.inputs[name]
     low = min(-lags[-1], 0)
-    high = length - min(lags[0], 0)
-    fill = scaling.means[name] if pad is None else pad
+    high = len(record) - min(lags[0], 0)
+    fill = record.means.get(name, scaling.means[name]) if pad is None else pad
     if fill == unit.centre:
         low = max(low, track.start)
     values = unit.standardize(track.window(low, max(high, low + 1), fill))

@@ -284,7 +284,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     @property
     def _timeline(self) -> Any:
-        return next(iter(self.channels.values())).setup.record.timeline
+        return next(iter(self.channels.values()))._timeline
 
     def _output_responses(self) -> dict[str, dict[str, Response]]:
         return dict(zip(self.model.endog_names, self._by_output(True)))

@@ -45,6 +45,8 @@ def _groups(results: Any, regression: Any, groups: Any) -> Array:
             values = problem.frame.columns[RECORD][problem.used]
         else:
             values = problem.design.starts.searchsorted(problem.design.rows, "right")
+    elif groups is None and hasattr(results.model, "panel"):
+        values = problem.frame.columns[RECORD][problem.used[regression.order]]
     elif groups is None:
         raise ValueError("cov_type='cluster' needs cov_kwds={'groups': ...}, with a label for each row")
     elif hasattr(results, "setup"):
