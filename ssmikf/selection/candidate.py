@@ -93,6 +93,11 @@ def rings(term: Term, rows: int) -> bool:
     return bool(term[0].carrier) and math.exp(term[1]["omega"]) * min(3 * time_constant(term), rows) > 2
 
 
+def swings(term: Term) -> float:
+    """Return about how many independent values a term, or its envelope, takes within its time constant."""
+    return math.exp(term[1].get("delta", -math.inf)) * time_constant(term)
+
+
 class Candidate:
     """A model at its hyperparameters `z`. `llf` is in the user's units, and the search sets `score`."""
 

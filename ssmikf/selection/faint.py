@@ -12,7 +12,7 @@ from .. import kernels
 from ..kalman.compiled import Array
 from ..terms.specification import Branch
 from . import constants
-from .candidate import Candidate, Proposal, Term, Values, decay, rings, time_constant
+from .candidate import Candidate, Proposal, Term, Values, decay, rings, swings, time_constant
 from .look import look
 from .score import unexplained
 
@@ -41,7 +41,7 @@ class _Outline(NamedTuple):
 def _simple(best: Candidate, name: str, term: Term) -> bool:
     """Return whether a term is clearly one tap, exponential or mode, which is evidence of a simple plant."""
     time = time_constant(term)
-    mode = term[0].kernel.name == "exp" or (rings(term, best.length) and math.exp(term[1]["delta"]) * time < 0.02)
+    mode = term[0].kernel.name == "exp" or (rings(term, best.length) and swings(term) < 0.02)
     return (mode or time < 0.3) and best.snr(name, term) * best.problem.design.dof > (3000 if mode else 100)
 
 

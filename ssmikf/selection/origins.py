@@ -1,6 +1,6 @@
 """Proposals about what lies outside the record: the input's past, and an integrator."""
 
-import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,11 +10,11 @@ from .. import kernels
 from ..problem.rows import moves, resting_value, steadied
 from ..terms.noise import Noise
 from ..terms.specification import Past
-from .candidate import Candidate, Proposal, Term, time_constant, with_noise
-from .responses import afresh, first_term
+from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise
+from .responses import afresh, first_term, outline
 from .score import restless
 
-_TC, _SS, _SMOOTH = kernels.TC(), kernels.SS(), kernels.SSMiS2()
+_EXP, _SS, _SMOOTH = kernels.Exp(), kernels.SS(), kernels.SSMiS2()
 
 
 def pasts(best: Candidate) -> Iterator[Proposal]:
@@ -45,6 +45,27 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
             yield fresh
 
 
+def _leaks(best: Candidate, name: str, others: dict[str, float]) -> Iterator[Proposal]:
+    """A slow response in place of an integrator, or a trend, which may be all that the running sum explained."""
+    spec, terms = best.spec, best.terms(name)
+    branch = first_term(terms[0][0].delay)[0]
+    time, size = outline(best, name)
+    time, slow = max(time, 0.5), best.length / 2
+    rise = branch._replace(kernel=_SS), {"snr": size + 2 * math.log(time)} | decay(_SS, time / 2)
+    fall = branch._replace(kernel=_EXP), {"snr": size + math.log(time * slow)} | decay(_EXP, slow / 2)
+    shapes: list[list[Term]] = [
+        [rise, fall],
+        [(branch._replace(kernel=_SMOOTH), {})],
+        [(branch._replace(kernel=_SS), {})],
+    ]
+    slope = bool(others) and spec.slope
+    for past in Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0):
+        if past.level == "first" or spec.slope:
+            for shape in shapes:
+                yield best.with_terms(name, shape, integrated=others, slope=slope, pasts=spec.pasts | {name: past})
+    yield best.with_terms(name, [(branch, {})], integrated=others, slope=True)
+
+
 def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     """The input's running sum in its place, or the other way round."""
     spec, record, terms = best.spec, best.problem.records[0], best.terms(name)
@@ -55,13 +76,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     smooth = branch._replace(kernel=_SMOOTH)
     others = {other: level for other, level in spec.integrated.items() if other != name}
     if name in spec.integrated:
-        # A trend may be all that the running sum explained.
-        shapes = [(_SMOOTH, bool(others)), (_SS, bool(others)), (_TC, True)]
-        for past, (kernel, slope) in itertools.product(
-            [Past("first", 1.0), Past("first", 0.0), Past("mean", 1.0)], shapes
-        ):
-            fresh: list[Term] = [(branch._replace(kernel=kernel), {})]
-            yield best.with_terms(name, fresh, integrated=others, slope=slope, pasts=spec.pasts | {name: past})
+        yield from _leaks(best, name, others)
     elif not slow and best.persistence < 4:
         return
     # The input at which the output holds still is its first value, or zero, or is left to a linear trend.

@@ -262,7 +262,7 @@ def _selected(loop: Loop) -> Selection:
         entries = [e for k, e in enumerate(entries) if kinds[:k].count(kinds[k]) < PROPOSERS[e.step].members]
         integrating = np.array([bool(set(entry.spec.integrated) - set(best.spec.integrated)) for entry in entries])
         faint = np.array([entry.beside for entry in entries])
-        gaps = np.minimum([entry.gap for entry in entries] + constants.INTEGRATOR / 2 * integrating, 0.0)
+        gaps = np.minimum([entry.gap for entry in entries] + (constants.INTEGRATOR - constants.OPEN) * integrating, 0.0)
         odds = np.exp(np.where(faint | integrating, constants.FAINT_TEMPER, constants.TEMPER) * gaps)
         # What is allowed for beside the best would be beside its rivals too.
         odds[faint] *= 1 + odds[~faint].sum()

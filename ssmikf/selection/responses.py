@@ -28,7 +28,7 @@ def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
             yield term, terms[:k] + terms[k + 1 :]
 
 
-def _outline(best: Candidate, name: str) -> tuple[float, float]:
+def outline(best: Candidate, name: str) -> tuple[float, float]:
     """Return the mean lag of a response of one term, from its delay, and the log size that suits its taps."""
     taps = np.abs(best.problem.taps(name)(best.posterior.mean))[-best.spec.branches[name][0].length :] + 1e-100
     energy = taps @ taps / best.posterior.evaluation.scale / best.problem.scaling.inputs[name].scale ** 2
@@ -63,11 +63,11 @@ def handovers(best: Candidate) -> Iterator[Proposal]:
     proposal, quick = best.changed(), max(constants.USUAL_TIME * best.length / 4, 1)
     for name in best.spec.branches:
         terms = best.terms(name)
-        if any(time_constant(term) > 4 * quick and not term[0].carrier for term in terms):
+        kept = [term for term in terms if time_constant(term) <= 4 * quick or term[0].carrier * best.length > 40]
+        if not kept:
             size = min(terms[0][1]["snr"] - math.log(1 + time_constant(terms[0]) / quick), 8.0)
-            kept = [term for term in terms[1:] if time_constant(term) <= 4 * quick or term[0].carrier]
-            term = first_term(terms[0][0].delay)[0], {"snr": size} | decay(_KERNELS["tc"], quick)
-            proposal = with_terms(proposal, name, [term, *kept])
+            kept = [(first_term(terms[0][0].delay)[0], {"snr": size} | decay(_KERNELS["tc"], quick))]
+        proposal = with_terms(proposal, name, kept) if kept != terms else proposal
     if proposal.start != best.values and best.spec.polynomial and not best.request.noise.wanders:
         ratio = math.log(1 / best.posterior.evaluation.scale / best.length)
         yield with_noise(proposal, Noise(walk=1), {"trend.ratio": min(ratio, 2.0)}, 1.0)
@@ -81,7 +81,7 @@ def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
             if kernel.name != term[0].kernel.name or term[0].kernel.values:
                 values = {"snr": term[1]["snr"]} | decay(kernel, time_constant(term))
                 if kernel.name == "exp" and not others:  # its likelihood is sharp, so start from the taps themselves
-                    time, size = _outline(best, name)
+                    time, size = outline(best, name)
                     values = {"snr": size} | decay(kernel, time / 2 + 0.05)
                 yield best.with_terms(name, [(term[0]._replace(kernel=kernel), values), *others])
 
@@ -104,7 +104,7 @@ def splits(best: Candidate, name: str) -> Iterator[Proposal]:
         if others or rings((branch, values), best.length):
             return
         slow = Branch(branch.kernel, branch.delay, 2**40, branch.spacing)
-        time, size = _outline(best, name)
+        time, size = outline(best, name)
         time /= 2.5
         if (
             branch.kernel.name != "exp"

@@ -11,7 +11,7 @@ from ..kalman.compiled import Array
 from ..problem.convolution import correlate
 from ..terms.specification import Branch
 from . import constants
-from .candidate import Candidate, Proposal, decay, time_constant, with_noise
+from .candidate import Candidate, Proposal, decay, swings, time_constant, with_noise
 from .look import look
 
 _DC = kernels.DC()
@@ -65,7 +65,7 @@ def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     lags, excess, _ = _stretch(scores)
     ends = [lags.stop] if excess > constants.CLEAR - 1 and np.count_nonzero(np.abs(scores[lags]) > 2.5) > 3 else []
     for term in terms:
-        jagged = term[0].spacing * time_constant(term) * math.exp(term[1].get("delta", -math.inf)) > 0.1
+        jagged = term[0].spacing and swings(term) > constants.FEWEST_SWINGS / 3
         if jagged and best.snr(name, term) * best.problem.design.dof > 30:
             ends.append(term[0].delay + int(4 * time_constant(term)))
     first = terms[0][0]

@@ -14,7 +14,7 @@ from ..problem.rows import Driver, moves, resting_value, usable_rows
 from ..terms.noise import Noise
 from ..terms.specification import Specification
 from . import constants
-from .candidate import Candidate, rings, time_constant
+from .candidate import Candidate, rings, swings, time_constant
 
 
 def cost(spec: Specification, problem: Problem) -> float:
@@ -52,7 +52,7 @@ def score(candidate: Candidate) -> float:
         if total_of(posterior.mean[:, None]).item() ** 2 < constants.LEVEL**2 * posterior.variance_of(total_of).item():
             return -math.inf
     single = [term for name in spec.branches if candidate.is_rough(name) for term in candidate.terms(name)]
-    if single and all(math.exp(term[1].get("delta", -math.inf)) * time_constant(term) < 2 for term in single):
+    if single and all(swings(term) < constants.FEWEST_SWINGS for term in single):
         return -math.inf  # knots follow what is so smooth, and leave the other proposers something to work on
     asked = replace(spec, integrated={}, slope=False).polynomial
     optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]
