@@ -39,14 +39,14 @@ PROPOSERS = {
     "knots": Proposer(responses.resolutions, "input", 1),
     "effect": Proposer(disturbances.effects, "noise", large=True),
     "swap": Proposer(disturbances.swaps, "noise"),
-    "handover": Proposer(responses.handovers, "noise"),
-    "cap": Proposer(responses.caps, "input"),
+    "drift": Proposer(responses.slow_noises, "noise"),
+    "decay": Proposer(responses.usual_decays, "input"),
     "rough": Proposer(roughness.roughness, "input", large=True),
     "onset": Proposer(faint.onsets, "input"),
     "ripple": Proposer(faint.ripples, "input"),
     "alternation": Proposer(faint.alternations, "input"),
     "tail": Proposer(faint.tails, "input", 6),
-    "drift": Proposer(faint.drifts, "noise"),
+    "faint drift": Proposer(faint.drifts, "noise"),
 }
 # No row is an outlier until all lags have been seen.
 _FIRST = "reverberation", "cycle", "smooth", "resonance", "cycle", "echo", "outliers"
@@ -82,7 +82,7 @@ class Loop:
         ran = dict.fromkeys(PROPOSERS, -math.inf) | {"restart": self.best.score}
         for step in _FIRST:
             ran[step] = self.best.score
-            self._step(step)
+            self.step(step)
         while True:
             # What has changed much since a plain explanation was tried sends the search back to it.
             gains = {step: self.best.score - ran[step] for step in ran}
@@ -94,11 +94,11 @@ class Loop:
                 break
             score = self.best.score
             for _ in range(constants.MOST_REPEATS):
-                if not self._step(due[0]) or self.work > self.budget or self.best.score > score + constants.LEAP:
+                if not self.step(due[0]) or self.work > self.budget or self.best.score > score + constants.LEAP:
                     break
             ran[due[0]] = score if self.best.score > score + constants.LEAP else self.best.score
 
-    def _step(self, step: str) -> bool:
+    def step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
         (propose, about, _, large), best = PROPOSERS[step], self.best
         self.work += 2e-7 * best.problem.design.dof * len(best.spec.lags)  # what a proposer's own look takes
@@ -171,7 +171,7 @@ class Loop:
                 proposal.odds
                 or proposal.records
                 or proposal.tune == "both"
-                or step in ("restart", "swap", "smooth", "split", "handover"),
+                or step in ("restart", "swap", "smooth", "split", "drift"),
             )
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE

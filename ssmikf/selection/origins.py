@@ -12,7 +12,7 @@ from ..terms.noise import Noise
 from ..terms.specification import Past
 from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise
 from .responses import afresh, first_term, outline
-from .score import restless
+from .score import may_rest
 
 _EXP, _SS, _SMOOTH = kernels.Exp(), kernels.SS(), kernels.SSMiS2()
 
@@ -80,7 +80,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     elif not slow and best.persistence < 4:
         return
     # The input at which the output holds still is its first value, or zero, or is left to a linear trend.
-    rest = 0.0 if restless(values) else steadied(values[0], values)
+    rest = steadied(values[0], values) if may_rest(values) else 0.0
     for level, slope in sorted({(rest, False), (0.0, False), (float(np.nanmean(values)), True)}):
         if level or abs(np.nanmean(values)) < 3 * np.nanstd(values):
             changes = {

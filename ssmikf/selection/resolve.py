@@ -34,7 +34,7 @@ from .fitting import fit, fitted, with_windows, work
 from .loop import PROPOSERS, Loop
 from .partial import transplanted
 from .responses import first_term
-from .score import score
+from .score import is_slow, score
 
 TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`
 
@@ -122,9 +122,13 @@ def _previewed(problem: Problem, request: Request) -> Candidate | None:
             return None
         heads.append(replace(record, output=record.output[:rows], inputs=inputs, given=None))
     try:
-        best = _searched(_opened(assemble(heads, problem.spec), request)).best
+        loop = Loop(_opened(assemble(heads, problem.spec), request))
     except (TooFewRows, Unidentified):
         return None
+    if not loop.step("reverberation"):
+        loop.run()
+    if (best := loop.best).rough:  # slow terms would be dear on so many rows, and give way to single lags at once
+        return _opened(problem, request, constants.MOST_EXACT // 4)
     if (
         best.persistence > constants.LEAP
         or any(_reach(best, name) > rows / 8 for name in best.spec.branches)
@@ -147,8 +151,8 @@ def _previewed(problem: Problem, request: Request) -> Candidate | None:
     return first
 
 
-def _opened(problem: Problem, request: Request) -> Candidate:
-    """Return the better of two first fits with any decay: from white noise, and from slow noise."""
+def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candidate:
+    """Return the better of two first fits with any decay within `longest` lags, from white and from slow noise."""
     records = problem.records
     # The search sees the inputs in an order that the data fix, so that the order of the call changes nothing.
     spec = replace(problem.spec, lags={name: problem.spec.lags[name] for name in _ranked(records[0])})
@@ -161,7 +165,7 @@ def _opened(problem: Problem, request: Request) -> Candidate:
     pasts = {name: _past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
     proposal = Proposal(replace(spec, pasts=pasts), {}, "all")
     for name in free:
-        proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0))])
+        proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0), longest)])
     near = _Start(problem, request)
     options = [with_windows(proposal, near)]
     if request.auto_noise and len(problem.design.rows) >= 15:
@@ -202,7 +206,7 @@ def _past(values: Array) -> Past:
     known = values[~np.isnan(values)]
     if (rest := resting_value(known)) is not None:
         return Past("first" if rest == known[0] else "last", 0.0)
-    return Past("first" if np.var(np.diff(known)) < 0.1 * np.var(known) else "mean", 1.0)
+    return Past("first" if is_slow(known) else "mean", 1.0)
 
 
 def _searched(first: Candidate) -> Loop:

@@ -15,9 +15,9 @@ from .candidate import Candidate, Proposal, Term, decay, rings, time_constant, w
 _KERNELS = {name: kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")}
 
 
-def first_term(delay: int = 0) -> Term:
+def first_term(delay: int = 0, length: int = 2**40) -> Term:
     """Return a term that could have any decay."""
-    return Branch(_KERNELS["tc"], delay, 2**40, constants.SPACINGS[0]), {}
+    return Branch(_KERNELS["tc"], delay, length, constants.SPACINGS[0]), {}
 
 
 def _each(best: Candidate, name: str) -> Iterator[tuple[Term, list[Term]]]:
@@ -58,7 +58,7 @@ def restarts(best: Candidate) -> Iterator[Proposal]:
             yield fresh._replace(spec=replace(fresh.spec, pasts=pasts))
 
 
-def handovers(best: Candidate) -> Iterator[Proposal]:
+def slow_noises(best: Candidate) -> Iterator[Proposal]:
     """The reverse: quick responses, and slow noise for the rest. A slow term and its transient can pass for a drift."""
     proposal, quick = best.changed(), max(constants.USUAL_TIME * best.length / 4, 1)
     for name in best.spec.branches:
@@ -116,7 +116,7 @@ def splits(best: Candidate, name: str) -> Iterator[Proposal]:
                 yield best.with_terms(name, [(slow._replace(kernel=k), {"snr": s} | decay(k, t)) for k, t, s in pairs])
 
 
-def caps(best: Candidate, name: str) -> Iterator[Proposal]:
+def usual_decays(best: Candidate, name: str) -> Iterator[Proposal]:
     """A slow decay held at a usual one. Where the likelihood is flat, its peak may be anywhere."""
     usual = constants.USUAL_TIME * best.length
     for term, others in _each(best, name):

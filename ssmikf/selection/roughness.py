@@ -50,12 +50,14 @@ def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
 
 def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag at once, if the innovations follow the input at more lags than a few terms could explain."""
+    if best.is_rough(name):
+        return
     scores = np.divide(*look(best).lags(name))
     lags, excess, distinct = _stretch(scores)
     # One lag that stands far above all others is an echo, and the rest may be its doing.
     highest = np.sort(scores**2)[-8:]
     echo = highest[-1] > 6 * highest[0]
-    if excess > 2 * constants.CLEAR and distinct > constants.MOST_DISTINCT and not (echo or best.is_rough(name)):
+    if excess > 2 * constants.CLEAR and distinct > constants.MOST_DISTINCT and not echo:
         yield from _every_lag(best, name, lags)
 
 
@@ -63,7 +65,9 @@ def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag, as far as the innovations follow the input or the prior outruns its knots."""
     scores, terms = np.divide(*look(best).lags(name)), best.terms(name)
     lags, excess, _ = _stretch(scores)
-    ends = [lags.stop] if excess > constants.CLEAR - 1 and np.count_nonzero(np.abs(scores[lags]) > 2.5) > 3 else []
+    # A stretch far out had many places to be, and a window of single lags already follows its own decay.
+    least = constants.CLEAR - 1 + math.log(1 + lags.start / len(lags)) + constants.CLEAR * best.is_rough(name)
+    ends = [lags.stop] if excess > least and np.count_nonzero(np.abs(scores[lags]) > 2.5) > 3 else []
     for term in terms:
         jagged = term[0].spacing and swings(term) > constants.FEWEST_SWINGS / 3
         if jagged and best.snr(name, term) * best.problem.design.dof > 30:

@@ -34,14 +34,19 @@ def cost(spec: Specification, problem: Problem) -> float:
         if transient:
             total += constants.TRANSIENT * math.log10(transient) ** 2 * (name not in spec.integrated)
         elif name not in spec.integrated:
-            total += constants.REST * (level == "zero" or 2 * restless(problem.records[0].inputs[name].values))
+            total += constants.REST * (level == "zero" or 2 * (not may_rest(problem.records[0].inputs[name].values)))
     return total
 
 
-def restless(values: Array) -> bool:
-    """Return whether an input moves too much in a step to have rested at its first value, and opens with no plateau."""
+def is_slow(values: Array) -> bool:
+    """Return whether a series moves little in a step."""
+    return bool(np.nanvar(np.diff(values)) < 0.1 * np.nanvar(values))
+
+
+def may_rest(values: Array) -> bool:
+    """Return whether an input could have rested at its first value: it is slow, or it opens with a plateau."""
     head = values[:2000]
-    return bool(np.nanvar(np.diff(head)) > 0.1 * np.nanvar(head) and moves(head)[0] and resting_value(head) is None)
+    return is_slow(head) or not moves(head)[0] or resting_value(head) is not None
 
 
 def score(candidate: Candidate) -> float:
