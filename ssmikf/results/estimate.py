@@ -15,6 +15,7 @@ from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..kernels.processes import AtKnots
 from ..posterior.checks import Finding, examine
+from ..posterior.inference.heteroskedasticity import Change, allowing_for_change, can_allow, change_in_variance
 from ..posterior.inference.sandwich import Sandwich, recentred
 from ..posterior.inference.significance import InputTest
 from ..posterior.marginal import Marginal
@@ -31,6 +32,8 @@ from ..selection.setup import Setup
 from ..terms.parameters import Space
 from ..terms.specification import Specification
 from .questions.inputs import tests_of
+
+_CLEAR = 1e-4  # the p-value below which a change in variance is reported
 
 
 class Estimate(ABC):
@@ -143,7 +146,13 @@ class FIREstimate(Estimate):
         mixture = around(self.engine, self.posterior, self.free, lambda: self.curvature)
         # Choosing among structures fits some of the noise, the more so the fewer rows there are for each parameter.
         searched = (WIDER + CHOICE * len(self.z) / self.problem.design.dof) * bool(self.problem.spec.branches)
-        return mixture._replace(inflation=mixture.inflation * (1 + searched + self._rounded()))
+        mixture = mixture._replace(inflation=mixture.inflation * (1 + searched + self._rounded()))
+        uneven = not self.sandwich and can_allow(self.posterior) and self._change
+        return allowing_for_change(mixture) if uneven else mixture
+
+    @cached_property
+    def _change(self) -> Change | None:
+        return change_in_variance(self.posterior, self.errors)
 
     def _rounded(self) -> float:
         """Return what rounding adds to a variance, in proportion, where it repeats itself at each level of the input.
@@ -179,7 +188,12 @@ class FIREstimate(Estimate):
         """What the checks find."""
         automatic = [name for name, lags in self.request.lags.items() if lags is None]
         integrating = {name: self._share(name, lambda spec: name in spec.integrated) for name in automatic}  # noqa: B023
-        return examine(self.posterior, self.errors, integrating)
+        findings = examine(self.posterior, self.errors, integrating)
+        if self._change and self._change.pvalue < _CLEAR:
+            allowed = "allow" if self.sandwich or can_allow(self.posterior) else "do not allow"
+            text = "The noise's variance changes with {} (p = {:.1g}).".format(*self._change)
+            findings.append(Finding("", "variance", False, f"{text} The response's bands {allowed} for that."))
+        return findings
 
     def _share(self, name: str, test: Callable[[Specification], bool]) -> float:
         """Return the weight, in the mixture behind one input's bands, of the alternatives that pass a test."""

@@ -169,6 +169,19 @@ def _cycle(best: Candidate, left: Array) -> float:
     return float(np.pi if frequency > np.pi - 0.5 / len(series) else frequency)
 
 
+def _driven(best: Candidate, gross: Array) -> Array:
+    """Mark the rows where an input is large, if gross errors gather there: then the noise grows with that input."""
+    seen, rows = look(best), best.problem.design.rows
+    driven = np.zeros(seen.length, bool)
+    for name in best.spec.lags if gross.sum() > 1 else ():
+        values = seen.input(name).window(0, seen.length)
+        sizes = np.abs(values - np.median(values[rows]))
+        large = sizes > np.quantile(sizes[rows], 0.9) + 1e-6
+        chance = special.bdtrc(np.count_nonzero(gross & large) - 1, np.count_nonzero(gross), large[rows].mean())
+        driven |= large & (chance < 0.01)
+    return driven
+
+
 def outliers(best: Candidate) -> Iterator[Proposal]:
     """The rows far from all that the others predict, if they are few and stand clear of the rest."""
     seen, problem = look(best), best.problem
@@ -182,6 +195,7 @@ def outliers(best: Candidate) -> Iterator[Proposal]:
         padded = np.pad(sizes * ~np.isin(np.arange(len(sizes)), seen.outliers), 1)
         gross &= (sizes >= 0.9 * padded[:-2]) & (sizes >= 0.9 * padded[2:])
     gross[seen.outliers] |= sizes[seen.outliers] > (0 if len(problem.noise.parameters) else 4)
+    gross &= ~_driven(best, gross)
     near = np.convolve(gross, np.ones(2 * len(problem.noise.parameters) + 1), "same") > 0
     middling = np.count_nonzero((sizes > constants.CLEAR) & ~near) - 5e-4 * len(rows)
     if gross.sum() > 0.1 * len(rows) or middling > max(gross.sum() / 2, 2):

@@ -215,3 +215,29 @@ def test_a_rough_response_under_a_sweep_raises_no_false_alarm(seed):
     res = fit(y + noise(seed, 9000, 0.02 * y.std()), u, 999, kernel="di", initial="pw")
     assert np.linalg.norm(res.impulse_responses(999) - g) < 0.02 * np.linalg.norm(g)
     assert res.checks.empty
+
+
+@seeds
+@pytest.mark.parametrize("phi", [0.0, 0.9])
+def test_a_rough_response_is_found_under_a_slow_input_and_a_hidden_past(seed, phi):
+    g = noise(seed + 30, 150) * np.exp(-np.arange(150) / 40)
+    u = signal.lfilter([1], [1, -phi], noise(seed, 1400))
+    y = respond(u, g) + noise(seed + 60, 1400, 0.3)
+    band = fit(y[200:], u[200:]).get_impulse_response().isel(input=0).sel(lag=range(100))
+    assert np.linalg.norm(band.estimate - g[:100]) < 0.06 * np.linalg.norm(g)
+    assert np.mean(holds(band, g[:100])) > 0.85
+
+
+@seeds
+def test_a_slow_smooth_plant_under_slow_noise_is_no_integrator(seed):
+    u, g = noise(seed, 600), 20 * lag(20, 400)
+    y = respond(u, g) + signal.lfilter([1], [1, -0.9], noise(seed + 60, 600, 0.4))
+    assert np.linalg.norm(fit(y[400:], u[400:]).impulse_responses(99) - g[:100]) < 0.4 * np.linalg.norm(g)
+
+
+@seeds
+def test_a_drift_that_outgrows_the_noise_converges(seed):
+    u = noise(seed, 400)
+    model = ssmikf.FIR(noise(seed + 60, 400).cumsum() + u, u, 0, kernel="di", noise="white", trend="level")
+    res = model.fit(dict(zip(model.param_names, model.start_params)) | {"trend.ratio": 5.0})
+    assert res.mle_retvals["converged"] and res.mle_retvals["iterations"] < 40

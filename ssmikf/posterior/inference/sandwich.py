@@ -46,8 +46,8 @@ class Sandwich(NamedTuple):
         rows = posterior.problem.design.rows
         return isinstance(posterior, RootPosterior) and (self.groups is None or len(self.groups) == len(rows))
 
-    def posterior(self, posterior: Posterior) -> Posterior:
-        """Return a posterior with the same mean and this covariance."""
+    def posterior(self, posterior: Posterior, jackknife: bool = False) -> Posterior:
+        """Return a posterior with the same mean and this covariance. `jackknife` takes residuals as if left out."""
         if not isinstance(posterior, RootPosterior):
             raise ValueError(
                 "cov_type needs the covariance of all coefficients, which this engine does not form; "
@@ -57,6 +57,8 @@ class Sandwich(NamedTuple):
         table = regression.whiten(np.hstack([regression.times(posterior.root), regression.residual]), posterior.z)[0]
         table /= posterior.evaluation.scale**0.5
         explained = square(table[:, :-1])
+        if jackknife:
+            table[:, -1] /= np.maximum(1 - np.einsum("ij,ij->i", table[:, :-1], table[:, :-1]), 0.1)
         # The weights of Student's t rows overstate the curvature, by the factor that their bands allow for once.
         meat = self.meat(table[:, :-1] * table[:, -1:], explained.trace()) * Mixture.single(posterior).inflation
         values, vectors = np.linalg.eigh(np.eye(len(meat)) - explained + meat)
