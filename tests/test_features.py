@@ -43,6 +43,10 @@ class Case:
         res = self.fit(trend="level") if self.kind is FIR else self.fit()
         return res.get_term("curve" if self.kind is Smoother else "trend", kind="filtered").estimate[-1]
 
+    def from_formula(self):
+        formula = f"{' + '.join(pd.DataFrame(self.y))} ~ lags(u, 2, 'tc')"
+        return self.kind.from_formula(formula, TABLE.assign(u=U), noise=0, **self.options).fit().llf
+
     def reloaded(self, path):
         self.fit().save(path)
         return ssmikf.load(path).llf
@@ -68,7 +72,14 @@ PROBES = {
     "simulate": lambda case: case.fit().simulate(3, anchor="end"),
     "dynamic prediction": lambda case: case.fit().predict(start=50, dynamic=True),
     "filtered terms": Case.filtered,
-    "get_components": lambda case: case.fit().get_components().sd[:, 2:],
+    "get_components": lambda case: case.fit().get_components().sd[..., 2:],
+    "baseline": lambda case: case.fit().get_components(baseline={"u": 0}).sd[..., 2:],
+    "totals": lambda case: case.fit().get_components(totals="M").sd,
+    "backtest": lambda case: case.fit().backtest(-2).rmse,
+    "rsquared": lambda case: case.fit().rsquared,
+    "from_formula": Case.from_formula,
+    "plot_heatmap": lambda case: len(case.fit().plot_heatmap().axes),
+    "plot_contributions": lambda case: len(case.fit().plot_contributions().axes),
     "test_input": lambda case: case.fit().test_input("u").pvalue,
     "get_contrast": lambda case: case.fit().get_contrast({"u": [1, -1]}, 1).sd,
     "cov_response": lambda case: len(case.fit().cov_response()),
@@ -97,5 +108,5 @@ def test_a_cell_works_or_says_why_not(feature, model, cell, tmp_path, monkeypatc
         plt.close("all")
         return
     assert cell.startswith("no: ") and len(cell) > 12
-    with pytest.raises((ValueError, TypeError, AttributeError)):
+    with pytest.raises((ValueError, TypeError, AttributeError, NotImplementedError)):
         PROBES[feature](Case(model))

@@ -107,6 +107,10 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--hac", action="store_true", help="Newey and West's bands, which do not trust the noise model")
     group.add_argument("--groups", metavar="COLUMN", help="the units of a panel, which share the response")
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
+    group = command.add_argument_group("after the summary")
+    group.add_argument("--baseline", type=float, metavar="LEVEL", help="each input's total part, counted from LEVEL")
+    group.add_argument("--backtest", metavar="START", help="the errors of forecasts from a date on, or -N for N rows")
+    group.add_argument("--steps", type=steps, default=1, help="of those forecasts (1)")
     _common(command, "the impulse response", "an overview")
 
     command = add("predict", "predict from a saved model")

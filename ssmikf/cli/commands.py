@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -91,6 +92,13 @@ def fit(arguments: Arguments) -> None:
     options["groups"] = arguments.groups
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
+    if arguments.baseline is not None:
+        totals = results.get_components(arguments.alpha, baseline=arguments.baseline, totals="all")
+        print(f"\nTotals over all rows:\n{totals.isel(period=0, drop=True).to_dataframe().to_string()}")
+    if arguments.backtest:
+        start = int(arguments.backtest) if re.fullmatch(r"-\d+", arguments.backtest) else arguments.backtest
+        scores = results.backtest(start, arguments.steps, alpha=arguments.alpha)[["rmse", "coverage"]]
+        print(f"\nBacktest:\n{scores.to_dataframe().to_string()}")
 
 
 def smooth(arguments: Arguments) -> None:

@@ -12,6 +12,8 @@ from ..extras import needs
 from ..kalman.compiled import Array
 
 _BINS, _STEMS = 1500, 30
+_COLOURS = 10
+MOST_PANELS = 8  # inputs that an overview draws one by one
 _LINE, _DATA, _ZERO = "C0", "0.55", "C3"
 
 
@@ -89,31 +91,120 @@ def _cells(data: xr.Dataset, output: str, ax: Any, depth: int = 1) -> list[tuple
     return [(own, data.sel(output=out, input=name), f"{name} → {out}") for own, (out, name) in zip(places, pairs)]
 
 
+def _shown(data: xr.Dataset) -> xr.Dataset:
+    """Return the lags up to a while after every response has settled, as far as that can be told from its band."""
+    estimate, lower, upper = (each.reshape(-1, data.sizes["lag"]) for each in _limits(data.transpose(..., "lag")))
+    lasts: dict[bool, int] = {}
+    for values, low, high in zip(estimate, lower, upper):
+        known = np.flatnonzero(~np.isnan(values))
+        moving = np.abs(values[known] - values[known[-1]])
+        clear = bool(((low > 0) | (high < 0)).any())
+        last = known[np.flatnonzero(moving >= 0.02 * moving.max())[-1]] if moving.any() else 0
+        lasts[clear] = max(lasts.get(clear, 0), last)
+    # A response that could be zero throughout has no say, unless all are like it.
+    last = max(int(1.5 * lasts[max(lasts)]), 15)
+    return data.isel(lag=slice(last + 1)) if last < 0.7 * data.sizes["lag"] else data
+
+
+def _lag_axis(ax: Any, step: Step) -> None:
+    label(ax, x=f"lag ({step.unit})" if step.unit else "lag")
+    if step.size == 1:
+        ax.xaxis.get_major_locator().set_params(integer=True)
+
+
+def _legend(ax: Any) -> None:
+    """Put a legend in a row above the axes, at the right, where it covers nothing. A title moves up over it."""
+    handles, names = ax.get_legend_handles_labels()
+    style = {"fontsize": "small", "frameon": False, "borderaxespad": 0, "columnspacing": 1, "handlelength": 1.5}
+    ax.legend(handles, names, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(names), **style)
+    ax.set_title(ax.get_title(), pad=20, parse_math=False, usetex=False)
+
+
 def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any) -> Any:
-    """Draw responses over lags. Between the dotted lines, a value could be zero."""
-    for (own,), cell, title in _cells(data, output, ax):
+    """Draw responses over one axis of lags. Between the dotted lines, a value could be zero."""
+    data = _shown(data)
+    cells = _cells(data, output, ax)
+    first = cells[0][0][0]
+    for (own,), cell, title in cells:
         cell = cell.isel(lag=cell.estimate.notnull().values)
-        x, reach = cell.lag.values * step.size, (cell.upper - cell.estimate).values
-        band(
-            own,
-            x,
-            *_limits(cell),
-            label=f"estimate, {1 - data.alpha:.0%} band",
-            marker="." if len(x) <= _STEMS else None,
-        )
-        at, low, high = _envelope(x, -reach, reach)
+        x = cell.lag.values * step.size
+        estimate, lower, upper = _limits(cell)
+        marker = "." if len(x) <= _STEMS else None
+        band(own, x, estimate, lower, upper, label=f"estimate, {1 - data.alpha:.0%} band", marker=marker)
+        at, low, high = _envelope(x, estimate - upper, estimate - lower)
         own.plot(at, high, ":", color=_ZERO, lw=0.9, label="could be zero")
         own.plot(at, low, ":", color=_ZERO, lw=0.9)
         own.axhline(0, color="k", lw=0.5)
-        label(own, title, f"lag ({step.unit})" if step.unit else "lag", what)
-        # Stop a while after the response has settled.
-        moving = np.abs(cell.estimate.values - cell.estimate.values[-1])
-        last = max(2 * np.flatnonzero(moving >= 0.02 * moving.max())[-1], 15)
-        if last < 0.7 * len(x):
-            own.set_xlim(x[0] - 0.03 * last * step.size, x[last])
-        if step.size == 1:
-            own.xaxis.get_major_locator().set_params(integer=True)
-    own.legend(fontsize="small", frameon=False, loc="best" if len(x) <= 2 * _BINS else "upper right")
+        label(own, title, None, what)
+        if ax is None and own is not first:
+            own.sharex(first)
+        _lag_axis(own, step)
+    ends = data.lag.values[[0, -1]] * step.size
+    for (own,), *_ in cells:  # the user's axes get the same limits, and are not tied together
+        own.set_xlim(ends + 0.03 * max(np.ptp(ends), step.size) * np.array([-1, 1]))
+    _legend(first)
+    return first.figure
+
+
+def heatmap(data: xr.Dataset, output: str, step: Step, ax: Any) -> Any:
+    """Draw each output's taps by input and lag, on a scale of colours that is white at zero."""
+    data = _shown(data if "output" in data.dims else data.expand_dims(output=[output]))
+    count = data.sizes["input"]
+    grid = axes_for(ax, data.sizes["output"], 1, min(1.6 + 0.25 * count, 6)).ravel()
+    lags = data.lag.values
+    starts = np.arange(0, len(lags), len(lags) // _BINS + 1)
+    edges = (np.append(lags[starts], lags[-1] + 1) - 0.5) * step.size
+    for own, name in zip(grid, data.output.values):
+        taps = data.estimate.sel(output=name).transpose("input", "lag").values
+        low, high = (each.reduceat(taps, starts, axis=1) for each in (np.fmin, np.fmax))
+        taps = np.where(-low > high, low, high)  # so that no peak is lost among many lags
+        top = np.nanmax(np.abs(taps)) or 1.0
+        mesh = own.pcolormesh(edges, np.arange(count + 1) - 0.5, taps, cmap="RdBu_r", vmin=-top, vmax=top)
+        own.set(ylim=(count - 0.5, -0.5), facecolor="0.8")
+        ticks = range(0, count, -(-count // (_STEMS if ax is None else 16)))
+        own.set_yticks(ticks, [str(data.input.values[k]) for k in ticks], parse_math=False, fontsize="small")
+        label(own, f"inputs → {name}")
+        _lag_axis(own, step)
+        own.figure.colorbar(mesh, ax=own, label="impulse response")
+    return grid[0].figure
+
+
+def stacked(parts: pd.DataFrame, rest: pd.Series, observed: pd.Series | None, name: str, ax: Any) -> Any:
+    """Draw parts stacked above and below the rest of a model. The smallest of many share one colour."""
+    own = axes_for(ax, 1, 1)[0, 0]
+    if parts.shape[1] > _COLOURS:
+        small = parts.abs().mean().sort_values(ascending=False).index[_COLOURS - 1 :]
+        parts = pd.concat([parts.drop(columns=small), parts[small].sum(axis=1).rename(f"{len(small)} others")], axis=1)
+    bars = parts.index.name == "period" and len(parts) <= 2 * _STEMS
+    x = np.arange(len(parts)) if bars else _along(own, parts.index)
+    below = above = rest.to_numpy()
+    if bars:
+        ticks = x[:: len(x) // 8 + 1]
+        own.set_xticks(ticks, parts.index[ticks].astype(str))
+    handles = []
+    for k, values in enumerate(parts.to_numpy().T):
+        for low, high in (above, above + np.maximum(values, 0)), (below + np.minimum(values, 0), below):
+            if bars:
+                handle = own.bar(x, high - low, bottom=low, color=f"C{k}", alpha=0.75)
+            else:
+                handle = own.fill_between(*_envelope(x, low, high), color=f"C{k}", alpha=0.75, lw=0)
+        handles.append(handle)
+        above = above + np.maximum(values, 0)
+        below = below + np.minimum(values, 0)
+    _line(own, x, rest.to_numpy(), color="k", lw=0.9, ls="" if bars else "-", marker="_" * bars, ms=12)
+    names = [*map(str, parts.columns), "rest of the model"]
+    if observed is not None:
+        _line(own, x, observed.to_numpy(), color="0.2", ls="", marker=".", ms=6 if bars else 2)
+        names.append("data")
+    handles += own.lines[len(handles) - len(names) :]
+    own.use_sticky_edges = False
+    # A name that starts with an underscore would be left out, and so names are set afterwards.
+    legend = own.legend(
+        handles, ["x"] * len(names), fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+    )
+    for text, each in zip(legend.get_texts(), names):
+        text.set(text=each, parse_math=False, usetex=False)
+    label(own, None, None, name)
     return own.figure
 
 
@@ -151,7 +242,7 @@ def fit(observed: pd.Series, fitted: pd.Series, what: str, ax: Any) -> Any:
     points(own, observed.index, observed.values)
     _line(own, _along(own, fitted.index), fitted.values, color=_LINE, label=what, lw=0.9)
     label(own, None, observed.index.name, observed.name)
-    own.legend(fontsize="small", frameon=False, loc="upper left", ncols=2)
+    _legend(own)
     return own.figure
 
 

@@ -36,6 +36,7 @@ from ..selection.setup import Setup, asked_size
 from ..terms.families import FAMILIES, size_name
 from ..terms.specification import choice
 from .base import EngineModel
+from .formula import read_formula
 from .joint import several_outputs
 from .panel import PanelFIR
 from .time_domain import StateSpaceFIR
@@ -215,6 +216,29 @@ class FIR(EngineModel):
             )
         sized = (with_sizes(record, given[0], own, name) for record, given, own in zip(aligned, records, sizes))
         return cls(_Aligned(sized), None, lags, **options)
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Return the model that a formula states, such as ``"sales ~ lags(tv) + lags(price, 12) + C(holiday)"``.
+
+        Parameters
+        ----------
+        formula : str
+            ``lags(x, lags, kernel)`` is an input, and any other column is `exog`. ``C(x)`` makes a column categorical,
+            ``- 1`` drops the constant, and a sum on the left gives several outputs. Any name may stand in backticks
+            or in ``Q("...")``. Nothing in it is run as code.
+        data : DataFrame, Dataset or dict
+        **options
+            As for `FIR`.
+
+        Returns
+        -------
+        FIR, or MultiFIR for several outputs
+        """
+        arguments = read_formula(formula, data)
+        if twice := arguments.keys() & options.keys():
+            raise ValueError(f"the formula sets {twice.pop()!r} already")
+        return cls(arguments.pop("endog"), arguments.pop("inputs"), **arguments, **options)
 
     def _hold(self, setup: Setup) -> None:
         self.setup = setup

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tsa.base.prediction import PredictionResults
 
+from ..data.conventions import Conventions
 from ..data.frame import Axis, Frame, series_of
 from ..data.tables import as_mapping
 from ..io import plots
@@ -19,6 +20,7 @@ from ..terms.distributed import Lags
 from ..terms.families import size_name, size_of
 from ..terms.specification import choice, whole_number
 from .prediction.terms import TermPredictor
+from .questions.contributions import read_baseline, refuse_totals
 from .refusals import refusing
 from .terms import AdditiveEstimate, TermResults
 
@@ -239,9 +241,21 @@ class AdditiveResults(TermResults):
         """`endog` less `fittedvalues`."""
         return self._own.frame.numbers(OUTCOME) - self.fittedvalues
 
-    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+    @property
+    def _compared(self) -> tuple[Array, Array, Array]:
         frame = self._own.frame
-        parts = self._predictions.components(frame, conditional, "const")
+        sizes = frame.numbers(SIZE) if SIZE in frame.columns else np.ones(frame.length)
+        return frame.numbers(OUTCOME), np.asarray(self.fittedvalues), sizes
+
+    def _components(
+        self, conditional: bool, baseline: Any, totals: Any
+    ) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+        frame = self._own.frame
+        refuse_totals(totals)
+        inputs = [term.name for term in self._latent.regressors.terms if isinstance(term, Lags)]
+        parts = self._predictions.components(
+            frame, conditional, "const", read_baseline(baseline, inputs, Conventions())
+        )
         if not self._latent.family:
             signal = self.get_prediction(signal_only=True, conditional=conditional)
             name = "resid.values" if "resid" in parts else "resid"

@@ -430,13 +430,20 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         values = values.cumsum() if cumulative else values
         return pd.Series(values, name=self.model.endog_names) if self._labelled else values
 
-    def get_components(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
+    def get_components(
+        self, alpha: float = 0.05, conditional: bool = False, *, baseline: Any = None, totals: Any = None
+    ) -> xr.Dataset:
         """Split the output into smoothed parts that add up to it. With a family they add up to the linear predictor.
 
         Parameters
         ----------
         alpha, conditional
             As for `get_impulse_response`.
+        baseline : float or dict, optional
+            Count each lagged input's part from this level of it, such as 0 for no advertising.
+        totals : "all", int or str, optional
+            For a FIR without a family, add each part up over all rows, over so many at a time, or over periods of the
+            calendar such as "Y". The dimension ``period`` then takes the place of ``time``.
 
         Returns
         -------
@@ -446,11 +453,13 @@ class EngineResults(Responses, ResponseViews, MLEResults):
             a trend takes it in, and for Gaussian rows "resid". With a constant in the model, inputs and
             covariates count from their means or resting values.
         """
-        parts, axis = self._components(conditional)
+        parts, axis = self._components(conditional, baseline, totals)
         estimate, sd = np.swapaxes(list(parts.values()), 0, 1)
         return banded(estimate, sd, {"component": list(parts), str(axis.name): axis}, alpha)
 
-    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+    def _components(
+        self, conditional: bool, baseline: Any, totals: Any
+    ) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
         """Return each part's estimate and sd, and the labels of the rows."""
         raise NotImplementedError
 
@@ -458,6 +467,16 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         """Draw each part of `get_components`, whose `options` it takes, on its own axes."""
         parts = self.get_components(**options)
         return plots.panels({name: parts.sel(component=name) for name in parts.component.values}, {}, 1, ax)
+
+    def plot_contributions(self, ax: Any = None, **options: Any) -> Any:
+        """Stack the lagged inputs' parts on the rest of the model. `options` are those of `get_components`."""
+        parts = self.get_components(**{"conditional": True} | options).estimate.to_pandas().T
+        family = self.estimate.problem.family
+        name = f"{family.link} of the rate of {self.model.endog_names}" if family else self.model.endog_names
+        observed = None if family else parts.sum(axis=1, skipna=False)
+        inputs = list(self._responses(conditional=True))
+        rest = parts.drop(columns=[*inputs, "noise", "resid"], errors="ignore").sum(axis=1, skipna=False)
+        return plots.stacked(parts[inputs], rest, observed, name, ax)
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
         """Return tables of the model, its gains and effects, hyperparameters and residual tests.
@@ -486,6 +505,19 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     def sse(self) -> float:
         """The sum of squared residuals."""
         return float(np.nansum(self.resid**2))
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the output's variance, in the rows that are used, that `fittedvalues` explain."""
+        observed, fitted, sizes = (each[self._used] for each in self._compared)
+        weights = None if self.estimate.problem.family else sizes
+        total = np.average((observed - np.average(observed, weights=weights)) ** 2, weights=weights)
+        return float(1 - np.average((observed - fitted) ** 2, weights=weights) / total) if total else np.nan
+
+    @property
+    def _compared(self) -> tuple[Array, Array, Array]:
+        """The output, its fitted values, and the user's weights, exposure or trials."""
+        raise NotImplementedError
 
     @property
     def mse(self) -> float:

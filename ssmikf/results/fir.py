@@ -31,6 +31,8 @@ from .base import EngineResults
 from .draws import FLAT
 from .estimate import Estimate
 from .prediction.fir import GaussianPredictor, Window, require_future
+from .questions.backtest import backtest
+from .questions.contributions import further_variance, read_baseline, summing
 from .summary import summarize
 
 
@@ -214,6 +216,11 @@ class FIRResults(EngineResults):
     def _fitted(self) -> Array:
         return self._predictions.mean(self._window(None, None, False, None, None, {}))
 
+    @property
+    def _compared(self) -> tuple[Array, Array, Array]:
+        sizes = self._record.sizes(self.setup.origin, len(self._record))
+        return self.model.endog[:, 0], self._fitted, np.ones(len(sizes)) if self.model.family == "t" else sizes
+
     def _on_given_rows(self, values: Array) -> Any:
         origin = self.setup.origin
         given = self._record.given
@@ -341,13 +348,47 @@ class FIRResults(EngineResults):
         problem = self._predictions.restored(saved["problem"], continues)
         return self._keeping(self.setup.on(problem, saved["origin"]), continues)
 
-    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+    def _components(
+        self, conditional: bool, baseline: Any, totals: Any
+    ) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
         problem = self.estimate.problem
         if self._kept or len(problem.records) > 1:
             raise ValueError("components need the results of fitting one record")
         rows, time = self._record.reported(np.arange(self.nobs))
-        parts = components(problem, self.estimate.mixture(conditional))
-        return {name: (estimate[rows], sd[rows]) for name, estimate, sd in parts}, time.rename("time")
+        sums, axis = summing(totals, np.arange(self.nobs)[rows], time, self.nobs)
+        levels = read_baseline(baseline, list(problem.spec.lags), self._record.conventions)
+        unsure = {name: further_variance(self.estimate.response(name, conditional), name) for name in levels}
+        parts = components(problem, self.estimate.mixture(conditional), sums, levels, unsure)
+        return {name: (estimate, sd) for name, estimate, sd in parts}, axis
+
+    def backtest(
+        self, start: Any, steps: int = 1, *, every: int = 1, refit: bool = False, alpha: float = 0.05
+    ) -> xr.Dataset:
+        """Forecast from each of a series of origins, with only the earlier outputs and with the inputs known.
+
+        The automatic choices and the hyperparameters come from the rows before `start`. The response is updated at
+        each origin.
+
+        Parameters
+        ----------
+        start : int or label
+            The first row to forecast.
+        steps : int
+            How many rows each forecast has.
+        every : int
+            The rows from one origin to the next.
+        refit : bool
+            Estimate the hyperparameters again at each origin too.
+        alpha : float
+            The intervals cover 1 - `alpha`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower``, ``upper``, ``observed`` and ``error`` over (``origin``, ``step``), where an
+            origin is the label of step 1; and ``rmse`` and ``coverage`` over ``step``.
+        """
+        return backtest(self, start, steps, every, refit, alpha)
 
     def _sampled(self, priors: Mapping[str, Any]) -> tuple[Callable, Callable, dict[str, pd.Index]]:
         estimate = self.estimate
@@ -406,7 +447,7 @@ class FIRResults(EngineResults):
         return plots.fit(observed, fitted, name, ax)
 
     def plot(self, **options: Any) -> Any:
-        """Draw an overview: impulse and step responses, the fit, and the residuals.
+        """Draw an overview: impulse and step responses, or for many inputs their heat map; the fit; and the residuals.
 
         Parameters
         ----------
@@ -418,9 +459,13 @@ class FIRResults(EngineResults):
         matplotlib.figure.Figure
         """
         inputs = len(self.model.input_names)
-        responses, fit, residuals = plots.sections([(inputs, 2), (1, 1), (1, 3)])
-        self.plot_impulse_response(responses[:, 0], **options)
-        self.plot_step_response(responses[:, 1], **options)
+        many = inputs > plots.MOST_PANELS
+        responses, fit, residuals = plots.sections([(1, 1) if many else (inputs, 2), (1, 1), (1, 3)])
+        if many:
+            self.plot_heatmap(responses, **options)
+        else:
+            self.plot_impulse_response(responses[:, 0], **options)
+            self.plot_step_response(responses[:, 1], **options)
         self.plot_fit(fit)
         return self.plot_residuals(residuals)
 

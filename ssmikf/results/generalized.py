@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from ..selection.explicit import as_gaussian, gaussian_request, solved
 from ..selection.setup import Setup
 from .fir import FIRResults
 from .prediction.fir import FamilyPredictor
+from .questions.contributions import read_baseline, refuse_totals
 from .terms import AdditiveEstimate, TermResults
 
 
@@ -51,7 +53,11 @@ class CountFIRResults(TermResults, FIRResults):
     def _own(self) -> Latent:  # type: ignore[override]
         return self.setup.problem
 
-    def _components(self, conditional: bool) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+    def _components(
+        self, conditional: bool, baseline: Any, totals: Any
+    ) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:
+        refuse_totals(totals)
+        levels = read_baseline(baseline, self.model.input_names, self._record.conventions)
         window = self._window(None, None, False, None, None, {})
-        parts = self._predictions.components(window, conditional, "trend")
+        parts = self._predictions.components(window, conditional, "trend", levels)
         return parts, self._record.labels(np.arange(window.low, window.high)).rename("time")

@@ -187,6 +187,32 @@ class MultiFIRResults(MLEResults, ResponseViews):
             [banded(mixed(means, w), mixed(variances, w**2) ** 0.5, time, alpha) for w in self._mixing]
         )
 
+    def get_components(self, alpha: float = 0.05, conditional: bool = False, **options: Any) -> xr.Dataset:
+        """As for one output. A part that an output lacks is zero."""
+        parts = [res.get_components(alpha, conditional, **options) for res in self.channels.values()]
+        names = list(dict.fromkeys(name for part in parts for name in part.component.values.tolist()))
+        parts = list(xr.align(*(part.reindex(component=names, fill_value=0.0) for part in parts), join="outer"))
+        means = [part.estimate.values for part in parts]
+        variances = [part.sd.values**2 for part in parts]
+        axes = {str(dim): parts[0].indexes[dim] for dim in parts[0].sd.dims}
+        return self._stacked(
+            [banded(mixed(means, w), mixed(variances, w**2) ** 0.5, axes, alpha) for w in self._mixing]
+        )
+
+    def backtest(self, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output, if each output has a model of its own."""
+        if self.model.correlated or type(self) is not MultiFIRResults:
+            raise ValueError("what ties these outputs together was fitted to all rows; backtest independent outputs")
+        return self._stacked([res.backtest(*args, **kwargs) for res in self.channels.values()])
+
+    @property
+    def rsquared(self) -> pd.Series:
+        """As for one output, by output."""
+        if not self.model.correlated:
+            return pd.Series({name: res.rsquared for name, res in self.channels.items()})
+        resid = self.resid
+        return 1 - (resid**2).mean() / (self.fittedvalues + resid).var(ddof=0)
+
     def _mix(self, pick: Callable[[FIRResults], Any]) -> pd.DataFrame:
         series = [pd.Series(pick(res)) for res in self.channels.values()]
         return pd.DataFrame({name: mixed(series, w) for name, w in zip(self.model.endog_names, self._mixing)})

@@ -58,6 +58,10 @@ class ResponseViews:
         """Draw the step response. Arguments are those of `plot_impulse_response`."""
         return plots.response(self._get("step", **options), self.model.endog_names, self._step, "step response", ax)
 
+    def plot_heatmap(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the taps as colours, by input and lag, with an axes for each output. It suits many inputs."""
+        return plots.heatmap(self._get("impulse", **options), self.model.endog_names, self._step, ax)
+
     def plot_bode(self, ax: Any = None, **options: Any) -> Any:
         """Draw the magnitude above the phase, so `ax` has two rows for each output."""
         return plots.bode(self._get("frequency", **options), self.model.endog_names, self._step, ax)

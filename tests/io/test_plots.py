@@ -2,6 +2,7 @@ import io
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -63,3 +64,35 @@ def test_a_million_lags_are_drawn_as_an_envelope_that_keeps_every_peak():
     )
     drawn = figure.axes[0].lines[0].get_ydata()
     assert len(drawn) < 5000 and drawn.max() == 5
+
+
+@pytest.fixture(scope="module")
+def weekly():
+    y, u = (each.set_axis(pd.date_range("2020-01-05", periods=400, freq="W")) for each in dated())
+    return FIR(y, u.rename(columns={"b": r"_$\b$"}), {"a": 90, r"_$\b$": 3}, kernel="tc", noise=0).fit()
+
+
+def test_panels_share_lags_in_weeks_and_fit_what_is_shown(weekly):
+    first, second = weekly.plot_step_response().axes
+    assert first.get_xlabel() == "lag (weeks)" and first.get_xlim() == second.get_xlim()
+    assert 10 < first.lines[0].get_xdata().max() < first.get_xlim()[1] < 45
+
+
+def test_the_heat_map_and_the_stack_show_the_estimates(weekly):
+    mesh = weekly.plot_heatmap().axes[0].collections[0]
+    taps = mesh.get_array().filled(np.nan)
+    assert_allclose(taps, weekly.get_impulse_response().estimate[:, : taps.shape[1]])
+    assert mesh.norm(0.0) == 0.5
+    parts = weekly.get_components(baseline=-5, totals="Y").estimate.values
+    rises, _, _, falls = weekly.plot_contributions(baseline=-5, totals="Y").axes[0].containers
+    assert_allclose([(bar.get_y(), bar.get_height()) for bar in rises], parts[[2, 0]].T)
+    assert_allclose([bar.get_y() for bar in falls], parts[2] + parts[1])
+
+
+@pytest.mark.parametrize("method", ["plot", "plot_contributions"])
+def test_legends_cover_nothing(weekly, method):
+    figure = getattr(weekly, method)()
+    figure.draw_without_rendering()
+    legends = [ax.get_legend().get_window_extent() for ax in figure.axes if ax.get_legend()]
+    others = [each.get_window_extent() for ax in figure.axes for each in (ax, ax.title)]
+    assert legends and not any(legend.padded(-1).overlaps(other) for legend in legends for other in others)

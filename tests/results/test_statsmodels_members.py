@@ -13,10 +13,10 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel, MLEResults
 
 import ssmikf
 
-MODEL_WORKS = """clone endog_names exog_names filter fit fit_constrained fix_params handle_params hessian
-impulse_responses information initialize initialize_statespace loglike loglikelihood_burn param_names prepare_data
-score simulate smooth start_params transform_jacobian transform_params untransform_params update"""
-MODEL_REFUSES = """from_formula initial_variance initialization initialize_approximate_diffuse initialize_known
+MODEL_WORKS = """clone endog_names exog_names filter fit fit_constrained fix_params from_formula handle_params
+hessian impulse_responses information initialize initialize_statespace loglike loglikelihood_burn param_names
+prepare_data score simulate smooth start_params transform_jacobian transform_params untransform_params update"""
+MODEL_REFUSES = """initial_variance initialization initialize_approximate_diffuse initialize_known
 initialize_stationary loglikeobs observed_information_matrix opg_information_matrix predict score_obs
 set_conserve_memory set_filter_method set_inversion_method set_smoother_output set_stability_method
 simulation_smoother state_names tolerance"""

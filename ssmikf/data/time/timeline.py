@@ -109,6 +109,10 @@ class Timeline:
             return float(self.step), "s" if seconds else named or "business days" * (self.clock == "business")
         unit, size = next((pair for pair in _UNITS.items() if self.seconds() > 0.99 * pair[1]), ("s", 1))
         count = self.seconds() / size
+        if (unit, round(count, 2) % 7) == ("days", 0):
+            return round(count / 7), "weeks"
+        if (unit, round(count, 1)) == ("months", 3):
+            return 1, "quarters"
         return round(count) if abs(count / max(round(count), 1) - 1) < 0.01 else count, unit
 
     def shifted(self, origin: int) -> "Timeline":

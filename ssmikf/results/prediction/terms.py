@@ -13,6 +13,7 @@ from ...engines.explicit.laplace import solver
 from ...kalman.compiled import Array
 from ...problem.explicit import SIZE, Latent
 from ...problem.regressors import Rows, times
+from ..questions.contributions import counted_from
 from ..terms import AdditiveEstimate, drawn_errors
 from .families import FamilyPrediction
 
@@ -151,11 +152,11 @@ class TermPredictor:
             out[known[drawn]] = rng.normal(eta[drawn], np.sqrt(self._noise_variance(sizes[drawn, None])))
         return out
 
-    def components(self, query: Any, conditional: bool, level: str) -> dict[str, Any]:
+    def components(self, query: Any, conditional: bool, level: str, baseline: dict[str, float]) -> dict[str, Any]:
         """Return the estimate and sd of each term's part in η. The constant is called `level`."""
         frame = self._frame(query)
         rows, known = self._rows(frame, whole=False)
-        parts = self.fitted.components(rows, level)
+        parts = counted_from(self.fitted.components(rows, level), self.fitted, baseline, level)
         return {name: self.spread(part, known, frame.length, conditional) for name, part in parts.items()}
 
 

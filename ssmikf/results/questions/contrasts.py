@@ -9,7 +9,6 @@ import xarray as xr
 
 from ...kalman.compiled import Array
 from ...posterior.inference.contrasts import correlation, marginal, reader
-from ...posterior.marginal import Marginal
 from ...posterior.responses import Response
 from ...terms.specification import MAX_LAGS, choice
 from ..bands import labelled
@@ -57,15 +56,18 @@ class Contrasts:
             raise ValueError("every weight is zero")
         factors = np.array([each.item() if picked is None else 1.0 for _, each in parts])
         bands = factors * np.hstack([marginal(response, picked, each).band(alpha) for response, each in parts])
+        estimates = bands[0]
         lower, upper = np.sort(bands[2:], axis=0)
-        if len(parts) == 1:
-            return labelled([bands[0, 0], abs(bands[1, 0]), lower[0], upper[0]], {}, alpha)
-        responses = [response for response, _ in parts]
-        matrix = correlation(responses, [reader(response, picked, each) for response, each in parts])
-        sd = max(bands[1] @ matrix @ bands[1], 0) ** 0.5 if np.isfinite(bands[1]).all() else np.inf
-        band = Marginal(bands[0].sum(keepdims=True), np.array([sd])).band(alpha)[:, 0]
-        band[2:] = np.where(np.isinf([lower.sum(), upper.sum()]), [-np.inf, np.inf], band[2:])
-        return labelled(band, {}, alpha)
+        readers = [reader(response, picked, each) for response, each in parts]
+        matrix = correlation([response for response, _ in parts], readers) if len(parts) > 1 else np.ones((1, 1))
+        matrix = matrix * np.outer(np.sign(factors), np.sign(factors))
+        # The bands need not be normal, so each side's reach adds up as the sd does.
+        sd, below, above = (
+            max(each @ matrix @ each, 0) ** 0.5 if np.isfinite(each).all() else np.inf
+            for each in (np.abs(bands[1]), estimates - lower, upper - estimates)
+        )
+        total = estimates.sum()
+        return labelled(np.array([total, sd, total - below, total + above]), {}, alpha)
 
     def cov_response(self, lags: Any = None, conditional: bool = False) -> pd.DataFrame:
         """Return the joint covariance of all inputs' taps. Its diagonal is the square of their `sd`.
