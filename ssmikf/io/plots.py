@@ -53,6 +53,8 @@ def _along(ax: Any, labels: pd.Index) -> Array:
         ax.xaxis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
         return labels.tz_localize(None).to_numpy()
+    if labels.dtype == object:  # such as a panel's units and times
+        return np.arange(len(labels))
     return np.asarray(labels.total_seconds() if isinstance(labels, pd.TimedeltaIndex) else labels)
 
 

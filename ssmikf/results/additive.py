@@ -241,12 +241,6 @@ class AdditiveResults(TermResults):
         """`endog` less `fittedvalues`."""
         return self._own.frame.numbers(OUTCOME) - self.fittedvalues
 
-    @property
-    def _compared(self) -> tuple[Array, Array, Array]:
-        frame = self._own.frame
-        sizes = frame.numbers(SIZE) if SIZE in frame.columns else np.ones(frame.length)
-        return frame.numbers(OUTCOME), np.asarray(self.fittedvalues), sizes
-
     def _components(
         self, conditional: bool, baseline: Any, totals: Any
     ) -> tuple[dict[str, tuple[Array, Array]], pd.Index]:

@@ -471,6 +471,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     def plot_contributions(self, ax: Any = None, **options: Any) -> Any:
         """Stack the lagged inputs' parts on the rest of the model. `options` are those of `get_components`."""
         parts = self.get_components(**{"conditional": True} | options).estimate.to_pandas().T
+        parts = parts if parts.index.dtype == object else parts.sort_index(kind="stable")
         family = self.estimate.problem.family
         name = f"{family.link} of the rate of {self.model.endog_names}" if family else self.model.endog_names
         observed = None if family else parts.sum(axis=1, skipna=False)
@@ -508,15 +509,14 @@ class EngineResults(Responses, ResponseViews, MLEResults):
 
     @property
     def rsquared(self) -> float:
-        """The share of the output's variance, in the rows that are used, that `fittedvalues` explain."""
-        observed, fitted, sizes = (each[self._used] for each in self._compared)
-        weights = None if self.estimate.problem.family else sizes
+        """The share of the output's variance, in the rows that are used, that is explained without the noise's help."""
+        observed, fitted, weights = self._compared
         total = np.average((observed - np.average(observed, weights=weights)) ** 2, weights=weights)
         return float(1 - np.average((observed - fitted) ** 2, weights=weights) / total) if total else np.nan
 
     @property
-    def _compared(self) -> tuple[Array, Array, Array]:
-        """The output, its fitted values, and the user's weights, exposure or trials."""
+    def _compared(self) -> tuple[Array, Array, Array | None]:
+        """The output in the rows that are used, what the model makes of it, and the user's weights."""
         raise NotImplementedError
 
     @property

@@ -217,9 +217,12 @@ class FIRResults(EngineResults):
         return self._predictions.mean(self._window(None, None, False, None, None, {}))
 
     @property
-    def _compared(self) -> tuple[Array, Array, Array]:
-        sizes = self._record.sizes(self.setup.origin, len(self._record))
-        return self.model.endog[:, 0], self._fitted, np.ones(len(sizes)) if self.model.family == "t" else sizes
+    def _compared(self) -> tuple[Array, Array, Array | None]:
+        # Noise that wanders holds the trend, so there the fit is one step ahead.
+        window = self._window(None, None, False, None, None, {})
+        fitted = self._predictions.mean(window, not self.setup.problem.spec.noise.wanders)[self._used]
+        weights = self._record.sizes(self.setup.origin, len(self._record))[self._used]
+        return self.model.endog[self._used, 0], fitted, None if self.model.family == "t" else weights
 
     def _on_given_rows(self, values: Array) -> Any:
         origin = self.setup.origin

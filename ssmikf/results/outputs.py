@@ -210,8 +210,9 @@ class MultiFIRResults(MLEResults, ResponseViews):
         """As for one output, by output."""
         if not self.model.correlated:
             return pd.Series({name: res.rsquared for name, res in self.channels.items()})
-        resid = self.resid
-        return 1 - (resid**2).mean() / (self.fittedvalues + resid).var(ddof=0)
+        observed = self.fittedvalues + self.resid
+        fitted = self._mix(lambda res: res.predict(signal_only=not res.setup.problem.spec.noise.wanders))
+        return 1 - ((observed - fitted) ** 2).mean() / observed.var(ddof=0)
 
     def _mix(self, pick: Callable[[FIRResults], Any]) -> pd.DataFrame:
         series = [pd.Series(pick(res)) for res in self.channels.values()]

@@ -22,13 +22,14 @@ from ..posterior.responses import Response
 from ..posterior.responses import Term as Share
 from ..posterior.sampling import Draw, Sampler, misfit
 from ..problem.design import slices
-from ..problem.explicit import Latent, loaded
+from ..problem.explicit import OUTCOME, Latent, loaded
 from ..problem.regressors import Rows, times
 from ..problem.taps import Taps
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
 from ..terms.specification import choice
 from ..terms.term import Term
+from ..terms.timed import AR, ARIMA
 from .bands import banded, transformed
 from .base import EngineResults
 from .draws import FLAT
@@ -197,6 +198,16 @@ class TermResults(EngineResults):
             raise ValueError("the model has only linear terms; see get_effects")
         across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
         return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
+
+    @property
+    def _compared(self) -> tuple[Array, Array, Array | None]:
+        own = self._own
+        noise = [term.name for term in own.regressors.terms if isinstance(term, AR | ARIMA)]
+        loadings = {name: each for name, each in own.rows.loadings.items() if name not in noise}
+        eta = self.estimate.spread(own.rows._replace(loadings=loadings) if noise else own.rows, conditional=True)[0]
+        if own.family:
+            return own.y, own.size * own.family.rate(eta), None
+        return own.frame.numbers(OUTCOME)[own.used], eta, own.size
 
     def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
         return summarize_additive(self, self._own, self._errors, alpha, title, tests)

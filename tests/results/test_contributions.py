@@ -10,7 +10,7 @@ from simulated import dated, lagged
 
 import ssmikf
 from ssmikf import FIR, Additive
-from ssmikf.terms import Lags
+from ssmikf.terms import AR, Lags
 
 PLAIN = {"kernel": "tc", "noise": 0}
 Y, U = dated(120, ar=0.5)
@@ -107,6 +107,13 @@ def test_rsquared_is_that_of_weighted_least_squares():
     expected = sm.WLS(Y[2:], sm.add_constant(lagged(U.a.values, range(3)))[2:], weights[2:]).fit().rsquared
     assert res.rsquared == pytest.approx(expected)
     assert Additive(Y, [Lags(U.a, 2, "di")], weights=weights).smooth([1e8, 0.01]).rsquared == pytest.approx(expected)
+
+
+def test_correlated_noise_earns_no_rsquared():
+    y = dated(120, ar=0.98)[0] - dated(120)[0]
+    for model in FIR(y, U.b, 1, kernel="tc", noise=1), Additive(y, [Lags(U.b, 1, "tc"), AR()]):
+        res = model.fit()
+        assert res.rsquared < 0.2 and res.mse < 0.5 * y.var()
 
 
 def test_a_formula_gives_the_same_model_whatever_the_names():

@@ -244,3 +244,19 @@ def test_clusters_go_by_label_or_by_record(data):
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(cov_type=cov_type, cov_kwds=cov_kwds)
+
+
+def test_a_panel_is_tested_within_its_units_and_clustered_by_them():
+    index = pd.MultiIndex.from_product([range(40), range(5)], names=["unit", "t"])
+    pvalues = []
+    for seed in range(12):
+        e, u, levels = normals(seed, 3)
+        y, u = (pd.Series(each + 5 * levels[:40].repeat(5), index) for each in (e, u))
+        model = FIR(y, u, 0, groups="unit", kernel="di", noise=0)
+        pvalues.append(model.fit().test_input("u").pvalue)
+    assert min(pvalues) > 1e-3 and 0.2 < np.mean(pvalues) < 0.75
+    with model.fix_params({"u.snr": 1e6}):
+        res = model.fit(cov_type="cluster", cov_kwds={"use_correction": False})
+    within = sm.OLS(*(each - each.groupby("unit").transform("mean") for each in (y, u)))
+    expected = within.fit(cov_type="cluster", cov_kwds={"groups": index.codes[0], "use_correction": False})
+    assert_allclose(res.get_gain(conditional=True).sd, expected.bse, 1e-3)

@@ -66,13 +66,20 @@ class Significance:
         By input, those at which it may act.
     sandwich : Sandwich
         What allows for noise that is not as the model says.
+    free : ndarray
+        The coordinates of z that were estimated.
     """
 
-    def __init__(self, regression: Regression, lags: Mapping[str, Sequence[int]], sandwich: Sandwich) -> None:
+    def __init__(
+        self, regression: Regression, lags: Mapping[str, Sequence[int]], sandwich: Sandwich, free: Array
+    ) -> None:
         rows = len(regression.residual)
         most = max(min(rows // 4, _CELLS // rows) // len(lags), 2)
         self.regression = regression
         self.sandwich = sandwich
+        self.free = free
+        # A panel's constants are carried by the filter, and use up rows without having columns.
+        self.rows = regression.problem.design.dof + regression.problem.design.flat
         self.bins = {name: _bins(each, min(rows // 4 + 1, _REACH), most) for name, each in lags.items()}
         masks = np.transpose([regression.owned(name) for name in lags])
         self.sizes = masks.sum(axis=0)
@@ -83,7 +90,7 @@ class Significance:
         self.table = np.hstack([*pieces, signals, regression.residual])
         white = regression.whiten(self.table, regression.posterior.z)[0]
         self.gram = square(white)
-        self.errors = white[:, -1:] / (self.gram[-1, -1] / rows + 1e-300) ** 0.5
+        self.errors = white[:, -1:] / (self.gram[-1, -1] / self.rows + 1e-300) ** 0.5
         self.controls = self.table[:, _independent(self.gram, np.flatnonzero(self.owners < 0))[0]]
         # A response that is little more than fitted noise would take that noise out of the others' tests.
         energies = self.gram.diagonal()[len(self.owners) :][: len(lags)]
@@ -102,7 +109,7 @@ class Significance:
         if len(rest):
             picks[rest] = -linalg.cho_solve((root, True), self.gram[rest] @ picks, check_finite=False)
         picks[:, :-1] *= (_quadratic(self.gram, picks) > 1e-9 * sizes)[:-1]  # or all that is left is rounding
-        return self.table @ picks, len(self.table) - len(rest)
+        return self.table @ picks, self.rows - len(rest)
 
     def _whitened(self, columns: Array, z: Array) -> tuple[Array, float]:
         """Return columns whitened by the noise at `z`, less what the controls explain, and the log determinants."""
@@ -117,7 +124,7 @@ class Significance:
         """Return z with the noise as persistent as the output makes it: its first and last parameters say that."""
         problem = self.regression.problem
         z = self.regression.posterior.z.copy()
-        indices = range(len(z))[problem.noise_index]
+        indices = np.intersect1d(np.arange(len(z))[problem.noise_index], self.free)
 
         def deviance(value: float, index: int) -> float:
             white, logdet = self._whitened(output, np.where(np.arange(len(z)) == index, value, z))

@@ -20,7 +20,7 @@ def tests_of(estimate: Any) -> dict[str, InputTest]:
         lags = {term.name: term.lags for term in problem.regressors.terms if isinstance(term, Lags)}
     if not lags:
         return {}
-    test = Significance(Regression.of(estimate.posterior), lags, estimate.sandwich or Sandwich())
+    test = Significance(Regression.of(estimate.posterior), lags, estimate.sandwich or Sandwich(), estimate.free)
     return {name: test(name) for name in lags}
 
 
