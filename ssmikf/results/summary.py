@@ -19,6 +19,7 @@ from ..problem.explicit import Latent
 from ..selection.setup import Setup
 from ..terms.distributed import Lags
 from ..terms.timed import Trend
+from .questions.inputs import DECISIVE
 from .questions.robust import describe
 
 
@@ -115,8 +116,7 @@ def _tables(
 
 
 def _input_tests(tests: dict[str, Any]) -> SimpleTable:
-    # Far out in the tail a p-value is only an order of magnitude.
-    cells = [[f"{statistic:.4g}", "<1e-12" if p < 1e-12 else f"{p:.3g}"] for statistic, p in tests.values()]
+    cells = [[f"{statistic:.4g}", f"<{DECISIVE:g}" if p < DECISIVE else f"{p:.3g}"] for statistic, p in tests.values()]
     return SimpleTable(cells, ["LR", "p-value"], [f"no effect of {name}" for name in tests], txt_fmt=fmt_params)
 
 

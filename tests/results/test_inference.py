@@ -88,6 +88,14 @@ def test_a_plain_effect_is_found(kind):
     assert model.fit().test_input("u").pvalue < (1e-3 if kind == "sums" else 1e-9)
 
 
+def test_a_long_record_is_read_until_its_effect_is_plain():
+    e, a, b = normals(0, 3, 60_000)
+    b[:40_000] = 0.0
+    res = FIR(a + 0.1 * b + e, {"a": a, "b": b}, 1, **PLAIN).fit()
+    assert res.test_input("a").statistic == pytest.approx(2**15 * np.log(2), rel=0.1)
+    assert res.test_input("b").statistic == pytest.approx(20_000 * 0.1**2, rel=0.5)
+
+
 @pytest.fixture(scope="module")
 def data():
     y, u = dated(250, ar=0.5)
@@ -103,7 +111,7 @@ def test_the_p_value_is_in_the_summary_and_has_no_units(data, res):
     y, u = data
     pvalue = res.test_input("idle").pvalue
     rows = [" ".join(line.split()) for line in str(res.summary()).splitlines() if line.startswith("no effect")]
-    assert rows[0].endswith("<1e-12") and rows[2].endswith(f" {pvalue:.3g}") and pvalue > 0.01
+    assert rows[0].endswith("<1e-09") and rows[2].endswith(f" {pvalue:.3g}") and pvalue > 0.01
     for other in (
         FIR(1e6 * y[::-1], 5 + 1e-3 * u, 8, kernel="tc", noise=1),
         FIR(y, u, 8, engine="dense", kernel="tc", noise=1),

@@ -1,6 +1,7 @@
 """A fit as the regression y = Z θ + noise over its used rows, whether Z is convolutional or written out."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -36,9 +37,9 @@ class Regression(ABC):
         self.problem = posterior.problem
 
     @staticmethod
-    def of(posterior: Any) -> "Regression":
-        """Return the regression behind a posterior."""
-        return (_Explicit if isinstance(posterior.problem, Latent) else _Convolutional)(posterior)
+    def of(posterior: Any, most: int | None = None) -> "Regression":
+        """Return the regression behind a posterior. A convolutional one stops after `most` rows."""
+        return _Explicit(posterior) if isinstance(posterior.problem, Latent) else _Convolutional(posterior, most)
 
     @abstractmethod
     def times(self, theta: Array) -> Array:
@@ -65,8 +66,12 @@ class Regression(ABC):
 
 
 class _Convolutional(Regression):
-    def __init__(self, posterior: Any) -> None:
+    def __init__(self, posterior: Any, most: int | None) -> None:
         super().__init__(posterior)
+        design = self.problem.design
+        if most is not None and most < len(design.rows):
+            weights = None if design.weights is None else design.weights[:most]
+            self.problem = replace(self.problem, design=replace(design, rows=design.rows[:most], weights=weights))
         self.windows = self.problem.spec.lags
         self.residual = residuals(self.problem, posterior.mean[:, None])
 

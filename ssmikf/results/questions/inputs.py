@@ -10,6 +10,9 @@ from ...posterior.inference.significance import InputTest, Significance, combine
 from ...terms.distributed import Lags
 from ...terms.specification import MAX_LAGS, choice
 
+DECISIVE = 1e-9  # a p-value after which the rest of a long record is not read
+_FIRST_ROWS = 2**15
+
 
 def tests_of(estimate: Any) -> dict[str, InputTest]:
     """Test every lagged input. A window that was chosen from the data would bias the test, so it is not used."""
@@ -20,8 +23,16 @@ def tests_of(estimate: Any) -> dict[str, InputTest]:
         lags = {term.name: term.lags for term in problem.regressors.terms if isinstance(term, Lags)}
     if not lags:
         return {}
-    test = Significance(Regression.of(estimate.posterior), lags, estimate.sandwich or Sandwich(), estimate.free)
-    return {name: test(name) for name in lags}
+    sandwich = estimate.sandwich or Sandwich()
+    most = _FIRST_ROWS if sandwich.groups is None else len(sandwich.groups)
+    tests = dict.fromkeys(lags, InputTest(np.nan, np.nan))
+    while names := [name for name, found in tests.items() if not found.pvalue < DECISIVE]:
+        test = Significance(Regression.of(estimate.posterior, most), lags, sandwich, estimate.free)
+        tests |= {name: test(name) for name in names}
+        if len(test.table) >= problem.design.dof + problem.design.flat:
+            break
+        most *= 8
+    return tests
 
 
 def named_test(estimate: Any, name: str) -> InputTest:
