@@ -10,6 +10,7 @@ from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
 from ..optimize.search import Search
 from ..optimize.tuning import tune
+from ..optimize.unseen import sized_by_output
 from ..problem.convolutional import Problem, TooFewRows
 from ..problem.scaling import Unidentified
 from ..terms.prior import Component
@@ -107,7 +108,7 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
         z = tune(search, z).z
         search.lower, search.upper, search.least = problem.space.lower, problem.space.upper, least
     summit = tune(search, z)
-    found = Candidate(engine, summit.z, summit.llf, near.request)
+    found = Candidate(engine, sized_by_output(engine, summit.z, ()), summit.llf, near.request)
     found.converged = proposal.tune == "closely" or (noise.start == noise.stop and len(problem.spec.lags) == 1)
     steps = (summit.steps + 2) * (1 + (proposal.tune == "both")) + 8 * bool(new)
     passes = 1 + (proposal.tune != "prior") * (
