@@ -13,8 +13,6 @@ from scipy.linalg import blas
 
 from ..kalman import covariance
 from ..kalman.compiled import Array, TooWide
-from ..problem.convolutional import Problem
-from ..terms.prior import Block
 from .base import Engine, Evaluation, Expansion, Linear, Posterior, Shifted
 
 
@@ -22,10 +20,6 @@ def by_blocks(engine: Engine, z: Array) -> Engine:
     """Return an engine that is cheap, and right around `z` so long as only one of its `groups` moves."""
     point = engine.expansion(z.copy()) if engine.problem.crowded else None
     return BlockUpdate(engine, point) if point else engine.approximate(z)
-
-
-def _key(block: Block, z: Array) -> tuple:
-    return z[block.indices].tobytes(), *((part.kernel, part.delay) for part, _ in block.sources)
 
 
 class BlockUpdate(Engine):
@@ -37,9 +31,9 @@ class BlockUpdate(Engine):
         self.exact = exact
         self.point = point
         self.z = point.centre.z
-        self._keys = [_key(block, self.z) for block in self.problem.prior.blocks]
         self._prior = cache(lambda k: covariance.matrix(exact.problem.prior.blocks[k].alone(point.centre.z)))
-        self._blank = _Adjusted(point.centre, self.problem, self.z, point.centre.evaluation)
+        nothing = np.zeros((len(point.centre.mean), 1)), np.zeros((1, 1)), np.zeros(1)
+        self._blank = _Adjusted(point.centre, self.z, point.centre.evaluation, *nothing)
 
     def groups(self, free: Array) -> list[Array]:
         return self.problem.by_input(free)
@@ -47,11 +41,9 @@ class BlockUpdate(Engine):
     def _change(self, z: Array) -> tuple[int, Array, Evaluation] | None:
         """Return the one block that differs, its D, and the likelihood."""
         blocks = self.problem.prior.blocks
-        noise = self.problem.noise_index
-        if len(blocks) != len(self._keys) or not np.array_equal(z[noise], self.z[noise]):
-            return None
-        changed = [k for k, block in enumerate(blocks) if block.input and _key(block, z) != self._keys[k]]
-        if len(changed) != 1:
+        moved = z != self.z
+        changed = [k for k, block in enumerate(blocks) if block.input and moved[block.indices].any()]
+        if len(changed) != 1 or moved[self.problem.noise_index].any():
             return None
         k = changed[0]
         change = covariance.matrix(blocks[k].alone(z)) - self._prior(k)
@@ -64,21 +56,20 @@ class BlockUpdate(Engine):
         return k, update, self.likelihood(residual, self.point.logdet + np.log(np.abs(lu.diagonal())).sum())
 
     def evaluate(self, z: Array) -> Evaluation:
-        if self.problem is self.exact.problem and np.array_equal(z, self.z):
+        if np.array_equal(z, self.z):
             return self.point.centre.evaluation
         change = self._change(z)
+        # A variant leaves whatever the exact engine has cached at the expansion point as it is.
         return change[2] if change else self.exact.variant(self.problem).evaluate(z)
 
     def posterior(self, z: Array) -> Posterior:
         if (change := self._change(z)) is None:
             return self.exact.variant(self.problem).posterior(z)
         k, update, evaluation = change
-        member = _Adjusted(self.point.centre, self.problem, z, evaluation)
-        member.carried = self.point.carried(k)
-        member.update = update
-        member.baseline = self._blank
+        carried = self.point.carried(k)
         pull = np.einsum("ij,j->i", update, self.point.alpha[self.problem.design.columns[k]])
-        member.mean = member.mean + np.einsum("ij,j->i", member.carried, pull)
+        member = _Adjusted(self.point.centre, z, evaluation, carried, update, pull)
+        member.baseline = self._blank
         return member
 
     @cached_property
@@ -94,10 +85,12 @@ class _Adjusted(Shifted):
 
     own_spread = True
 
-    def __init__(self, centre: Posterior, problem: Problem, z: Array, evaluation: Evaluation) -> None:
-        super().__init__(centre, problem, z, evaluation, centre.mean)
-        self.carried = np.zeros((len(centre.mean), 1))
-        self.update = np.zeros((1, 1))
+    def __init__(
+        self, centre: Posterior, z: Array, evaluation: Evaluation, carried: Array, update: Array, pull: Array
+    ) -> None:
+        super().__init__(centre, centre.problem, z, evaluation, centre.mean + np.einsum("ij,j->i", carried, pull))
+        self.carried = carried
+        self.update = update
 
     def variance_of(self, linear: Linear) -> Array:
         image = linear(self.carried)

@@ -52,7 +52,8 @@ class MultiFIR(MLEModel):
         model.correlated = state["correlated"]
         model.conventions = state["conventions"]
         model._resolved = {name: res.model for name, res in channels.items()}, state["mixing"]
-        model.k_endog, model.nobs = len(channels), max(res.nobs for res in channels.values())
+        model.k_endog = len(channels)
+        model.nobs = max(res.nobs for res in channels.values())
         return MultiFIRResults(model, channels)
 
     @property

@@ -40,13 +40,15 @@ class MixturePrediction(PredictionResults):
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return the lower and upper limits of intervals that cover 1 - `alpha`."""
-        normal, limits = super().conf_int(alpha), np.asarray(self._wrap(self._marginal.band(alpha)[2:].T, ""))
+        normal = super().conf_int(alpha)
+        limits = np.asarray(self._wrap(self._marginal.band(alpha)[2:].T, ""))
         return pd.DataFrame(limits, normal.index, normal.columns) if isinstance(normal, pd.DataFrame) else limits
 
 
 def transformed(band: xr.Dataset, function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> xr.Dataset:
     """Return a band taken through a monotone function. Its sd is that of the delta method."""
-    estimate, ends = band.estimate.values, (function(band.lower.values), function(band.upper.values))
+    estimate = band.estimate.values
+    ends = (function(band.lower.values), function(band.upper.values))
     values = function(estimate), np.abs(slope(estimate)) * band.sd.values, np.minimum(*ends), np.maximum(*ends)
     return band.copy(data=dict(zip(_NAMES, values)))
 

@@ -159,7 +159,8 @@ class FIREstimate(Estimate):
 
         Its bias has the variance step² / 12 without noise, and falls by exp(-(2π sd / step)²) with it.
         """
-        problem, scale = self.problem, self.posterior.evaluation.scale
+        problem = self.problem
+        scale = self.posterior.evaluation.scale
         if scale > 8 * problem.floor or not problem.spec.branches or not rounding(problem.records[0].output):
             return 0.0
         bias = problem.floor * np.exp(-(np.pi**2) / 3 * (scale / problem.floor - 1))
@@ -168,7 +169,8 @@ class FIREstimate(Estimate):
 
     @cached_property
     def _alternatives(self) -> list[tuple[Posterior, Alternative]]:
-        selection, found = self.selection, []
+        selection = self.selection
+        found = []
         with watching("bands"), reusing_columns():
             for k, alternative in enumerate(selection.alternatives):
                 tick()

@@ -100,7 +100,9 @@ class MultiFIRResults(MLEResults, ResponseViews):
     """
 
     def __init__(self, model: Any, channels: dict[str, FIRResults]) -> None:
-        self.model, self.channels, self._mixing = model, channels, model.mixing.to_numpy()
+        self.model = model
+        self.channels = channels
+        self._mixing = model.mixing.to_numpy()
         self.nobs = max(res.nobs for res in channels.values())
         mixing = model.correlated * model.k_endog * (model.k_endog - 1)
         self.df_model = sum(res.df_model for res in channels.values()) + mixing
@@ -181,7 +183,8 @@ class MultiFIRResults(MLEResults, ResponseViews):
     ) -> xr.Dataset:
         """As for one output."""
         parts = [res.get_response(inputs, exog, conditional=conditional) for res in self.channels.values()]
-        means, variances = [part.estimate.values for part in parts], [part.sd.values**2 for part in parts]
+        means = [part.estimate.values for part in parts]
+        variances = [part.sd.values**2 for part in parts]
         time = {"time": parts[0].indexes["time"]}
         return self._stacked(
             [banded(mixed(means, w), mixed(variances, w**2) ** 0.5, time, alpha) for w in self._mixing]
@@ -263,7 +266,8 @@ class MultiFIRResults(MLEResults, ResponseViews):
         return pd.concat(tables).set_index("output").reset_index()
 
     def _intervals(self, parts: list[PredictionResults]) -> dict[str, PredictionResults]:
-        means, variances = [part.predicted_mean for part in parts], [part.var_pred_mean for part in parts]
+        means = [part.predicted_mean for part in parts]
+        variances = [part.var_pred_mean for part in parts]
         pairs = zip(self.model.endog_names, self._mixing)
         return {name: PredictionResults(mixed(means, w), mixed(variances, w**2)) for name, w in pairs}
 
@@ -336,7 +340,8 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def plot(self, **options: Any) -> Any:
         """Draw the grid of impulse responses, whose `options` it takes, above the fits."""
-        outputs, inputs = len(self.channels), len(next(iter(self.model.channels.values())).input_names)
+        outputs = len(self.channels)
+        inputs = len(next(iter(self.model.channels.values())).input_names)
         responses, fits = plots.sections([(outputs, inputs), (outputs, 1)])
         self.plot_impulse_response(responses, **options)
         return self.plot_fit(fits)

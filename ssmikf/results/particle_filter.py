@@ -29,7 +29,8 @@ class ParticleFilter:
         return self._particles.llf + self._level
 
     def _dataset(self, labels: pd.Index) -> xr.Dataset:
-        last, seen = ~labels.duplicated(keep="last"), np.array(self._particles.seen[-len(labels) :])
+        last = ~labels.duplicated(keep="last")
+        seen = np.array(self._particles.seen[-len(labels) :])
         columns = zip(("estimate", "sd", "lower", "upper", "ess"), seen[last].T)
         return xr.Dataset(
             {name: ("x", v) for name, v in columns}, {"x": labels[last].rename("x")}, {"alpha": self._particles.alpha}
@@ -58,14 +59,16 @@ class ParticleFilter:
             `curve` at the new rows.
         """
         latent = self._particles.problem
-        time, given = latent.regressors.time, size_of(latent.family, **size)
+        time = latent.regressors.time
+        given = size_of(latent.family, **size)
         endog = endog if isinstance(endog, pd.Series) else np.atleast_1d(endog)
         if x is None and isinstance(endog, pd.Series) and latent.frame.clock is None:
             x = endog.index
         elif x is None:
             x = time.timeline.labels(self._particles.position + np.arange(1, len(endog) + 1))
         frame = Frame.of({OUTCOME: endog, "x": x}, "x").updated(SIZE, given)
-        (y, weights), labels = outcome(frame, latent.name, latent.family), frame.times
+        (y, weights) = outcome(frame, latent.name, latent.family)
+        labels = frame.times
         order = time.read(labels).argsort(kind="stable")
         y = y[order]
         weights = weights[order]
@@ -73,7 +76,8 @@ class ParticleFilter:
         if rows.positions[0] < self._particles.position:
             raise ValueError(f"the new rows start at {labels[0]}, but the filter has reached {self._labels[-1][-1]}")
         if latent.family is None:
-            y, weights = (y - rows.matrix @ latent.offset) / latent.unit, weights / latent.weight
+            y = (y - rows.matrix @ latent.offset) / latent.unit
+            weights = weights / latent.weight
             self._level += (np.log(weights[~np.isnan(y) & (weights > 0)]) / 2 - math.log(latent.unit)).sum()
         self._particles.advance(rows.matrix, rows.positions, y, weights)
         self._labels.append(labels)
