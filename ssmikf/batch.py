@@ -305,7 +305,7 @@ class _Job(NamedTuple):
         problem = setup.problem
         gappy = any(np.isnan(track.values).any() for track in setup.record.inputs.values())
         plain = setup.engine_name == "auto" and setup.noise_variance == "profile" and not gappy
-        if not (plain and Spectra.suits(problem) and outputs.dtype.kind in "biuf"):
+        if not (plain and len(problem.spec.lags) == 1 and Spectra.suits(problem) and outputs.dtype.kind in "biuf"):
             return
         spectra = Spectra(problem)
         space = problem.space

@@ -89,7 +89,7 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
-    options["groups"] = arguments.groups
+    options |= {"groups": arguments.groups, "pool": arguments.pool}
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
     if arguments.baseline is not None:
@@ -130,7 +130,7 @@ def compare(arguments: Arguments) -> None:
     if len(given["endog"]) > 1:
         raise ValueError("compare takes one output")
     kernels = {name: ssmikf.kernels.get(name) for name in arguments.kernels}
-    pilot = ssmikf.FIR(**given).fit()
+    pilot = ssmikf.FIR(**given, pool="none").fit()
     noise = pilot.model.problem.spec.noise
     asked = pilot.model.setup.record.conventions.by_level(given["lags"])
     lags = {name: _settled(pilot, name) if each == "auto" else each for name, each in asked.items()}

@@ -27,7 +27,9 @@ class Unsupported(ValueError, NotImplementedError):
 
 def engine_class(name: str, problem: Problem) -> type[Engine]:
     """Return the engine of a name. With few rows, "information" factors their side."""
-    return FewRows if name == "information" and not FewRows.refusal(problem) else ENGINES[name]
+    return (
+        FewRows if name == "information" and not (problem.prior.pooled or FewRows.refusal(problem)) else ENGINES[name]
+    )
 
 
 def _suits_surrogate(problem: Problem) -> bool:
@@ -58,7 +60,8 @@ def fastest(problem: Problem) -> str:
 
 def check_support(name: str, problem: Problem) -> None:
     """Refuse an engine that cannot solve the problem."""
-    if needs := ENGINES[name].refusal(problem):
+    pooled = problem.prior.pooled and name in ("kalman", "statsmodels")
+    if needs := "a prior for each input; pass pool='none'" if pooled else ENGINES[name].refusal(problem):
         raise Unsupported(f"engine {name!r} needs {needs}")
 
 

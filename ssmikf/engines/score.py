@@ -37,6 +37,8 @@ class Linearized:
         for block, where in zip(self.prior.blocks, blocks):
             for source in block.sources:
                 part = source.component
+                if block.input and part in self.prior.correlated:  # the engine contracts those together
+                    continue
                 for k, sized in enumerate(self.stepped[part]):
                     chain = source.chain(sized).head(min(where.stop - where.start, sized.chain.length))
                     own = slice(where.start, where.start + chain.length)

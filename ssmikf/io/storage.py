@@ -13,6 +13,7 @@ from typing import Any
 from .. import kernels
 from ..kalman.compiled import Array
 from ..kernels import Kernel, RankOne, Sum
+from ..kernels.pooled import Pooled
 from ..terms.term import Term
 from . import container, format1, format2
 from .schema import Entry, Schema
@@ -67,6 +68,9 @@ class _Writer(Encoder):
         if tag:
             held = {field: getattr(value, field) for field in field_names(kind)}
             return tag, self._each(**self.schema.objects[tag].written(held))
+        if isinstance(value, Pooled):
+            fields = "kernel", "label", "members", "places", "sds", "values"
+            return "pooled", self._each(**{field: getattr(value, field) for field in fields})
         if isinstance(value, Sum):
             return "sum", self._each(parts=value.parts)
         if isinstance(value, kernels.SSMi) and value.output is not None:
@@ -89,6 +93,7 @@ class _Reader(Decoder):
         self.readers |= {
             "sum": lambda parts: Sum(*parts),
             "rank_one": RankOne,
+            "pooled": lambda values, **fields: Pooled(**fields).fixed(**values),
             "row": lambda whole, output: whole.row(output),
             "kernel": self._kernel,
             "term": self._term,

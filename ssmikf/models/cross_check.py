@@ -37,6 +37,7 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
     if engines is None:
         others = {name: engine_class(name, problem) for name in ENGINES if name != results.engine}
         exact = {name: kind for name, kind in others.items() if kind.direct and not kind.refusal(problem)}
+        exact = {"dense": exact["dense"]} if problem.prior.pooled and "dense" in exact else exact
         engines = [name for name, kind in exact.items() if kind.memory(problem) < 2**30]
         if not engines:
             raise ValueError("the model is too large for a second engine; check one with fewer rows or lags")

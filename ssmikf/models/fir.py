@@ -31,6 +31,7 @@ from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
 from ..results.generalized import CountFIRResults, GeneralizedEstimate
 from ..results.refusals import NotAvailable
+from ..selection.pooling import choose_pooled
 from ..selection.request import read_request
 from ..selection.setup import Setup, asked_size
 from ..terms.families import FAMILIES, size_name
@@ -101,6 +102,9 @@ class FIR(EngineModel):
     groups : str, int or array_like, optional
         A panel: the level of a MultiIndex that names the units, or a label for each row. The units share the
         response, and each has its own constant and past. It gives a `PanelFIR`.
+    pool : {"auto", "none", "prior", "smooth"}
+        The inputs have hyperparameters of their own; share them; or also have responses that are correlated by their
+        order, as neighbouring bands of a spectrum do. "auto" goes by the evidence, from four inputs up.
 
     Examples
     --------
@@ -147,6 +151,7 @@ class FIR(EngineModel):
         between: Any = None,
         aggregate: str | None = None,
         groups: Any = None,
+        pool: str = "auto",
     ) -> None:
         choice(family, ("gaussian", "t", *FAMILIES), "family")
         choice(engine, ["auto", *ENGINES], "engine")
@@ -166,7 +171,10 @@ class FIR(EngineModel):
         request = request._replace(auto_noise=request.auto_noise and variance != "ls")
         if request.listed and family in FAMILIES:
             raise ValueError("with a family, lags must be consecutive")
-        self._hold(self._choose(records, request, engine, variance))
+        if pool == "auto" and (engine not in ("auto", "information", "dense") or variance != "profile"):
+            pool = "none"
+        choose = partial(self._choose, engine=engine, variance=variance)
+        self._hold(choose_pooled(choose, pool, records, request))
 
     _choose = Setup.choose
 

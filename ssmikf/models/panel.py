@@ -21,7 +21,7 @@ from .additive import Additive
 from .base import EngineModel
 
 # The arguments of `FIR` that a panel takes only at their defaults.
-_PLAIN = {"engine": "auto", "noise_variance": "profile", "between": None, "aggregate": None}
+_PLAIN = {"engine": "auto", "noise_variance": "profile", "between": None, "aggregate": None, "pool": "auto"}
 
 
 class PanelFIR(Additive):
@@ -53,7 +53,7 @@ class PanelFIR(Additive):
         for name, value in options.items():
             if name not in _PLAIN:
                 raise TypeError(f"FIR has no argument {name!r}")
-            if value and value != _PLAIN[name]:
+            if value and value not in (_PLAIN[name], "none"):
                 raise ValueError(f"groups does not go with {name}={value!r}; give the units to FIR.from_records")
         panel = Panel.read(endog, inputs, exog, groups, sizes, Conventions.parse(missing))
         lags = in_steps(panel.conventions.by_level(lags), panel.timeline)

@@ -170,7 +170,7 @@ def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
         own = [each for each in problem.prior.components if each.owner == block.input]
         alone = len(block.sources) == len(own) or part.knots is None
         if (
-            block.input
+            block.input == part.owner
             and alone
             and part.index in free
             and all(centre.z[s.component.index] < faint for s in block.sources)

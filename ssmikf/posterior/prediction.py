@@ -184,7 +184,7 @@ def _places(problem: Problem, origin: int, transients: bool) -> dict[object, sli
     for block, span, where in zip(problem.prior.blocks, design.spans, design.columns):
         labels = tuple(part.label for part, _ in block.sources)
         if block.input is not None:
-            places[labels] = where
+            places[block.input, labels] = where
         elif transients:
             places[span.track.start - origin, span.lags, labels] = where
     return places | {"effects": problem.effects}

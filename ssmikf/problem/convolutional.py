@@ -98,7 +98,7 @@ class Problem(BaseProblem):
     @cached_property
     def crowded(self) -> bool:
         """Whether there are enough responses that each one's hyperparameters are best handled alone."""
-        return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD
+        return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD and not self.prior.pooled
 
     @property
     def by_rows(self) -> bool:

@@ -1,6 +1,7 @@
 """The spans that have a prior: each input's response, and the transients of input that is not known."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -78,8 +79,9 @@ def _tied_transients(
             span = span._replace(lags=range(len(span.lags)))
         first_row = max(known.start + spec.settling.get(name, 0), 0)
         if size and (pulse + span.first < len(record) if leads else pulse + span.last >= first_row):
-            tied = [Source(source.component, size * variances[name]) for source in block.sources]
             key = pulse, span.lags[0], span.knots and span.knots[1:]
             longest, sources = transients.get(key, (span, []))
-            transients[key] = max(longest, span, key=lambda each: len(each.lags)), sources + tied
+            tied: Any = dict(sources)  # inputs that share a component add up in it
+            tied |= {part: tied.get(part, 0.0) + size * variances[name] for part, _ in block.sources}
+            transients[key] = max(longest, span, key=lambda each: len(each.lags)), [*map(Source._make, tied.items())]
     return transients

@@ -16,6 +16,7 @@ from ..kalman import covariance
 from ..kalman.chain import Chain, add, delayed
 from ..kalman.compiled import Array, nudged
 from ..kernels.base import Hyper, Kernel, SDEKernel
+from ..kernels.pooled import Pooled
 from .knots import Knots
 from .parameters import Parameter
 
@@ -134,7 +135,7 @@ class Block:
     @cached_property
     def input_names(self) -> frozenset[str]:
         """Whose response or transient it is."""
-        return frozenset(part.owner for part, _ in self.sources)
+        return frozenset([self.input] if self.input else (part.owner for part, _ in self.sources))
 
     def chain(self, sized: dict[Component, Sized]) -> Chain:
         """Return its chain, given those of the components."""
@@ -159,9 +160,29 @@ class Prior:
 
     def add(self, owner: str, stem: str, kernels: Sequence[Kernel], length: int, **options: Any) -> list[Source]:
         """While it is being built, append a component for each kernel of a sum. `options` are `Component`'s."""
+        if kernels and isinstance(kernels[0], Pooled):
+            stem = kernels[0].label + stem.removeprefix(owner)
+            owner = kernels[0].members[0]
+            if shared := [Source(part) for part in self.components if (part.owner, part.label) == (owner, stem)]:
+                return shared
         for label, kernel in zip(labels(stem, kernels), kernels):
             self.components.append(Component(owner, label, kernel, length, self.size, **options))
         return [Source(part) for part in self.components[-len(kernels) :]]
+
+    @property
+    def pooled(self) -> bool:
+        """Whether any component is that of several inputs."""
+        return any(isinstance(part.kernel, Pooled) for part in self.components)
+
+    @cached_property
+    def correlated(self) -> dict[Component, list[int]]:
+        """The blocks that are not independent after all, by their component, in the order of its kernel's members."""
+        places = {(block.input, block.sources[0].component): k for k, block in enumerate(self.blocks)}
+        return {
+            part: [places[name, part] for name in part.kernel.members]
+            for part in self.components
+            if isinstance(part.kernel, Pooled) and part.kernel.places is not None
+        }
 
     def chains(self, z: Array) -> list[Chain]:
         """Return each block's chain."""

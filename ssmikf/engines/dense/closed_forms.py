@@ -9,6 +9,7 @@ from scipy import linalg, special
 
 from ...kalman.compiled import Array
 from ...kernels import SS, Kernel, RankOne, SSMi
+from ...kernels.pooled import Pooled
 from ...kernels.sde import SDE
 from ...terms.knots import Knots
 
@@ -96,6 +97,8 @@ def _by_quadrature(sde: SDE, length: int) -> Array:
 
 def kernel_matrix(kernel: Kernel, length: int, values: dict[str, Any]) -> Array:
     """Return K(t, s) for t, s = 1 .. length."""
+    if isinstance(kernel, Pooled):
+        return kernel_matrix(kernel.kernel, length, {k: value for k, value in values.items() if k != "across"})
     if isinstance(kernel, SSMi):
         return _by_quadrature(kernel.sde(**values), length)
     if isinstance(kernel, RankOne):

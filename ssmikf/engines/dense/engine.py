@@ -51,7 +51,12 @@ class Dense(Engine):
                     matrix = np.diag(np.cumsum(np.diag(matrix)[::-1])[::-1]) * variance / moment
                 total = total + weight * matrix
             blocks.append(total)
-        return linalg.block_diag(*blocks)
+        whole = linalg.block_diag(*blocks)
+        for part, members in self.problem.prior.correlated.items():
+            own = np.r_[tuple(self.problem.design.columns[k] for k in members)]
+            across = part.kernel.correlation(part.values(z)["across"])  # type: ignore[attr-defined]
+            whole[np.ix_(own, own)] = np.kron(across, blocks[members[0]])
+        return whole
 
     def _noise(self, z: Array) -> Array:
         from statsmodels.tsa.arima_process import arma_acovf  # slow to import

@@ -19,6 +19,7 @@ from ...problem.design import slices
 from ..base import AnalyticEngine, Evaluation, Expansion, Posterior, RootPosterior
 from ..score import Linearized
 from .moments import Moments, square
+from .pools import Pool
 from .reduced import moments_of
 
 # The prior signal energy, in noise variances, of a tail that is dropped.
@@ -38,9 +39,11 @@ def _needed(chain: Chain, gram: Array, start: int, negligible: float | None) -> 
 class _System:
     """M, factored. Where `negligible` is given, each block stops where its prior has died away."""
 
-    def __init__(self, problem: Problem, gram: Array, chains: list[Chain], negligible: float | None) -> None:
+    def __init__(self, problem: Problem, gram: Array, z: Array, chains: list[Chain], negligible: float | None) -> None:
+        self.pools = [(pool, pool.root(z)) for pool in Pool.all_of(problem)]
+        cut = None if self.pools else negligible
         starts = [columns.start for columns in problem.design.columns]
-        lengths = [_needed(chain, gram, start, negligible) for chain, start in zip(chains, starts)]
+        lengths = [_needed(chain, gram, start, cut) for chain, start in zip(chains, starts)]
         self.factors = [Factor.of(chain.head(length)) for chain, length in zip(chains, lengths)]
         self.blocks = slices(lengths)
         self.random = sum(lengths)
@@ -68,12 +71,16 @@ class _System:
     def _pull_back(self, rows: Array) -> Array:
         for factor, block in zip(self.factors, self.blocks):
             factor.pull_back(rows[block])
+        for pool, root in self.pools:
+            pool.mix(root.T, rows)
         return rows
 
     def color(self, rows: Array) -> Array:
         """Overwrite an array with L times it."""
         for factor, block in zip(self.factors, self.blocks):
             rows[block] = factor.color(rows[block])
+        for pool, root in self.pools:
+            pool.mix(root, rows)
         return rows
 
     def mean(self) -> Array:
@@ -123,7 +130,7 @@ class Information(AnalyticEngine):
 
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
         whitened = self.moments.whitened(z[self.problem.noise_index])
-        system = _System(self.problem, whitened.gram, chains, negligible)
+        system = _System(self.problem, whitened.gram, z, chains, negligible)
         system.logdet += whitened.logdet
         return system, self.likelihood(system.residual, system.logdet)
 
@@ -168,6 +175,8 @@ class Information(AnalyticEngine):
         system, evaluation = self._solve(z, linearized.chains(), negligible)
         alpha, solved = system.scores()
         traces, moved = linearized.contract(system.blocks, system.gram, solved, alpha)
+        for pool, _ in system.pools:
+            pool.contract(z, system.gram, solved, alpha, traces, moved)
         half = blas.dgemm(1.0, solved.T, moved)
         products = moved.T.dot(blas.dgemm(1.0, system.gram.T, moved)) - half.T.dot(half)
         return system, self.scored(evaluation, traces, alpha.dot(moved), products), moved, half
@@ -189,7 +198,8 @@ class Information(AnalyticEngine):
     @property
     def linear(self) -> bool:
         """Whether the problem has so many knots that the hyperparameters' uncertainty is best linearized."""
-        return self.problem.design.size > _LINEAR and any(part.knots for part in self.problem.prior.components)
+        prior = self.problem.prior
+        return self.problem.design.size > _LINEAR and (prior.pooled or any(part.knots for part in prior.components))
 
     def sensitivity(self, z: Array) -> tuple[Array, Array]:
         """Return the posterior mean's derivatives, (I - C G) dK α, and the curvature, in the prior's parameters."""

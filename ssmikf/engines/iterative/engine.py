@@ -44,6 +44,8 @@ class Iterative(Engine):
     def refusal(cls, problem: Problem) -> str | None:
         if problem.design.on_knots:
             return "a coefficient for every lag; name it when the model is made"
+        if problem.prior.pooled:
+            return "a prior for each input; pass pool='none'"
         if problem.design.irregular:
             return REGULAR
         if problem.design.weights is not None:

@@ -1,0 +1,156 @@
+"""Whether inputs share a prior, and if so its window and kernel. The loop then chooses the disturbance."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..data.record import Record
+from ..engines.base import Engine
+from ..engines.choose import make_engine
+from ..kalman import covariance
+from ..kernels import Kernel
+from ..kernels.pooled import Pooled
+from ..optimize.search import Search
+from ..problem.convolutional import TooFewRows, assemble
+from ..problem.scaling import Unidentified
+from ..terms.families import FAMILIES
+from ..terms.specification import Specification, choice
+from . import constants
+from .candidate import Candidate, Request
+from .explicit import as_gaussian, gaussian_request
+from .resolve import opening
+from .score import score
+from .setup import Setup
+
+POOLS = "auto", "none", "prior", "smooth"
+Choose = Callable[[list[Record], Request], Setup]
+Wrap = Callable[[Kernel], Pooled]
+
+_MANY = 4  # inputs, from which pooling is tried unasked
+_FIRST_LAGS = 32
+_MOST = 2500  # coefficients of a pool, in an automatic window
+_MOST_UNASKED = 1200  # and in one that is tried unasked
+_DEAD = 1e-3  # of the prior's largest variance
+_WEAK = 10.0  # the signal's energy for each coefficient, over the noise variance, under which no tap is clear alone
+
+
+def _tuned(engine: Engine, request: Request, near: Candidate | None) -> Candidate:
+    """Maximize from middling values, and from those of `near` where it has them."""
+    search = Search(engine, maxiter=constants.MOST_STEPS).on(engine, constants.TOLERANCE)
+    known = dict(zip(near.problem.space.names, near.z)) if near else {}
+    names = engine.problem.space.names
+    start = [known.get(*pair) for pair in zip(names, search.middle() if near else search.opening())]
+    summit = search.climb(np.array(start))
+    found = Candidate(engine, summit.z, summit.llf, request)
+    found.score = found.llf - constants.PARAMETER * engine.problem.prior.size
+    return found
+
+
+def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int = _MOST) -> tuple[Request, Candidate]:
+    """Return `request` with a window and the best of the `wraps` for their members, and the pilot fit that chose."""
+    members = wraps[0](kernels.DC()).members
+    if len({(request.lags[name], repr(request.kernels[name]), request.listed.get(name)) for name in members}) > 1:
+        raise ValueError("inputs that share a prior need the same lags and the same kernel")
+    window = request.lags[members[0]]
+    kernel = request.kernels[members[0]]
+    gaussian = request
+    if request.family in FAMILIES:
+        records = [as_gaussian(record, FAMILIES[request.family]) for record in records]
+        gaussian = gaussian_request(request)
+    longest = max(min(max(map(len, records)) // 4, most // len(members)), 2)
+
+    def spec_of(length: int, shared: Pooled) -> Specification:
+        lags: Any = {name: asked or range(length) for name, asked in request.lags.items()}
+        asked = gaussian._replace(lags=lags, kernels=request.kernels | dict.fromkeys(members, shared))
+        spec = opening(records, asked)
+        return replace(spec, noise=replace(spec.noise, order=1)) if request.auto_noise else spec
+
+    def fitted(length: int, near: Candidate | None) -> Candidate:
+        spec = spec_of(length, wraps[0](kernel or kernels.DC()))
+        return _tuned(make_engine("auto", assemble(records, spec)), request, near)
+
+    def alive(found: Candidate) -> int:
+        block = next(block for block in found.problem.prior.blocks if block.input == members[0])
+        variances = covariance.variances(block.alone(found.z))
+        return int(np.flatnonzero(variances >= _DEAD * variances.max())[-1]) + 1
+
+    length = min(_FIRST_LAGS, longest)
+    best = fitted(length, None)
+    while window is None and alive(best) == length < longest and request.initial != "nw":
+        longer = fitted(min(2 * length, longest), best)
+        if longer.score < best.score + constants.GAIN:
+            break
+        best = longer
+        length = min(2 * length, longest)
+
+    def varied(shared: Pooled) -> Candidate:
+        return _tuned(best.engine.variant(best.problem.variant(spec_of(length, shared))), request, best)
+
+    for wrap in wraps[1:]:
+        other = varied(wrap(kernel or kernels.DC()))
+        best, wraps = (other, [wrap]) if other.score > best.score else (best, wraps)
+    if kernel is None:
+        best = max(best, varied(wraps[0](kernels.SS())), key=lambda each: each.score)
+    lags = request.lags | dict.fromkeys(members, window or range(min(max(alive(best), 9), length)))
+    return request._replace(lags=lags, kernels=request.kernels | {k: best.spec.kernels[k] for k in members}), best
+
+
+def _evidence(setup: Setup) -> float:
+    """Return the score of the model that was chosen, with a charge for the hyperparameters that `cost` leaves out."""
+    engine = setup.engine
+    z = Search(engine).run().z if setup.start is None else setup.start
+    found = Candidate(engine, z, engine.evaluate(z).llf, setup.request)
+    return score(found) - constants.PARAMETER * engine.problem.prior.size * (not found.spec.branches)
+
+
+def _evident(pilot: Candidate) -> bool:
+    """Return whether pooling wins without a search of each input: no tap is clear alone, and own sizes gain nothing."""
+    part, *leads = pilot.problem.prior.components
+    if leads or math.exp(pilot.z[part.index]) * pilot.problem.design.dof > _WEAK * part.length:
+        return False
+    shape = {name: value for name, value in part.values(pilot.z).items() if name != "across"}
+    own: Any = dict.fromkeys(pilot.spec.lags, part.kernel.kernel.fixed(**shape))  # type: ignore[attr-defined]
+    engine = pilot.engine.variant(pilot.problem.variant(replace(pilot.spec, kernels=pilot.spec.kernels | own)))
+    start = np.append(np.full(len(own), pilot.z[part.index]), pilot.z[pilot.problem.noise_index])
+    summit = Search(engine, maxiter=3).climb(start)
+    return summit.llf + engine.problem.log_jacobian - constants.PARAMETER * len(own) < pilot.score - constants.HOPELESS
+
+
+def choose_pooled(choose: Choose, pool: str, records: list[Record], request: Request) -> Setup:
+    """Make the automatic choices, with the inputs pooled as `pool` says, or if it is "auto" as the evidence does."""
+    names = list(request.lags)
+    wraps: dict[str, Wrap] = {
+        "smooth": partial(Pooled, label="pooled", members=names, places=np.arange(float(len(names)))),
+        "prior": partial(Pooled, label="pooled", members=names),
+    }
+    if choice(pool, POOLS, "pool") in wraps:
+        if len(names) < 2:
+            raise ValueError(f"pool={pool!r} needs several inputs, and there is only {names[0]!r}")
+        return replace(choose(records, pooled(records, request, [wraps[pool]])[0]), request=request)
+    window, *others = set(request.lags.values())
+    plain = request.family == "gaussian" and request.initial in ("auto", "pw") and not any(request.kernels.values())
+    few = len(names) < _MANY or len(names) * len(window or range(_FIRST_LAGS // 2)) > _MOST_UNASKED
+    if pool == "none" or others or few or not plain or request.listed or _has_gaps_or_constants(records):
+        return choose(records, request)
+    try:
+        asked, pilot = pooled(records, request, list(wraps.values()), _MOST_UNASKED)
+    except (TooFewRows, Unidentified, np.linalg.LinAlgError):
+        return choose(records, request)
+    setups = [] if window and _evident(pilot) else [choose(records, request)]
+    with warnings.catch_warnings():
+        if setups:  # the same data have been warned of
+            warnings.simplefilter("ignore")
+        setups.append(replace(choose(records, asked), request=request))
+    return max(setups, key=_evidence) if len(setups) > 1 else setups[0]
+
+
+def _has_gaps_or_constants(records: list[Record]) -> bool:
+    """Gaps leave out rows that differ between models, whose evidence then does not compare."""
+    tracks = [track.values for record in records for track in record.inputs.values()]
+    return any(not np.ptp(values) > 0 for values in tracks)
