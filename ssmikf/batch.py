@@ -293,6 +293,8 @@ class _Job(NamedTuple):
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
+        if self.options.get("nonlinear"):
+            return
         try:
             model = self.template(outputs.shape[1], [])
         except ValueError:  # an input has a pulse or a code, and each channel must tell which

@@ -65,6 +65,8 @@ PROBES = {
         case.kind.from_records([(case.y, U), case.later], 2, kernel="tc", noise=0, **case.options).fit().llf
     ),
     "groups": lambda case: case.fit(groups=np.arange(112) // 28).llf,
+    "pool": lambda case: case.kind(case.y, {"u": U, "v": U**2}, 2, pool="smooth", **case.options).fit().llf,
+    "nonlinear": lambda case: case.fit(nonlinear="input").llf,
     "append": lambda case: case.fit().append(*case.later).resid[-28:],
     "apply": lambda case: case.fit().apply(*case.later).resid,
     "extend": lambda case: case.fit().extend(*case.later).resid,

@@ -108,6 +108,8 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--groups", metavar="COLUMN", help="the units of a panel, which share the response")
     pools = "whether the inputs share a prior, and are correlated by their order"
     group.add_argument("--pool", default="auto", choices=["auto", "none", "prior", "smooth"], help=pools)
+    curves = "input, for a static curve, or surface; INPUT=KIND for one input"
+    group.add_argument("--nonlinear", action="append", default=[], metavar="KIND", help=curves)
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
     group = command.add_argument_group("after the summary")
     group.add_argument("--baseline", type=float, metavar="LEVEL", help="each input's total part, counted from LEVEL")

@@ -74,6 +74,7 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
     if arguments.command == "fit":
         options["kernel"] = _by_column(arguments.kernel, groups, "auto")
+        options["nonlinear"] = _by_column(arguments.nonlinear, groups, None)
     return {"endog": endog, "inputs": inputs, "exog": exog or None} | options | sizes
 
 

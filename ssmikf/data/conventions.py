@@ -10,6 +10,7 @@ import numpy as np
 from .categories import Levels, find_levels, indicator_names, indicators, is_categorical, numbered
 from .codes import Extent, screen
 from .columns import Column, numeric
+from .curves import Curve
 from .declared import matches
 from .time.periods import Periods
 
@@ -43,6 +44,8 @@ class Conventions:
         How many values of the record, as it was first given, were codes.
     constants : tuple of str
         The effects by which the constants of earlier records differ from the last one's.
+    curves : dict of Curve
+        Of each input that does not act linearly.
     """
 
     codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -54,6 +57,7 @@ class Conventions:
     periods: dict[str, Periods] = field(default_factory=dict)
     coded: dict[str, int] = field(default_factory=dict)
     constants: tuple[str, ...] = ()
+    curves: dict[str, Curve] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, missing: Any = None, between: Any = None, aggregate: Any = None) -> "Conventions":
@@ -136,11 +140,19 @@ class Conventions:
 
     def expanded(self, column: Column) -> list[Column]:
         """Return the inputs or regressors that a column from `read` gives."""
+        if curve := self.curves.get(column.name):
+            return [column._replace(name=name, values=values) for name, values in curve.series(column.values).items()]
         return indicators(column, self.levels[column.name]) if column.name in self.levels else [column]
+
+    @property
+    def members(self) -> dict[str, list[str]]:
+        """The inputs or regressors that each category or curve gives."""
+        levels = {name: indicator_names(name, levels) for name, levels in self.levels.items()}
+        return levels | {name: curve.names for name, curve in self.curves.items()}
 
     def sources(self, names: Iterable[str]) -> list[str]:
         """Return the user's columns behind some inputs or regressors."""
-        source = {each: name for name, levels in self.levels.items() for each in indicator_names(name, levels)}
+        source = {each: name for name, members in self.members.items() for each in members}
         return list(dict.fromkeys(source.get(name, name) for name in names))
 
     def notes(self, output: str) -> list[str]:
@@ -149,6 +161,7 @@ class Conventions:
         lines += [f"Between the stamps of {name}: {rule}" for name, rule in self.between.items() if self.fills(name)]
         lines += [f"Reference level of {name}: {levels[0] or 'no event'}" for name, levels in self.levels.items()]
         lines += ["const is the last record's, and const[k] is record k's less that."] * bool(self.constants)
+        lines += [curve.note(name) for name, curve in self.curves.items()]
         return lines + [f"Missing-value codes in {name}: {count:,}" for name, count in self.coded.items()]
 
     def by_level(self, setting: Any) -> Any:
@@ -156,10 +169,8 @@ class Conventions:
         if not isinstance(setting, Mapping):
             return setting
         named = {str(name): value for name, value in setting.items()}
-        shared = {name: named.pop(name) for name in self.levels if name in named}
-        return {
-            each: value for name, value in shared.items() for each in indicator_names(name, self.levels[name])
-        } | named
+        shared = {name: named.pop(name) for name in self.members if name in named}
+        return {each: value for name, value in shared.items() for each in self.members[name]} | named
 
 
 def refuse_unknown(what: str, keys: Iterable[str], names: list[str]) -> None:

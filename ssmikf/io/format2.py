@@ -6,6 +6,7 @@ tests, its tags and fields stay as they are, and a further field is listed as `o
 
 from ..data.codes import Extent
 from ..data.conventions import Conventions
+from ..data.curves import Curve
 from ..data.frame import Frame
 from ..data.panel import Panel
 from ..data.record import Record, Track
@@ -18,6 +19,7 @@ from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival
 from ..terms import AR, ARIMA, Categorical, Lags, Linear, Random, Seasonal, Smooth, StateSpace, Trend, Varying
 from ..terms.noise import Noise
+from ..terms.regimes import LevelLags
 from ..terms.specification import Branch, Past, Specification
 from ..terms.timed import Line
 from ..terms.units import Unit
@@ -33,11 +35,14 @@ _OBJECTS = {
         optional="constant means",
     ),
     "conventions": Entry(
-        Conventions, "codes trusted between aggregate levels extents periods coded constants", optional="constants"
+        Conventions,
+        "codes trusted between aggregate levels extents periods coded constants curves",
+        optional="constants curves",
     ),
+    "curve": Entry(Curve, "names knots values reference covariance"),
     "extent": Entry(Extent, "low high varied"),
     "periods_of": Entry(Periods, "stamps back irregular"),
-    "request": Entry(Request, "lags kernels noise auto_noise trend initial family listed"),
+    "request": Entry(Request, "lags kernels noise auto_noise trend initial family listed", added={"start": {}}),
     "alternative": Entry(Alternative, "spec values odds input"),
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
@@ -61,6 +66,7 @@ _TERMS = {
     "ARIMA": Entry(ARIMA, "order"),
     "Categorical": Entry(Categorical, ""),
     "Lags": Entry(Lags, "lags kernel"),
+    "LevelLags": Entry(LevelLags, "lags kernel source level"),
     "Line": Entry(Line, "order kernel adaptive", optional="adaptive"),
     "Linear": Entry(Linear, ""),
     "Random": Entry(Random, "neighbours"),

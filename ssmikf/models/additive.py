@@ -23,6 +23,7 @@ from ..results.terms import AdditiveEstimate
 from ..selection.explicit import with_lags_chosen
 from ..terms.distributed import Lags
 from ..terms.families import FAMILIES, size_of
+from ..terms.regimes import by_level
 from ..terms.specification import choice
 from ..terms.term import Term
 from .base import EngineModel
@@ -85,6 +86,7 @@ class Additive(EngineModel):
             raise TypeError(
                 f"terms come from ssmikf.terms, such as Linear(x) or Smooth(x), not {type(stray[0]).__name__}"
             )
+        self._terms = by_level(self._terms)
         if not (self._terms or constant):
             raise ValueError("the model has no terms and no constant")
         if count_columns(endog) != 1:

@@ -31,6 +31,7 @@ from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
 from ..results.generalized import CountFIRResults, GeneralizedEstimate
 from ..results.refusals import NotAvailable
+from ..selection.curves import choose_nonlinear
 from ..selection.pooling import choose_pooled
 from ..selection.request import read_request
 from ..selection.setup import Setup, asked_size
@@ -105,6 +106,9 @@ class FIR(EngineModel):
     pool : {"auto", "none", "prior", "smooth"}
         The inputs have hyperparameters of their own; share them; or also have responses that are correlated by their
         order, as neighbouring bands of a spectrum do. "auto" goes by the evidence, from four inputs up.
+    nonlinear : {"input", "surface"} or dict, optional
+        The response acts on a smooth function of the input, as in a Hammerstein model; or it is a smooth surface
+        over the input's value and the lag. A dict gives them by input name.
 
     Examples
     --------
@@ -119,6 +123,8 @@ class FIR(EngineModel):
     def __new__(cls, endog: Any = None, *args: Any, correlated: bool = False, **kwargs: Any) -> Any:
         if correlated and isinstance(kwargs.get("family"), str) and kwargs["family"] in FAMILIES:
             raise ValueError("correlated outputs are mixed linearly, which needs Gaussian or Student's t noise")
+        if correlated and kwargs.get("nonlinear"):
+            raise ValueError("correlated outputs are mixed linearly, and each would have its own nonlinear curve")
         grouped = kwargs.get("groups") is not None
         if grouped and (correlated or isinstance(endog, _Aligned)):
             raise ValueError("groups goes with neither correlated=True nor from_records")
@@ -152,6 +158,7 @@ class FIR(EngineModel):
         aggregate: str | None = None,
         groups: Any = None,
         pool: str = "auto",
+        nonlinear: Any = None,
     ) -> None:
         choice(family, ("gaussian", "t", *FAMILIES), "family")
         choice(engine, ["auto", *ENGINES], "engine")
@@ -174,7 +181,7 @@ class FIR(EngineModel):
         if pool == "auto" and (engine not in ("auto", "information", "dense") or variance != "profile"):
             pool = "none"
         choose = partial(self._choose, engine=engine, variance=variance)
-        self._hold(choose_pooled(choose, pool, records, request))
+        self._hold(choose_nonlinear(partial(choose_pooled, choose, pool), nonlinear, records, request))
 
     _choose = Setup.choose
 
@@ -277,7 +284,10 @@ class FIR(EngineModel):
     def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
         setup = self.setup
         if setup.family:
-            return CountFIRResults(self, setup, GeneralizedEstimate(setup, z, self._free()), summit)
+            counts = GeneralizedEstimate(setup, z, self._free())
+            for finding in counts.curvatures if summit is not None and setup.request.automatic else ():
+                warnings.warn(finding.text, stacklevel=3)
+            return CountFIRResults(self, setup, counts, summit)
         if summit is not None:
             z = sized_by_output(self._engine, z, self._fixed_params or {})
         estimate = FIREstimate(setup, z, self._free())

@@ -25,7 +25,13 @@ from ..results.refusals import NotAvailable
 from .outputs import MultiFIR
 
 _ANGLES = (np.arange(16) + 0.5) * np.pi / 16  # of Chebyshev's nodes, which crowd towards the bounds
-_ALLOWED = {"family": ("gaussian", "t"), "engine": ("auto",), "noise_variance": ("profile",), "correlated": (False,)}
+_ALLOWED: dict[str, tuple] = {
+    "family": ("gaussian", "t"),
+    "engine": ("auto",),
+    "noise_variance": ("profile",),
+    "correlated": (False,),
+}
+_ALLOWED |= {"groups": (None,), "pool": ("auto", "none"), "nonlinear": (None,)}
 
 
 def several_outputs(make: partial, endogs: list, correlated: bool, rests: list[tuple] | None = None) -> MultiFIR:
@@ -51,7 +57,7 @@ class JointFIR(MultiFIR):
     def __init__(self, make: partial, endogs: list, correlated: bool, rests: list[tuple] | None = None) -> None:
         given = make.keywords | {"correlated": correlated}
         for name, allowed in _ALLOWED.items():
-            if given.get(name, allowed[0]) not in allowed:
+            if np.ndim(value := given.get(name, allowed[0])) or value not in allowed:
                 raise ValueError(f"a kernel with several rows in C does not go with {name}={given[name]!r}")
         super().__init__(make, endogs, correlated, rests)
 

@@ -21,7 +21,14 @@ from .additive import Additive
 from .base import EngineModel
 
 # The arguments of `FIR` that a panel takes only at their defaults.
-_PLAIN = {"engine": "auto", "noise_variance": "profile", "between": None, "aggregate": None, "pool": "auto"}
+_PLAIN = {
+    "engine": "auto",
+    "noise_variance": "profile",
+    "between": None,
+    "aggregate": None,
+    "pool": "auto",
+    "nonlinear": None,
+}
 
 
 class PanelFIR(Additive):

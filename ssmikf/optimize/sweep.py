@@ -15,7 +15,7 @@ _STRIDE = 3.0  # between the log sizes that are scanned
 
 def grids(problem: Latent) -> list[Array]:
     """Return the values of z that the scan tries for each parameter of the priors."""
-    out = []
+    out: list[Array] = []
     left = problem.y - problem.size * problem.y.sum() / problem.size.sum() if problem.family else problem.y
 
     def shapes(hypers: list[Hyper], series: Array, spacing: float) -> list[Array]:
@@ -23,7 +23,7 @@ def grids(problem: Latent) -> list[Array]:
         return [np.log(each) if hyper.lower > 0 else each for hyper, each in zip(hypers, values)]
 
     for block, where in zip(problem.prior.blocks, problem.design.columns):
-        for part, _ in block.sources:
+        for part in (part for part, _ in block.sources if part.index == len(out)):  # blocks may share one
             out.append(np.arange(-math.log(problem.information), 7 + problem.headroom(part), _STRIDE))
             if part.hypers:
                 spacing = getattr(part.kernel, "knots", [part.length])[-1] / part.length

@@ -18,6 +18,7 @@ from ..posterior.checks import Finding, examine
 from ..posterior.inference.heteroskedasticity import Change, allowing_for_change, can_allow, change_in_variance
 from ..posterior.inference.sandwich import Sandwich, recentred
 from ..posterior.inference.significance import InputTest
+from ..posterior.linearity import check_linearity
 from ..posterior.marginal import Marginal
 from ..posterior.mixture import Mixture, around
 from ..posterior.responses import Response, effects
@@ -195,7 +196,14 @@ class FIREstimate(Estimate):
             allowed = "allow" if self.sandwich or can_allow(self.posterior) else "do not allow"
             text = "The noise's variance changes with {} (p = {:.1g}).".format(*self._change)
             findings.append(Finding("", "variance", False, f"{text} The response's bands {allowed} for that."))
-        return findings
+        if any(finding.unbounded == "all" for finding in findings):
+            return findings
+        problem = self.problem
+        rows = problem.design.rows - problem.design.starts[-1]
+        responses = {name: Response.of(problem, Mixture.single(self.posterior), name) for name in problem.spec.lags}
+        sd = self.posterior.evaluation.scale**0.5 * problem.unit
+        whitening = problem.noise.polynomial(self.z[problem.noise_index])
+        return findings + check_linearity(problem.records[-1], rows, self.errors, responses, sd, whitening)
 
     def _share(self, name: str, test: Callable[[Specification], bool]) -> float:
         """Return the weight, in the mixture behind one input's bands, of the alternatives that pass a test."""

@@ -28,6 +28,7 @@ from ..selection.setup import Setup
 from ..terms.specification import whole_number
 from .bands import labelled
 from .base import EngineResults
+from .curves import CurveViews
 from .draws import FLAT
 from .estimate import Estimate
 from .prediction.fir import GaussianPredictor, Window, require_future
@@ -36,7 +37,7 @@ from .questions.contributions import further_variance, read_baseline, summing
 from .summary import summarize
 
 
-class FIRResults(EngineResults):
+class FIRResults(CurveViews, EngineResults):
     """A fitted `FIR` model.
 
     In `predict` and its kin an integer is a position, counted from the output's first row, and
@@ -461,6 +462,8 @@ class FIRResults(EngineResults):
         -------
         matplotlib.figure.Figure
         """
+        if self._record.conventions.curves:
+            return self._plot_curves(**options)
         inputs = len(self.model.input_names)
         many = inputs > plots.MOST_PANELS
         responses, fit, residuals = plots.sections([(1, 1) if many else (inputs, 2), (1, 1), (1, 3)])

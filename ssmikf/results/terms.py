@@ -32,6 +32,7 @@ from ..terms.term import Term
 from ..terms.timed import AR, ARIMA
 from .bands import banded, transformed
 from .base import EngineResults
+from .curves import curves_of, surface
 from .draws import FLAT
 from .estimate import Estimate
 from .summary import summarize_additive
@@ -162,7 +163,12 @@ class TermResults(EngineResults):
         return lambda member: member.forwards(rows, kind == "predicted")
 
     def get_relative_risk(
-        self, increase: float = 1.0, cumulative: bool = False, alpha: float = 0.05, conditional: bool = False
+        self,
+        increase: float = 1.0,
+        cumulative: bool = False,
+        alpha: float = 0.05,
+        conditional: bool = False,
+        **values: Any,
     ) -> xr.Dataset:
         """Return the factor by which a rise in a lagged input multiplies the rate; for "binomial", the odds.
 
@@ -174,14 +180,20 @@ class TermResults(EngineResults):
             Give the effect of a lasting rise, so that the last lag holds the overall relative risk.
         alpha, conditional
             As for `get_impulse_response`.
+        **values
+            `at`, `reference` and `name`, as for a FIR's `get_surface`, in place of `increase`.
 
         Returns
         -------
         xarray.Dataset
-            Over (``input``, ``lag``).
+            Over (``input``, ``lag``). With `values`, or if an input is not linear, over (``value``, ``lag``).
         """
         if self._latent.family is None:
             raise ValueError("relative risks need a family other than the Gaussian")
+        if values or curves_of(self):
+            return transformed(
+                surface(self, cumulative=cumulative, alpha=alpha, conditional=conditional, **values), np.exp, np.exp
+            )
         logs = (self.get_step_response if cumulative else self.get_impulse_response)(alpha, conditional)
         return transformed(logs, lambda g: np.exp(increase * g), lambda g: increase * np.exp(increase * g))
 

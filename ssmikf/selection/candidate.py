@@ -34,6 +34,7 @@ class Request(NamedTuple):
     initial: str
     family: str
     listed: dict[str, tuple[int, ...]] = {}
+    start: Values = {}  # of a pilot fit, if there has been one
 
     @property
     def automatic(self) -> bool:

@@ -80,6 +80,7 @@ def with_lags_chosen(problem: Latent, terms: list[Term]) -> list[Term]:
         first = int(positions.min())
         output = np.full(positions.max() + 1 - first, np.nan)
         output[positions - first] = residuals + times(problem.rows.matrix[:, where], joint.mean[where])
+        output[positions[~term.acts_on(problem.frame)[problem.used]] - first] = np.nan
         weights = np.ones(len(output))
         weights[positions - first] = joint.engine.weights
         inputs = {term.name: fitted.track._replace(start=fitted.track.start - first)}
@@ -87,7 +88,7 @@ def with_lags_chosen(problem: Latent, terms: list[Term]) -> list[Term]:
         request = Request(*asked, Noise(), False, "c", "auto", "gaussian")
         record = Record(problem.name, output, inputs, {}, None, weights=weights if np.ptp(weights) else None)
         spec = _choose_lags([record], request)[0]
-        out = Lags(term.data, spec.lags[term.name], spec.kernels[term.name], name=term.name)
+        out = term.settled_as(spec.lags[term.name], spec.kernels[term.name])
         out.delay = spec.delays.get(term.name, 0)
         return out
 

@@ -24,6 +24,7 @@ from ..terms.specification import Specification, choice
 from . import constants
 from .candidate import Candidate, Request
 from .explicit import as_gaussian, gaussian_request
+from .look import look
 from .resolve import opening
 from .score import score
 from .setup import Setup
@@ -36,7 +37,9 @@ _MANY = 4  # inputs, from which pooling is tried unasked
 _FIRST_LAGS = 32
 _MOST = 2500  # coefficients of a pool, in an automatic window
 _MOST_UNASKED = 1200  # and in one that is tried unasked
-_DEAD = 1e-3  # of the prior's largest variance
+_DEAD = 1e-4  # of the prior's largest variance: an automatic window stops there
+_LIVELY = 0.01  # and is doubled if it ends above this
+_UNSEEN = 5.5  # in sd, what the residuals' correlation with an input stays under at all lags
 _WEAK = 10.0  # the signal's energy for each coefficient, over the noise variance, under which no tap is clear alone
 
 
@@ -71,34 +74,33 @@ def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int
         spec = opening(records, asked)
         return replace(spec, noise=replace(spec.noise, order=1)) if request.auto_noise else spec
 
-    def fitted(length: int, near: Candidate | None) -> Candidate:
-        spec = spec_of(length, wraps[0](kernel or kernels.DC()))
+    def fitted(length: int, shared: Pooled, near: Candidate | None = None) -> Candidate:
+        spec = spec_of(length, shared)
+        if near and near.spec.lags == spec.lags:
+            return _tuned(near.engine.variant(near.problem.variant(spec)), request, near)
         return _tuned(make_engine("auto", assemble(records, spec)), request, near)
 
-    def alive(found: Candidate) -> int:
+    def alive(found: Candidate, share: float) -> int:
         block = next(block for block in found.problem.prior.blocks if block.input == members[0])
         variances = covariance.variances(block.alone(found.z))
-        return int(np.flatnonzero(variances >= _DEAD * variances.max())[-1]) + 1
+        return int(np.flatnonzero(variances >= share * variances.max())[-1]) + 1
 
     length = min(_FIRST_LAGS, longest)
-    best = fitted(length, None)
-    while window is None and alive(best) == length < longest and request.initial != "nw":
-        longer = fitted(min(2 * length, longest), best)
-        if longer.score < best.score + constants.GAIN:
-            break
-        best = longer
-        length = min(2 * length, longest)
-
-    def varied(shared: Pooled) -> Candidate:
-        return _tuned(best.engine.variant(best.problem.variant(spec_of(length, shared))), request, best)
-
-    for wrap in wraps[1:]:
-        other = varied(wrap(kernel or kernels.DC()))
-        best, wraps = (other, [wrap]) if other.score > best.score else (best, wraps)
+    wrap = wraps[0]
+    best = fitted(length, wrap(kernel or kernels.DC()))
+    for other in wraps[1:]:
+        found = fitted(length, other(kernel or kernels.DC()), best)
+        best, wrap = (found, other) if found.score > best.score else (best, wrap)
     if kernel is None:
-        best = max(best, varied(wraps[0](kernels.SS())), key=lambda each: each.score)
-    lags = request.lags | dict.fromkeys(members, window or range(min(max(alive(best), 9), length)))
-    return request._replace(lags=lags, kernels=request.kernels | {k: best.spec.kernels[k] for k in members}), best
+        best = max(best, fitted(length, wrap(kernels.SS()), best), key=lambda each: each.score)
+    shared: Any = best.spec.kernels[members[0]]
+    while window is None and alive(best, _LIVELY) == length < longest and request.initial != "nw":
+        length = min(2 * length, longest)
+        best = fitted(length, shared, best)
+    lags = request.lags | dict.fromkeys(members, window or range(min(max(alive(best, _DEAD), 9), length)))
+    start = {name: z for name, z in best.values.items() if name.startswith((f"{shared.label}.", "ar."))}
+    chosen = request.kernels | dict.fromkeys(members, shared)
+    return request._replace(lags=lags, kernels=chosen, start=request.start | start), best
 
 
 def _evidence(setup: Setup) -> float:
@@ -110,10 +112,16 @@ def _evidence(setup: Setup) -> float:
 
 
 def _evident(pilot: Candidate) -> bool:
-    """Return whether pooling wins without a search of each input: no tap is clear alone, and own sizes gain nothing."""
+    """Return whether pooling wins without a search of each input.
+
+    It does if no tap is clear alone, nothing is left at any lag, and sizes of their own would gain the inputs nothing.
+    """
     part, *leads = pilot.problem.prior.components
     if leads or math.exp(pilot.z[part.index]) * pilot.problem.design.dof > _WEAK * part.length:
         return False
+    for span in pilot.problem.design.spans[: len(pilot.spec.lags)]:
+        if np.abs(np.divide(*look(pilot).scan(span.track))).max() > _UNSEEN:
+            return False
     shape = {name: value for name, value in part.values(pilot.z).items() if name != "across"}
     own: Any = dict.fromkeys(pilot.spec.lags, part.kernel.kernel.fixed(**shape))  # type: ignore[attr-defined]
     engine = pilot.engine.variant(pilot.problem.variant(replace(pilot.spec, kernels=pilot.spec.kernels | own)))
@@ -142,7 +150,7 @@ def choose_pooled(choose: Choose, pool: str, records: list[Record], request: Req
         asked, pilot = pooled(records, request, list(wraps.values()), _MOST_UNASKED)
     except (TooFewRows, Unidentified, np.linalg.LinAlgError):
         return choose(records, request)
-    setups = [] if window and _evident(pilot) else [choose(records, request)]
+    setups = [] if _evident(pilot) else [choose(records, request)]
     with warnings.catch_warnings():
         if setups:  # the same data have been warned of
             warnings.simplefilter("ignore")

@@ -107,7 +107,7 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
 def _previewed(problem: Problem, request: Request) -> Candidate | None:
     """Return a long record's first candidate from a search of its first rows, if nothing in them is slow."""
     rows, heads = constants.PREVIEW, []
-    if max(map(len, problem.records)) < 3 * rows:
+    if max(map(len, problem.records)) < 3 * rows or request.start:
         return None
     for record in problem.records:
         inputs = {
@@ -163,12 +163,14 @@ def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candida
         floor = max(constants.PRECISION * problem.unit**2, max(rounding(r.output) for r in records) ** 2 / 12)
         spec = replace(spec, floor=floor)
     pasts = {name: _past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
-    proposal = Proposal(replace(spec, pasts=pasts), {}, "all")
+    proposal = Proposal(replace(spec, pasts=pasts), request.start, "all")
     for name in free:
         proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0), longest)])
     near = _Start(problem, request)
     options = [with_windows(proposal, near)]
-    if request.auto_noise and len(problem.design.rows) >= 15:
+    if request.auto_noise and request.start and not free:
+        options = [with_noise(options[0], replace(spec.noise, order=1), {}, 1.0)]
+    elif request.auto_noise and len(problem.design.rows) >= 15:
         options = [with_noise(options[0], replace(spec.noise, order=1), {"ar.L1": first}, 1.0) for first in (0.0, 1.3)]
         options[0] = options[0]._replace(tune="both")
     found: list[Candidate] = []

@@ -54,6 +54,9 @@ class Lags(Term):
     lags : int, range or "auto"
         ``n`` means 0 to n. Negative lags have a prior of their own.
     kernel : str, Kernel or "auto"
+    by : array_like or Series, optional
+        The season or regime of each row. Each level gets a response of its own, ``name[level]``, and a `Categorical`
+        effect unless another term groups the rows by that column.
     name : str, optional
     """
 
@@ -61,8 +64,9 @@ class Lags(Term):
     track: Track
     _home: Frame
 
-    def __init__(self, x: Any, lags: Any, kernel: Any = "dc", *, name: str | None = None) -> None:
+    def __init__(self, x: Any, lags: Any, kernel: Any = "dc", *, by: Any = None, name: str | None = None) -> None:
         super().__init__(x, name, "u", lags=lags, kernel=kernel)
+        self.by = by
         self.asked_lags = None if isinstance(lags, str) and lags == "auto" else read_lags(lags)
         self.asked_kernel = None if isinstance(kernel, str) and kernel == "auto" else kernels.get(kernel)
         self.kernel = self.asked_kernel or kernels.DC()
@@ -76,6 +80,16 @@ class Lags(Term):
     def __repr__(self) -> str:
         delay = f" from lag {max(self.lags[0], 0) + self.delay}" * bool(self.delay)
         return f"Lags({self.name}, {self.lags[0]}..{self.lags[-1]}, {self.kernel!r}{delay})"
+
+    def settled_as(self, lags: range, kernel: Any) -> Self:
+        """Return the same term with the window and kernel that were chosen."""
+        term = type(self)(self.data, name=self.name, **self.options | {"lags": lags, "kernel": kernel})
+        term.column = self.column
+        return term
+
+    def acts_on(self, frame: Frame) -> Array:
+        """Mark the rows that it has an effect on."""
+        return np.ones(frame.length, bool)
 
     @property
     def automatic(self) -> bool:

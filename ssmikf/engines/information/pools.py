@@ -8,6 +8,7 @@ from scipy.linalg import blas
 from ...kalman import covariance
 from ...kalman.compiled import STEP, Array, nudged
 from ...terms.prior import Component
+from .moments import square
 
 
 class Pool(NamedTuple):
@@ -44,7 +45,7 @@ class Pool(NamedTuple):
         part = self.part
         count, length = self.entries.shape
         own = self.entries.ravel()
-        weights = gram[np.ix_(own, own)] - blas.dgemm(1.0, root[own].T, root[own].T, trans_a=True)
+        weights = gram[np.ix_(own, own)] - square(root[own].T)
         weights = weights.reshape(count, length, count, length).transpose(0, 2, 1, 3).reshape(count**2, -1)
         for index in (part.index, *part.shape):
             point = nudged(z, index)
