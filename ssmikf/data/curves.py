@@ -8,12 +8,13 @@ from ..kalman.compiled import Array
 
 
 def knots_of(values: Array, count: int) -> Array:
-    """Return the distinct values, or `count` points halfway between their quantiles and an even grid."""
+    """Return the distinct values, or up to `count` of them that lie halfway between quantiles and an even grid."""
     distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) <= count:
         return distinct
     places = np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / np.ptp(distinct)
-    return np.interp(np.linspace(0, 2, count), places, distinct)
+    nearest = np.interp(np.linspace(0, 2, count), places, np.arange(len(distinct)))
+    return distinct[np.unique(np.rint(nearest).astype(int))]
 
 
 def basis(knots: Array, x: Array) -> Array:

@@ -53,8 +53,13 @@ def _with_curves(records: list[Record], curves: dict[str, Curve], like: list[Rec
 
 
 def _values(records: list[Record], name: str) -> Array:
-    values = np.concatenate([record.inputs[name].values for record in records])
+    values = np.concatenate([record.inputs[name].window(0, len(record), np.nan) for record in records])
     return values[~np.isnan(values)]
+
+
+def _from_zero(request: Request) -> bool:
+    """Return whether an input of zero must have no effect."""
+    return request.trend == "n" or request.initial == "pw"
 
 
 def _standardized(curve: Curve, u: Array) -> Curve:
@@ -107,14 +112,16 @@ def _stepped(setup: Setup, posterior: Posterior, records: list[Record], name: st
     weights = basis(curve.knots, u)
     now = curve.values[:, 0]
     means = weights.mean(axis=0)
-    # The constant and the taps hold the curve's level and its size.
-    changes = u.std() * linalg.null_space([means, (weights - means).T @ (weights - means) @ now / len(u) / u.std()])
+    # The taps hold the curve's size. The constant holds its level, unless that is fixed at the reference.
+    anchored = _from_zero(setup.request)
+    level = basis(curve.knots, np.array(curve.reference)) if anchored else means
+    changes = u.std() * linalg.null_space([level, (weights - means).T @ (weights - means) @ now / len(u) / u.std()])
     taps = _taps(posterior, name)
     columns = []
     for record, pads in zip(records, getattr(posterior.problem, "pads", None) or [{}] * len(records)):
         track = fill_gaps(record.inputs[name])[0]
         series = basis(curve.knots, track.values) @ changes
-        series -= 0.0 if pads.get(name) is None else series[0]  # at rest, the past is the first value
+        series -= 0.0 if anchored or pads.get(name) is None else series[0]  # at rest, the past is the first value
         effects = signal.fftconvolve(series, taps.values[:, None], axes=0)
         own = (Track(Track(each, track.start + taps.start).window(0, len(record))) for each in effects.T)
         columns.append({f"{name} change {k}": record.pooled(each) for k, each in enumerate(own)})
@@ -196,7 +203,7 @@ def choose_nonlinear(choose: Choose, nonlinear: Any, records: list[Record], requ
     if nonlinear is None or nonlinear == {}:
         return choose(records, request)
     rows = sum(np.count_nonzero(~np.isnan(record.output)) for record in records)
-    from_zero = request.trend == "n" or request.initial == "pw"
+    from_zero = _from_zero(request)
     curves = {}
     for name, kind in _read(nonlinear, records).items():
         u = _values(records, name)
@@ -226,11 +233,13 @@ def choose_nonlinear(choose: Choose, nonlinear: Any, records: list[Record], requ
             sds = np.array([_values(curved, member).std() for member in curve.names])
             wrap = partial(Pooled, label=name, members=curve.names, places=places, sds=sds)
             asked = pooled(curved, asked, [wrap], _MOST_SURFACE)[0]
-    setup = choose(curved, asked)
-    # Under a wrong curve the search takes its errors for noise or outliers, so it runs again.
-    for _ in range(3 * any(curve.covariance is not None for curve in curves.values())):
+    if all(curve.covariance is None for curve in curves.values()):
+        return replace(choose(curved, asked), request=request)
+    # The search would take the errors of a wrong curve for drift, shifts or outliers, so at first it may not.
+    setup = choose(curved, asked._replace(auto_noise=False))
+    for turn in range(3):
         curves, steps = _refined(setup, records, curves)
         setup = choose(_with_curves(records, curves), asked)
-        if steps < 2:
+        if steps < 2 and (turn or not asked.auto_noise):
             break
     return replace(setup, request=request)

@@ -31,6 +31,19 @@ def test_a_static_curve_is_found(curve):
         assert abs(np.corrcoef(band.estimate, CURVES[curve](band.value))[0, 1]) > 0.998 and 0 < band.sd.max() < 0.2
 
 
+@pytest.mark.parametrize("options", [{}, {"trend": "n", "initial": "pw"}])
+@pytest.mark.parametrize("kind", ["staircase", "bursts"])
+def test_inputs_of_few_or_skewed_values_have_a_curve(kind, options):
+    rng = np.random.default_rng(0)
+    u = (
+        np.repeat([0, 1, 2, 0.5, 3, 1.5], 50)
+        if kind == "staircase"
+        else rng.exponential(1, 300) * (rng.random(300) < 0.4)
+    )
+    res = FIR(respond(np.sqrt(u)) + 0.02 * rng.standard_normal(300), u, 20, nonlinear="input", **options).fit()
+    assert_allclose(res.get_surface([0.5, 1.5], 0, cumulative=True).estimate[:, -1], np.sqrt([0.5, 1.5]), atol=0.07)
+
+
 def test_counts_have_a_static_curve():
     clean, u = through("clipped", sd=0.0)
     res = FIR(np.random.default_rng(0).poisson(np.exp(6 + clean)), u, 12, family="poisson", nonlinear="input").fit()
