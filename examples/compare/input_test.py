@@ -1,9 +1,6 @@
-"""The size and power of `test_input` after a default fit, beside the F test of an ARDL with 12 lags.
+"""The size and power of `test_input` after a default fit, beside the F test of an ARDL with 12 lags."""
 
-usage: input_test.py [RECORDS [FIRST_SEED]]
-"""
-
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -53,11 +50,17 @@ def pvalues(rng, make_input, make_noise, response):
 
 
 if __name__ == "__main__":
-    records, first = (*map(int, sys.argv[1:]), *[500, 100_000][len(sys.argv) - 1 :])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", nargs="?", default="", help="run only the cases whose names have this text")
+    parser.add_argument("--records", type=int, default=500, help="without an effect; a fifth as many with one")
+    parser.add_argument("--seed", type=int, default=100_000, help="of the first record")
+    asked = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{'rejections at 5%':30} {'records':>7} {'test_input':>11} {'ARDL':>7}")
     for number, (name, case) in enumerate((NO_EFFECT | EFFECT).items()):
-        count = records if name in NO_EFFECT else records // 5
-        found = [pvalues(np.random.default_rng([first + seed, number]), *case) for seed in range(count)]
+        if asked.case not in name:
+            continue
+        count = asked.records if name in NO_EFFECT else asked.records // 5
+        found = [pvalues(np.random.default_rng([asked.seed + seed, number]), *case) for seed in range(count)]
         ours, theirs = np.mean(np.array(found) < 0.05, axis=0)
         print(f"{name:30} {count:7} {ours:11.1%} {theirs:7.1%}", flush=True)
