@@ -40,7 +40,6 @@ PROPOSERS = {
     "effect": Proposer(disturbances.effects, "noise", large=True),
     "swap": Proposer(disturbances.swaps, "noise"),
     "drift": Proposer(responses.slow_noises, "noise"),
-    "decay": Proposer(responses.usual_decays, "input"),
     "rough": Proposer(roughness.roughness, "input", large=True),
     "onset": Proposer(faint.onsets, "input"),
     "ripple": Proposer(faint.ripples, "input"),

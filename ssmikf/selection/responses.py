@@ -116,18 +116,6 @@ def splits(best: Candidate, name: str) -> Iterator[Proposal]:
                 yield best.with_terms(name, [(slow._replace(kernel=k), {"snr": s} | decay(k, t)) for k, t, s in pairs])
 
 
-def usual_decays(best: Candidate, name: str) -> Iterator[Proposal]:
-    """A slow decay held at a usual one. Where the likelihood is flat, its peak may be anywhere."""
-    usual = constants.USUAL_TIME * best.length
-    for term, others in _each(best, name):
-        (branch, values), hyper = term, term[0].kernel.hypers(1)[0].name
-        for time in (usual, 4 * usual) if not branch.carrier else ():
-            if time_constant(term) > 1.5 * time:
-                held = branch.kernel.fixed(**{hyper: math.exp(decay(branch.kernel, time)[hyper])})
-                size = values["snr"] - math.log(time_constant(term) / time) / 2
-                yield best.with_terms(name, [(branch._replace(kernel=held), values | {"snr": size}), *others])
-
-
 def resolutions(best: Candidate, name: str) -> Iterator[Proposal]:
     """Closer knots, under the same kernel and under one that allows a rougher response."""
     for term, others in _each(best, name):
