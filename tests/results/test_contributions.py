@@ -54,6 +54,14 @@ def test_a_part_is_the_response_to_the_input_less_its_baseline(model):
     assert_allclose(parts.sum("component"), whole, atol=1e-8)
 
 
+@pytest.mark.parametrize("nonlinear", ["input", "surface"])
+def test_a_baseline_goes_through_the_inputs_curve(nonlinear):
+    u, e = np.random.default_rng(0).standard_normal((2, 200))
+    res = FIR(u**2 + 0.05 * e, u, 0, nonlinear=nonlinear, kernel="di", noise=0).fit()
+    parts = res.get_components(conditional=True, baseline=1).estimate.drop_sel(component=["trend", "noise"])
+    assert_allclose(parts.sum("component"), u**2 - 1, atol=0.3)
+
+
 def test_summed_periods_of_unequal_length_count_every_step():
     y, u = (each.to_period("D") for each in dated(731))
     res = FIR(y.groupby(y.index.asfreq("M")).sum(), u + 3, 2, aggregate="sum", **PLAIN).fit()
@@ -77,12 +85,15 @@ def test_default_totals_have_the_gains_band():
             res.get_components(**options)
 
 
-@pytest.mark.parametrize("options", [{}, {"family": "poisson", "lags": 3, "exposure": 1 + U.b**2} | PLAIN])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"pool": "prior", "lags": 3} | PLAIN, {"family": "poisson", "lags": 3, "exposure": 1 + U.b**2} | PLAIN],
+)
 def test_a_backtest_forecasts_from_the_earlier_rows_alone(options, tmp_path):
-    y = COUNTS if options else Y
+    y = COUNTS if "family" in options else Y
     FIR(y, U, **options).fit().save(tmp_path / "fit.nc")
     found = ssmikf.load(tmp_path / "fit.nc").backtest(y.index[100], 5, every=9, alpha=0.2)
-    size = {"exposure": options["exposure"]} if options else {}
+    size = {"exposure": options["exposure"]} if "family" in options else {}
     first = FIR(y[:100], U, **options).fit()
     for origin, res in (100, first), (109, first.append(y[100:109], **size)):
         forecast = res.get_forecast(5, **size)

@@ -48,6 +48,11 @@ def test_without_an_effect_p_values_are_spread_out(model):
     assert (pvalues < 0.05).sum() <= 5 and 0.3 < pvalues.mean() < 0.7
 
 
+def test_a_fitted_curve_of_the_input_is_paid_for():
+    fits = [FIR(*normals(seed), 0, nonlinear="input", kernel="di", noise=0).fit() for seed in range(8)]
+    assert np.mean([res.test_input("u").pvalue for res in fits]) > 0.55
+
+
 def test_a_single_lag_has_the_p_value_of_least_squares():
     for seed in range(5):
         e, u = normals(seed, rows=14)  # too few rows for any further noise

@@ -136,8 +136,11 @@ class Significance:
                 z[index] = optimize.minimize_scalar(deviance, None, bounds, (index,), options={"xatol": 0.15}).x
         return z
 
-    def __call__(self, name: str) -> InputTest:
-        """Test one input. Both numbers are NaN if the rest of the model leaves too few rows."""
+    def __call__(self, name: str, spent: int = 1) -> InputTest:
+        """Test one input. Both numbers are NaN if the rest of the model leaves too few rows.
+
+        If the input is a fitted curve of another, each shape counts as that curve's `spent` degrees of freedom.
+        """
         index = list(self.bins).index(name)
         raw, dof = self._alone(index)
         if dof < 4:
@@ -158,8 +161,8 @@ class Significance:
         inflation = _quadratic(meat, shapes) / (_quadratic(gram[:-1, :-1], shapes) + 1e-300)
         inflation = np.maximum(np.append(inflation, inflation[:-1] @ weights), 1.0)
         ratios = np.maximum(deviances[0] - deviances[1:], 0) / inflation
-        spent = np.append(np.ones(len(weights)), [min(self.sizes[index], dof - 1), max(rank, 1)])
-        pvalues = special.betainc(np.maximum(dof - spent, 1) / 2, spent / 2, np.exp(-ratios / dof))
+        counts = np.append(np.full(len(weights), spent), [self.sizes[index] + spent - 1, max(rank, 1) * spent])
+        pvalues = special.betainc(np.maximum(dof - counts, 1) / 2, counts / 2, np.exp(-ratios / dof))
         # The fitted response's p-value is only a bound, so it must not count against the others.
         shaped = combined(np.delete(pvalues, -2), np.append(weights, _ANY_SHAPE))
         return InputTest(float(ratios[:-2].max()), min(shaped, float(pvalues[-2]) / _FITTED))

@@ -20,11 +20,14 @@ def read_baseline(baseline: Any, names: list[str], conventions: Conventions) -> 
     """Return the level that each of some inputs is counted from."""
     if baseline is None:
         return {}
-    given = dict(baseline) if isinstance(baseline, Mapping | pd.Series) else dict.fromkeys(names, baseline)
-    levels = {choice(name, names, "an input in baseline"): level for name, level in conventions.by_level(given).items()}
-    if not all(isinstance(level, int | float | np.number) and np.isfinite(level) for level in levels.values()):
+    named = isinstance(baseline, Mapping | pd.Series)
+    given = dict(baseline) if named else dict.fromkeys(conventions.sources(names), baseline)
+    if not all(isinstance(level, int | float | np.number) and np.isfinite(level) for level in given.values()):
         raise ValueError(f"baseline must be a finite number, or a dict of them by input, not {baseline!r}")
-    return {name: float(level) for name, level in levels.items()}
+    levels = conventions.by_level(given)
+    for name in given.keys() & conventions.curves.keys():  # the model's inputs are functions of the user's
+        levels |= conventions.curves[name].series(given[name])
+    return {choice(name, names, "an input in baseline"): float(level) for name, level in levels.items()}
 
 
 def further_variance(response: Response, name: str) -> float:

@@ -23,12 +23,14 @@ def tests_of(estimate: Any) -> dict[str, InputTest]:
         lags = {term.name: term.lags for term in problem.regressors.terms if isinstance(term, Lags)}
     if not lags:
         return {}
+    curves = problem.records[0].conventions.curves if hasattr(problem, "records") else {}
+    spent = {name: len(curve.knots) - 1 for name, curve in curves.items()}
     sandwich = estimate.sandwich or Sandwich()
     most = _FIRST_ROWS if sandwich.groups is None else len(sandwich.groups)
     tests = dict.fromkeys(lags, InputTest(np.nan, np.nan))
     while names := [name for name, found in tests.items() if not found.pvalue < DECISIVE]:
         test = Significance(Regression.of(estimate.posterior, most), lags, sandwich, estimate.free)
-        tests |= {name: test(name) for name in names}
+        tests |= {name: test(name, spent.get(name, 1)) for name in names}
         if len(test.table) >= problem.design.dof + problem.design.flat:
             break
         most *= 8
