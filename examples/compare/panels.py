@@ -35,7 +35,7 @@ def panel(seed, response, case, units=500, rows=30):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1020])
+    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1060])
     parser.add_argument("--cases", nargs="+", default=list(CASES))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -53,7 +53,7 @@ def ridge(y, u):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1008])
+    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1006])
     parser.add_argument("--channels", type=int, default=1)
     parser.add_argument("--lags", type=int, help="by default they are chosen")
     parser.add_argument("--pool", default="auto")

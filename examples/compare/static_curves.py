@@ -19,7 +19,7 @@ def record(rng, pole, memory, sd, limit=0.8):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1020])
+    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1016])
     warnings.simplefilter("ignore")
     table = []
     for seed in range(*parser.parse_args().seeds):

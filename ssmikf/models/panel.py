@@ -143,4 +143,4 @@ class PanelFIR(Additive):
 def _lasts(response: Any, seen: int) -> bool:
     """Return whether the last quarter of the lags that are seen adds a twentieth to the sum, and is clear of zero."""
     late, sd = response.linear(lambda taps: taps[3 * seen // 4 : seen].sum(axis=0, keepdims=True))
-    return bool(abs(late) > max(3 * sd, 0.05 * np.abs(response.estimate(seen).cumsum()).max()))
+    return bool(abs(late) > max(4 * sd, 0.05 * np.abs(response.estimate(seen).cumsum()).max()))
