@@ -117,6 +117,12 @@ def test_a_surface_is_found(family, tmp_path):
         assert (ssmikf.cross_check(again) < 1e-6).all(axis=None)
 
 
+@pytest.mark.parametrize("kind", ["input", "surface"])
+def test_a_baseline_is_a_value_of_the_input_itself(kind):
+    parts = FIR(*through("even", rows=300), 20, kernel="tc", noise=0, nonlinear=kind).fit().get_components(baseline=1.5)
+    assert_allclose(parts.estimate.sel(component="trend"), 1.5**2, atol=0.05)
+
+
 def test_the_command_takes_a_curve(tmp_path, capsys):
     y, u = through("clipped", rows=200)
     pd.DataFrame({"y": y, "u": u}).to_csv(path := str(tmp_path / "in.csv"), index=False)
