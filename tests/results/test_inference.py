@@ -97,7 +97,7 @@ def test_a_long_record_is_read_until_its_effect_is_plain():
     e, a, b = normals(0, 3, 60_000)
     b[:40_000] = 0.0
     res = FIR(a + 0.1 * b + e, {"a": a, "b": b}, 1, **PLAIN).fit()
-    assert res.test_input("a").statistic == pytest.approx(2**15 * np.log(2), rel=0.1)
+    assert res.test_input("a").statistic == pytest.approx(2**12 * np.log(2), rel=0.1)
     assert res.test_input("b").statistic == pytest.approx(20_000 * 0.1**2, rel=0.5)
 
 

@@ -11,7 +11,7 @@ from ...terms.distributed import Lags
 from ...terms.specification import MAX_LAGS, choice
 
 DECISIVE = 1e-9  # a p-value after which the rest of a long record is not read
-_FIRST_ROWS = 2**15
+_FIRST_ROWS = 2**12
 
 
 def tests_of(estimate: Any) -> dict[str, InputTest]:
