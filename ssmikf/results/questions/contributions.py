@@ -27,8 +27,6 @@ def read_baseline(baseline: Any, names: list[str], conventions: Conventions) -> 
     levels = conventions.by_level(given)
     for name in given.keys() & conventions.curves.keys():  # the model's inputs are functions of the user's
         levels |= conventions.curves[name].series(given[name])
-    for name in conventions.curves.keys() & given.keys():  # the model sees functions of such an input
-        levels |= conventions.curves[name].series(np.array(given[name], float))
     return {choice(name, names, "an input in baseline"): float(level) for name, level in levels.items()}
 
 
