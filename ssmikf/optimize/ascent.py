@@ -17,6 +17,7 @@ TOLERANCE = 1e-4  # in llf; a step along a flat ridge promises as little as a te
 _LOOSE = 0.01  # from this tolerance up, a fit only ranks candidates, and saving evaluations comes first
 _UNSEEN = 0.03  # the damping of the last step, which is not evaluated, since curvature along a ridge is poorly known
 _UNSEEN_LOOSE = 0.3  # the same from further away
+_FLAT = 1e-4  # the least damping, so that rounding cannot move a coordinate that the likelihood ignores
 _MEMORY = 6  # how many earlier secants correct the curvature, beside the last
 _LOCAL = 1.2  # a longer step in any coordinate says little about the curvature at its end
 
@@ -63,11 +64,11 @@ def ascend(
     for steps in range(maxiter):
         tick()
         # Damping keeps a step near one unit, over which a likelihood in log coordinates is still about quadratic.
-        trial, promised, stride = step(np.abs(here.gradient), radius)
+        trial, promised, stride = step(np.abs(here.gradient) + _FLAT, radius)
         enough = tolerance * (10 if trusted else 1)
         close = promised < enough and stride < 0.15
         # Secants can overstate the curvature along a flat direction, so the engine's own must agree.
-        if close and (loose or step(np.abs(here.gradient), radius, corrected=False)[1] < enough):
+        if close and (loose or step(np.abs(here.gradient) + _FLAT, radius, corrected=False)[1] < enough):
             trial, promised, _ = step(_UNSEEN_LOOSE if loose else _UNSEEN, min(radius, 0.2))
             return Summit(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30 or here.llf + 6 * max(promised, gained) < least:

@@ -50,9 +50,11 @@ def _choose_lags(records: list[Record], request: Request) -> tuple[Specification
     short = {name: lags or range(min(_FEWEST_LAGS, longest) + 1) for name, lags in request.lags.items()}
     spec = replace(opening(records, request), lags=short)
     outputs = np.concatenate([record.output for record in records])
-    request = gaussian_request(request)
-    if not request.automatic or len(np.unique(outputs[~np.isnan(outputs)])) < 2:
+    if not gaussian_request(request).automatic or len(np.unique(outputs[~np.isnan(outputs)])) < 2:
         return spec, None
+    # Under fixed noise, a season or a drift would pass for a response of thousands of lags.
+    free = {"noise": request.noise, "auto_noise": True} if request.auto_noise else {}
+    request = gaussian_request(request)._replace(**free)
     request = request.without_choices(constant_inputs(records, request.lags, request.initial))
     pilot = resolve(assemble(records, opening(records, request)), request, single_lags=True)
     problem = pilot.problem
