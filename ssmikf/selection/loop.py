@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from ..engines.base import Posterior
 from ..terms.specification import Specification
-from . import constants, disturbances, echoes, faint, origins, partial, resonances, responses, roughness
+from . import constants, partial
 from .candidate import Candidate, Proposal, Values
 from .fitting import fitted, too_large, with_windows, work
+from .proposers import disturbances, echoes, faint, origins, resonances, responses, roughness
 
 
 class Proposer(NamedTuple):

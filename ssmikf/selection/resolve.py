@@ -33,7 +33,7 @@ from .candidate import (
 from .fitting import fit, fitted, with_windows, work
 from .loop import PROPOSERS, Loop
 from .partial import transplanted
-from .responses import first_term
+from .proposers.responses import first_term
 from .score import is_slow, score
 
 TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
-from .. import kernels
-from ..kalman.compiled import Array
-from ..problem.taps import Taps
-from ..terms.specification import Branch
-from . import constants
-from .candidate import Candidate, Proposal, Term, time_constant
-from .look import look
+from ... import kernels
+from ...kalman.compiled import Array
+from ...problem.taps import Taps
+from ...terms.specification import Branch
+from .. import constants
+from ..candidate import Candidate, Proposal, Term, time_constant
+from ..look import look
 from .responses import afresh, first_term
 
 _OSC, _SMOOTH = kernels.Osc(), kernels.SSMiS2()

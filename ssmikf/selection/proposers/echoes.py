@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import constants
-from .candidate import Candidate, Proposal, decay, time_constant
-from .look import look
+from .. import constants
+from ..candidate import Candidate, Proposal, decay, time_constant
+from ..look import look
 from .resonances import resonances
 from .responses import first_term, resolutions
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from .. import kernels
-from ..kalman.compiled import Array
-from ..terms.specification import Branch
-from . import constants
-from .candidate import Candidate, Proposal, Term, Values, decay, rings, swings, time_constant
-from .look import look
-from .score import unexplained
+from ... import kernels
+from ...kalman.compiled import Array
+from ...terms.specification import Branch
+from .. import constants
+from ..candidate import Candidate, Proposal, Term, Values, decay, rings, swings, time_constant
+from ..look import look
+from ..score import unexplained
 
 _TC, _DC, _OSC = kernels.TC(), kernels.DC(), kernels.Osc()
 

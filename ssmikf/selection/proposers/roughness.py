@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import kernels
-from ..kalman.compiled import Array
-from ..problem.convolution import correlate
-from ..terms.specification import Branch
-from . import constants
-from .candidate import Candidate, Proposal, decay, swings, time_constant, with_noise
-from .look import look
+from ... import kernels
+from ...kalman.compiled import Array
+from ...problem.convolution import correlate
+from ...terms.specification import Branch
+from .. import constants
+from ..candidate import Candidate, Proposal, decay, swings, time_constant, with_noise
+from ..look import look
 
 _DC = kernels.DC()
 

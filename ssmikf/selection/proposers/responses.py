@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import kernels
-from ..terms.noise import Noise
-from ..terms.specification import Branch, Past
-from . import constants
-from .candidate import Candidate, Proposal, Term, decay, rings, time_constant, with_noise, with_terms
+from ... import kernels
+from ...terms.noise import Noise
+from ...terms.specification import Branch, Past
+from .. import constants
+from ..candidate import Candidate, Proposal, Term, decay, rings, time_constant, with_noise, with_terms
 
 _KERNELS = {name: kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")}
 

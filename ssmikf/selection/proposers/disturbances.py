@@ -7,23 +7,23 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft, ndimage, special
 
-from ..data.record import Track
-from ..engines.information.moments import Moments
-from ..engines.iterative.burg import prediction_gains, reflections_of
-from ..kalman.compiled import Array
-from ..kalman.filter import reduce
-from ..problem.design import Design
-from ..terms.noise import Noise
-from ..terms.parameters import levinson
-from . import constants
-from .candidate import Candidate, Proposal, time_constant, with_noise
+from ...data.record import Track
+from ...engines.information.moments import Moments
+from ...engines.iterative.burg import prediction_gains, reflections_of
+from ...kalman.compiled import Array
+from ...kalman.filter import reduce
+from ...problem.design import Design
+from ...terms.noise import Noise
+from ...terms.parameters import levinson
+from .. import constants
+from ..candidate import Candidate, Proposal, time_constant, with_noise
+from ..fitting import fitted, with_windows
+from ..look import look
+from ..partial import ordered
+from ..score import unexplained
 from .echoes import echoes
-from .fitting import fitted, with_windows
-from .look import look
-from .partial import ordered
 from .resonances import resonances
 from .responses import first_term
-from .score import unexplained
 
 
 def _autoregression(design: Design, residuals: Array) -> Array:

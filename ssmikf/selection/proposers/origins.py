@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import kernels
-from ..problem.rows import moves, resting_value, steadied
-from ..terms.noise import Noise
-from ..terms.specification import Past
-from .candidate import Candidate, Proposal, Term, decay, time_constant, with_noise
+from ... import kernels
+from ...problem.rows import moves, resting_value, steadied
+from ...terms.noise import Noise
+from ...terms.specification import Past
+from ..candidate import Candidate, Proposal, Term, decay, time_constant, with_noise
+from ..score import may_rest
 from .responses import afresh, first_term, outline
-from .score import may_rest
 
 _EXP, _SS, _SMOOTH = kernels.Exp(), kernels.SS(), kernels.SSMiS2()
 

@@ -1,0 +1,1 @@
+"""What offers neighbours of the best candidate: a file for each kind of idea."""
