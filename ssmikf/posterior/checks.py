@@ -11,6 +11,7 @@ from ..data.record import Track
 from ..engines.base import Posterior
 from ..engines.iterative.burg import fit_track
 from ..kalman.compiled import Array
+from ..kernels.pooled import Pooled
 from ..optimize.weights import pilot_fit
 from ..problem.convolutional import TooFewRows, assemble
 from ..problem.design import Span, gather
@@ -160,11 +161,10 @@ def _window(posterior: Posterior, response: Response, correlation: CrossCorrelat
             k: tuple(b._replace(length=b.length + (len(longer) - len(lags)) * (k == name)) for b in each)
             for k, each in spec.branches.items()
         }
+        kernel = spec.kernels[name]
+        windows = spec.lags | dict.fromkeys(kernel.members if isinstance(kernel, Pooled) else [name], longer)
         try:
-            other = pilot_fit(
-                assemble(problem.records, replace(spec, lags=spec.lags | {name: longer}, branches=branches)),
-                posterior.z,
-            )
+            other = pilot_fit(assemble(problem.records, replace(spec, lags=windows, branches=branches)), posterior.z)
         except (TooFewRows, np.linalg.LinAlgError):
             return []
         gain = other.evaluation.llf + other.problem.log_jacobian - posterior.evaluation.llf - problem.log_jacobian

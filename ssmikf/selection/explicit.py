@@ -53,8 +53,8 @@ def _choose_lags(records: list[Record], request: Request) -> tuple[Specification
     if not gaussian_request(request).automatic or len(np.unique(outputs[~np.isnan(outputs)])) < 2:
         return spec, None
     # Under fixed noise, a season or a drift would pass for a response of thousands of lags.
-    free = {"noise": request.noise, "auto_noise": True} if request.auto_noise else {}
-    request = gaussian_request(request)._replace(**free)
+    fixed = gaussian_request(request)
+    request = fixed._replace(noise=request.noise, auto_noise=True) if request.auto_noise else fixed
     request = request.without_choices(constant_inputs(records, request.lags, request.initial))
     pilot = resolve(assemble(records, opening(records, request)), request, single_lags=True)
     problem = pilot.problem

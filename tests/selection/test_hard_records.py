@@ -241,11 +241,3 @@ def test_a_drift_that_outgrows_the_noise_converges(seed):
     model = ssmikf.FIR(noise(seed + 60, 400).cumsum() + u, u, 0, kernel="di", noise="white", trend="level")
     res = model.fit(dict(zip(model.param_names, model.start_params)) | {"trend.ratio": 5.0})
     assert res.mle_retvals["converged"] and res.mle_retvals["iterations"] < 40
-
-
-@seeds
-def test_a_season_in_counts_is_no_long_response(seed):
-    rng, t = np.random.default_rng(seed), np.arange(2000)
-    u = 2 * np.sin(2 * np.pi * t / 200) + rng.standard_normal(2000)
-    y = rng.poisson(np.exp(4 + 0.1 * respond(u) + 0.3 * np.cos(2 * np.pi * t / 200)))
-    assert len(ssmikf.FIR(y, u, family="poisson").lags["u"]) < 100

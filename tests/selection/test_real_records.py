@@ -58,6 +58,13 @@ def test_chicago_agrees_with_the_published_relative_risk(read):
     assert 0.992 < risk.estimate < 1.008 and risk.lower < 0.9998 < risk.upper  # dlnm's interval and estimate
 
 
+def test_chicago_with_no_settings_has_a_short_window_and_is_not_linear(read):
+    data = read("chicago_nmmaps", index_col="date", parse_dates=True)
+    with pytest.warns(UserWarning, match="temp does not act linearly"):
+        res = ssmikf.FIR(data.death, data.temp, family="poisson").fit()
+    assert len(res.model.lags["temp"]) < 400  # the seasons are no response
+
+
 @pytest.mark.parametrize(("name", "most"), [pytest.param("tclab_step", 0.1, marks=HEATERS), ("robot_arm", 0.06)])
 def test_responses_that_outlast_their_record_simulate_as_well_as_arx(read, name, most):
     data = read(name)
