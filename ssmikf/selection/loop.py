@@ -104,6 +104,8 @@ class Loop:
         self.work += 2e-7 * best.problem.design.dof * len(best.spec.lags)  # what a proposer's own look takes
         if (about == "noise" and not best.request.auto_noise) or (best.large and not large):
             return False
+        if best.large and best.posterior.evaluation.scale < 1.01 / constants.MOST_FALL:
+            return False  # the noise is at its floor, and each further solve would be slow
         if about != "input":
             return self._offer(step, "", propose(best))
         design = best.problem.design
@@ -131,6 +133,8 @@ class Loop:
         for _ in range(3):  # tune all of it, in windows that suit its decays
             proposal = with_windows(found.changed("all" if found.large else "closely"), found)
             if (found.converged or found.large) and proposal.spec.branches == found.spec.branches:
+                break
+            if too_large(proposal.spec, found.problem):
                 break
             again = fitted(proposal, found)
             self.work += (again or found).work
