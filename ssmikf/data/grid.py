@@ -103,9 +103,9 @@ def scatter(column: Column, positions: Array) -> Track:
     if (np.diff(positions) == 1).all():
         return Track(column.values, int(positions[0]))
     start = int(positions.min())
-    crowded = np.flatnonzero(np.bincount(positions - start) > 1)
-    if len(crowded) and column.labels is not None:
-        first, second = column.labels[positions == crowded[0] + start][:2]
+    shared = np.flatnonzero(np.bincount(positions - start) > 1)
+    if len(shared) and column.labels is not None:
+        first, second = column.labels[positions == shared[0] + start][:2]
         raise ValueError(f"{column.name!r} has two stamps within one step of the inputs: {first} and {second}")
     values = np.full(int(positions.max()) + 1 - start, np.nan)
     values[positions - start] = column.values

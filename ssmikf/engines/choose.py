@@ -34,7 +34,7 @@ def engine_class(name: str, problem: Problem) -> type[Engine]:
 
 def _suits_surrogate(problem: Problem) -> bool:
     """With few rows for its coefficients, G is too far from Toeplitz. Many short windows need fewer."""
-    return len(problem.design.rows) >= (1 if problem.crowded else 2) * problem.design.size
+    return len(problem.design.rows) >= (1 if problem.many_inputs else 2) * problem.design.size
 
 
 def fastest(problem: Problem) -> str:
@@ -95,4 +95,4 @@ def _worth_a_pilot(problem: Problem) -> bool:
     rows = len(problem.design.rows)
     if Iterative.refusal(problem) or problem.noise.seasons or not _suits_surrogate(problem):
         return False
-    return design.size > _PILOTED * (2 if problem.crowded else 1) or (problem.by_rows and rows * design.size > 2e6)
+    return design.size > _PILOTED * (2 if problem.many_inputs else 1) or (problem.by_rows and rows * design.size > 2e6)

@@ -18,7 +18,7 @@ from .base import Engine, Evaluation, Expansion, Linear, Posterior, Shifted
 
 def by_blocks(engine: Engine, z: Array) -> Engine:
     """Return an engine that is cheap, and right around `z` so long as only one of its `groups` moves."""
-    point = engine.expansion(z.copy()) if engine.problem.crowded else None
+    point = engine.expansion(z.copy()) if engine.problem.many_inputs else None
     return BlockUpdate(engine, point) if point else engine.approximate(z)
 
 

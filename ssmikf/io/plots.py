@@ -11,10 +11,13 @@ from scipy import special
 from ..extras import needs
 from ..kalman.compiled import Array
 
-_BINS, _STEMS = 1500, 30
+_BINS = 1500
+_STEMS = 30
 _COLOURS = 10
 MOST_PANELS = 8  # inputs that an overview draws one by one
-_LINE, _DATA, _ZERO = "C0", "0.55", "C3"
+_LINE = "C0"
+_DATA = "0.55"
+_ZERO = "C3"
 
 
 class Step(NamedTuple):
@@ -214,7 +217,8 @@ def bode(data: xr.Dataset, output: str, step: Step, ax: Any) -> Any:
     """Draw magnitude above phase."""
     unit = {"s": "Hz", "": "cycles per step"}.get(step.unit, f"cycles per {step.unit.removesuffix('s')}")
     for (top, bottom), cell, title in _cells(data.isel(frequency=slice(1, None)), output, ax, 2):
-        x, (size, lower, upper) = cell.frequency.values / step.size, _limits(cell)
+        x = cell.frequency.values / step.size
+        (size, lower, upper) = _limits(cell)
         floor = max(np.nanmin(size), 1e-5 * np.nanmax(size), 1e-300) / 3
         band(top, x, np.maximum(size, floor), np.maximum(lower, floor), upper, log=True)
         band(bottom, x, *np.degrees(_limits(cell, ("phase", "phase_lower", "phase_upper"))), log=True)
@@ -230,7 +234,8 @@ def bode(data: xr.Dataset, output: str, step: Step, ax: Any) -> Any:
 
 def points(ax: Any, labels: pd.Index, y: Array) -> None:
     """Draw observations."""
-    x, seen = _along(ax, labels), np.flatnonzero(~np.isnan(y) & labels.notna())
+    x = _along(ax, labels)
+    seen = np.flatnonzero(~np.isnan(y) & labels.notna())
     if len(seen) <= 20 * _BINS:
         ax.plot(x[seen], y[seen], ".", color=_DATA, ms=4 if len(seen) < 500 else 1.5, label="data", zorder=0.5)
         return
@@ -251,7 +256,8 @@ def fit(observed: pd.Series, fitted: pd.Series, what: str, ax: Any) -> Any:
 def curve(ax: Any, data: xr.Dataset, x: Any = None, y: Any = None) -> None:
     """Draw a band over its only dimension: as a line, or for levels as points with bars."""
     dim = str(next(iter(data.dims)))
-    labels, (estimate, lower, upper) = data.indexes[dim], _limits(data)
+    labels = data.indexes[dim]
+    (estimate, lower, upper) = _limits(data)
     if dim in ("level", "effect"):
         few = len(labels) <= _STEMS
         order = np.arange(len(labels)) if few else np.argsort(estimate)

@@ -24,7 +24,8 @@ class Band(NamedTuple):
         """Return the precision matrix of `length` values of a stationary AR process (Gohberg and Semencul)."""
         order = len(polynomial) - 1
         size = min(length, 2 * order + 1)
-        early, late = np.pad(polynomial, (0, size - order - 1)), np.pad(polynomial[:0:-1], (size - order, 0))
+        early = np.pad(polynomial, (0, size - order - 1))
+        late = np.pad(polynomial[:0:-1], (size - order, 0))
         rows = np.zeros((size, order + 1))
         for j in range(order + 1):
             rows[j:, j] = np.cumsum(early[j:] * early[: size - j] - late[j:] * late[: size - j])
@@ -32,10 +33,12 @@ class Band(NamedTuple):
 
     def multiply(self, vector: Array) -> Array:
         """Return R times a vector."""
-        out, middle = np.zeros(len(vector)), len(self.rows) // 2
+        out = np.zeros(len(vector))
+        middle = len(self.rows) // 2
         for j, stored in enumerate(self.rows.T):
             diagonal = np.full(len(vector), stored[middle])
-            diagonal[:middle], diagonal[len(vector) - middle :] = stored[:middle], stored[len(stored) - middle :]
+            diagonal[:middle] = stored[:middle]
+            diagonal[len(vector) - middle :] = stored[len(stored) - middle :]
             out[j:] += diagonal[j:] * vector[: len(vector) - j]
             if j:
                 out[:-j] += diagonal[j:] * vector[j:]
@@ -69,13 +72,16 @@ class Innovations(NamedTuple):
         return _variances(*self._sizes(), *self)
 
     def _sizes(self) -> tuple[tuple, tuple]:
-        p, (n, size) = self.output.shape[1], self.gains.shape
+        p = self.output.shape[1]
+        (n, size) = self.gains.shape
         return unrolled(p, n), unrolled(size - p, n)
 
 
 def run(chain: Chain, scale: Array, band: Band, data: Array, keep: int = 0) -> tuple[float, float, Innovations]:
     """Return data' Σ⁻¹ data, log|Σ| and the factor. `keep` is 0 to store nothing, 1 to solve, 2 for variances too."""
-    n, p, slots = chain.length, chain.states, band.rows.shape[1]
+    n = chain.length
+    p = chain.states
+    slots = band.rows.shape[1]
     stored = np.empty((n * (keep > 0), p + slots)), np.empty(n * (keep > 0)), np.empty((n * (keep > 1), p + slots))
     square, logdet = _filter(unrolled(p, n), unrolled(slots, n), *chain, scale, band.rows, data, *stored)
     if not np.isfinite(square + logdet):
@@ -99,26 +105,38 @@ def _filter(
     precisions: Array,
     crosses: Array,
 ) -> tuple[float, float]:
-    p, slots = len(fixed_p) or len(initial), len(fixed_slots) or band.shape[1]
-    size, last, middle = p + slots, p + slots - 1, len(band) // 2
+    p = len(fixed_p) or len(initial)
+    slots = len(fixed_slots) or band.shape[1]
+    size = p + slots
+    last = p + slots - 1
+    middle = len(band) // 2
     # Only the upper triangle of the covariance is kept among the noise's slots.
-    cov, work = np.zeros((size, size)), np.empty((p, size))
-    cross, link, state, moved = np.empty(size), np.empty(size), np.zeros(size), np.empty(p)
+    cov = np.zeros((size, size))
+    work = np.empty((p, size))
+    cross = np.empty(size)
+    link = np.empty(size)
+    state = np.zeros(size)
+    moved = np.empty(p)
     for i in range(p):
         for j in range(p):
             cov[i, j] = initial[i, j]
     for j in range(min(slots, n)):
         for i in range(j + 1):
             cov[p + i, p + j] = band[j, j - i]
-    square, logdet, product = 0.0, 0.0, 1.0
+    square = 0.0
+    logdet = 0.0
+    product = 1.0
     for t in range(n):
-        a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        q = min(t, len(noise) - 1)
+        c = min(t, len(output) - 1)
         for j in range(size):
             entry = 0.0
             for i in range(p):
                 entry += output[c, i] * cov[i, j]
             cross[j] = entry
-        total, error = 0.0, data[t] - state[p]
+        total = 0.0
+        error = data[t] - state[p]
         for j in range(slots):
             link[p + j] = scale[t] * cross[p + j] + cov[p, p + j]
         for i in range(p):
@@ -132,7 +150,8 @@ def _filter(
         square += error * error * precision
         product *= total
         if not 1e-100 < product < 1e100:
-            logdet, product = logdet + np.log(product), 1.0
+            logdet = logdet + np.log(product)
+            product = 1.0
         if len(gains):
             precisions[t] = np.sqrt(precision)
             for j in range(size):
@@ -146,7 +165,8 @@ def _filter(
             for j in range(size):
                 work[i, j] = 0.0
             for k in range(p):
-                move, gain = transition[a, i, k], link[k] * precision
+                move = transition[a, i, k]
+                gain = link[k] * precision
                 moved[i] += move * (state[k] + gain * error)
                 for j in range(size):
                     work[i, j] += move * (cov[k, j] - gain * link[j])
@@ -183,12 +203,16 @@ def _forwards(
     vectors: Array,
 ) -> Array:
     p = len(fixed_p) or output.shape[1]
-    slots, n = len(fixed_slots) or gains.shape[1] - p, len(gains)
+    slots = len(fixed_slots) or gains.shape[1] - p
+    n = len(gains)
     out = np.empty((len(vectors), n))
     for k in range(len(vectors)):
-        state, updated, ahead = np.zeros(p), np.empty(p), np.zeros(n + slots)
+        state = np.zeros(p)
+        updated = np.empty(p)
+        ahead = np.zeros(n + slots)
         for t in range(n):
-            a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+            a = min(t, len(transition) - 1)
+            c = min(t, len(output) - 1)
             error = vectors[k, t] - ahead[t]
             for i in range(p):
                 error -= scale[t] * output[c, i] * state[i]
@@ -217,12 +241,15 @@ def _backwards(
     vectors: Array,
 ) -> Array:
     p = len(fixed_p) or output.shape[1]
-    slots, n = len(fixed_slots) or gains.shape[1] - p, len(gains)
+    slots = len(fixed_slots) or gains.shape[1] - p
+    n = len(gains)
     out = np.zeros((len(vectors), n + slots))
     for k in range(len(vectors)):
-        r, back = np.zeros(p), np.empty(p)
+        r = np.zeros(p)
+        back = np.empty(p)
         for t in range(n - 1, -1, -1):
-            a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+            a = min(t, len(transition) - 1)
+            c = min(t, len(output) - 1)
             solved = vectors[k, t] * precisions[t]
             for j in range(1, slots):
                 solved -= gains[t, np.uint64(p + j)] * out[k, np.uint64(t + j)]
@@ -250,12 +277,17 @@ def _variances(
     crosses: Array,
 ) -> Array:
     p = len(fixed_p) or output.shape[1]
-    size, n = p + (len(fixed_slots) or gains.shape[1] - p), len(gains)
-    weight, work = np.zeros((size, size)), np.zeros((size, size))
-    loading, pushed, out = np.zeros(size), np.empty(size), np.empty(n)
+    size = p + (len(fixed_slots) or gains.shape[1] - p)
+    n = len(gains)
+    weight = np.zeros((size, size))
+    work = np.zeros((size, size))
+    loading = np.zeros(size)
+    pushed = np.empty(size)
+    out = np.empty(n)
     loading[p] = 1.0
     for t in range(n - 1, -1, -1):
-        a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        c = min(t, len(output) - 1)
         # Carry N back a step: first its rows, into `work`, then its columns.
         for j in range(size):
             for i in range(p):

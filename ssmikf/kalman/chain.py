@@ -104,7 +104,8 @@ def thin(chain: Chain, gaps: Array, restart: Array) -> Chain:
     sizes, which = np.unique(gaps, return_inverse=True)
     transition = np.tile(np.eye(chain.states, dtype=chain.transition.dtype), (len(sizes), 1, 1))
     noise = np.zeros_like(transition)
-    leap, spread = chain.transition[0], chain.noise[0]
+    leap = chain.transition[0]
+    spread = chain.noise[0]
     for bit in range(int(sizes[-1]).bit_length()):
         use = (sizes >> bit) & 1 == 1
         transition[use] = leap @ transition[use]

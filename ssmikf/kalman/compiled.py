@@ -64,7 +64,9 @@ def _scratch(context: Any, fixed_rows: Any, fixed_columns: Any, rows: Any, colum
 
     If `unrolled` gave both sizes it is in the caller's frame, from where it can move into registers.
     """
-    matrix, size, whole = numba.types.Array(like.dtype, 2, "C"), len(fixed_rows) * len(fixed_columns), numba.intp
+    matrix = numba.types.Array(like.dtype, 2, "C")
+    size = len(fixed_rows) * len(fixed_columns)
+    whole = numba.intp
 
     def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not size:

@@ -58,18 +58,23 @@ def _links(
     fixed_p: tuple, transition: Array, noise: Array, initial: Array, output: Array, n: int, keep: bool
 ) -> tuple[Array, Array, complex, complex]:
     p = len(fixed_p) or len(initial)
-    links, diagonal = np.empty((n * keep, p), initial.dtype), np.empty(n * keep, initial.dtype)
-    cov, work = initial.copy(), initial.copy()
+    links = np.empty((n * keep, p), initial.dtype)
+    diagonal = np.empty(n * keep, initial.dtype)
+    cov = initial.copy()
+    work = initial.copy()
     zero = trace = moment = initial[0, 0] * 0
     settled = False
     for t in range(n):
-        a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        q = min(t, len(noise) - 1)
+        c = min(t, len(output) - 1)
         if settled and not keep and n <= len(output):  # the rest is a plain sum, which vectorizes
             for i in range(p):
                 for j in range(p):
                     for s in range(np.uint64(t), np.uint64(n)):
                         total = output[s, i] * cov[i, j] * output[s, j]
-                        trace, moment = trace + total, moment + total * (s + 1.0)
+                        trace = trace + total
+                        moment = moment + total * (s + 1.0)
             break
         total = zero
         for i in range(p):
@@ -78,8 +83,10 @@ def _links(
                 link += cov[i, j] * output[c, j]
             total += link * output[c, i]
             if keep:
-                links[t, i], diagonal[t] = link, total
-        trace, moment = trace + total, moment + total * (t + 1)
+                links[t, i] = link
+                diagonal[t] = total
+        trace = trace + total
+        moment = moment + total * (t + 1)
         if settled:
             continue
         settled = t >= max(len(transition), len(noise))
@@ -110,7 +117,9 @@ def _multiply(transition: Array, output: Array, links: Array, columns: Array) ->
     out = np.zeros((n, width), links.dtype)
     state = np.zeros((2, p, width), links.dtype)
     for t in range(n):  # the lower triangle, with the diagonal
-        a, c, new = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1), t & 1
+        a = min(max(t - 1, 0), len(transition) - 1)
+        c = min(t, len(output) - 1)
+        new = t & 1
         for i in range(p):
             for k in range(width):
                 entry = links[t, i] * columns[t, k]
@@ -120,7 +129,9 @@ def _multiply(transition: Array, output: Array, links: Array, columns: Array) ->
                 out[t, k] += output[c, i] * entry
     state = np.zeros((2, p, width), links.dtype)
     for t in range(n - 2, -1, -1):
-        a, c, new = min(t, len(transition) - 1), min(t + 1, len(output) - 1), t & 1
+        a = min(t, len(transition) - 1)
+        c = min(t + 1, len(output) - 1)
+        new = t & 1
         for i in range(p):
             for k in range(width):
                 entry = links[0, 0] * 0
@@ -137,17 +148,26 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
     width = root.shape[1]
     # The first `width` columns of the state sum link[s] root[s], carried to t; column width + s is
     # link[s] alone. Real and imaginary parts are kept apart so that the loops vectorize.
-    real, imag = np.zeros((2, p, width + n)), np.zeros((2, p, width + n))
-    total, nothing = 0j, np.zeros(n)
+    real = np.zeros((2, p, width + n))
+    imag = np.zeros((2, p, width + n))
+    total = 0j
+    nothing = np.zeros(n)
     for t in range(n):
-        a, c, new = min(t, len(transition) - 1), min(t, len(output) - 1), t & 1
-        plus, minus = gram[start + t, start:] if len(gram) else nothing, root[start + t]
-        diagonal, past = plus[t], t if len(gram) else 0
+        a = min(t, len(transition) - 1)
+        c = min(t, len(output) - 1)
+        new = t & 1
+        plus = gram[start + t, start:] if len(gram) else nothing
+        minus = root[start + t]
+        diagonal = plus[t]
+        past = t if len(gram) else 0
         for k in range(width):
             diagonal -= minus[k] * minus[k]
         for i in range(p):
-            x, dx, link = real[new, i], imag[new, i], links[t, i]
-            late, dlate = x[width:], dx[width:]
+            x = real[new, i]
+            dx = imag[new, i]
+            link = links[t, i]
+            late = x[width:]
+            dlate = dx[width:]
             value = slope = 0.0
             for k in range(width):
                 value -= minus[k] * x[k]
@@ -157,16 +177,22 @@ def _trace(transition: Array, output: Array, links: Array, gram: Array, root: Ar
             for s in range(past):
                 value += plus[s] * late[s]
                 slope += plus[s] * dlate[s]
-            late[t], dlate[t] = link.real, link.imag
+            late[t] = link.real
+            dlate[t] = link.imag
             total += output[c, i] * (2 * complex(value, slope) + diagonal * link)
         for i in range(p):
-            x, dx, fresh = real[1 - new, i], imag[1 - new, i], True
+            x = real[1 - new, i]
+            dx = imag[1 - new, i]
+            fresh = True
             for j in range(p):
-                move, dmove = transition[a, i, j].real, transition[a, i, j].imag
-                old, dold = real[new, j], imag[new, j]
+                move = transition[a, i, j].real
+                dmove = transition[a, i, j].imag
+                old = real[new, j]
+                dold = imag[new, j]
                 if fresh:
                     for k in range(width + past + 1):
-                        x[k], dx[k] = move * old[k], move * dold[k] + dmove * old[k]
+                        x[k] = move * old[k]
+                        dx[k] = move * dold[k] + dmove * old[k]
                 elif move != 0 or dmove != 0:
                     for k in range(width + past + 1):
                         x[k] += move * old[k]

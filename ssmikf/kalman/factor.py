@@ -54,10 +54,12 @@ def roots(covariances: Array) -> Array:
             for j in range(p):
                 left[i, j] = covariances[t, i, j]
         for column in range(p):
-            pivot, share = -1, 1e-15
+            pivot = -1
+            share = 1e-15
             for i in range(p):
                 if left[i, i] > share * covariances[t, i, i] > 0:
-                    pivot, share = i, left[i, i] / covariances[t, i, i]
+                    pivot = i
+                    share = left[i, i] / covariances[t, i, i]
             if pivot < 0:
                 break
             size = np.sqrt(left[pivot, pivot])
@@ -72,7 +74,8 @@ def roots(covariances: Array) -> Array:
 @compiled
 def _gains(fixed_p: tuple, transition: Array, noise: Array, initial: Array, output: Array, n: int) -> Array:
     p = len(fixed_p) or len(initial)
-    noise_root, initial_root = roots(noise[:n]), roots(initial.reshape(1, p, p))[0]
+    noise_root = roots(noise[:n])
+    initial_root = roots(initial.reshape(1, p, p))[0]
     gains = np.empty((n, p))
     # Row 0 is g and rows 1..p are x, in terms of 2p independent shocks.
     array = np.zeros((p + 1, 2 * p))
@@ -81,7 +84,9 @@ def _gains(fixed_p: tuple, transition: Array, noise: Array, initial: Array, outp
         for j in range(p):
             array[i + 1, j] = initial_root[i, j]
     for t in range(n):
-        a, q, c = min(t, len(transition) - 1), min(t, len(noise_root) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        q = min(t, len(noise_root) - 1)
+        c = min(t, len(output) - 1)
         for j in range(2 * p):
             entry = 0.0
             for i in range(p):
@@ -91,10 +96,13 @@ def _gains(fixed_p: tuple, transition: Array, noise: Array, initial: Array, outp
             for j in range(row + 1, 2 * p):
                 size = np.sqrt(array[row, row] ** 2 + array[row, j] ** 2)
                 if array[row, j] != 0 and size > 1e-150:
-                    cos, sin = array[row, row] / size, array[row, j] / size
+                    cos = array[row, row] / size
+                    sin = array[row, j] / size
                     for i in range(row, p + 1):
-                        first, second = array[i, row], array[i, j]
-                        array[i, row], array[i, j] = cos * first + sin * second, cos * second - sin * first
+                        first = array[i, row]
+                        second = array[i, j]
+                        array[i, row] = cos * first + sin * second
+                        array[i, j] = cos * second - sin * first
         for i in range(p):
             gains[t, i] = array[i + 1, 0]
             for j in range(p):
@@ -116,14 +124,19 @@ def _color(transition: Array, output: Array, gains: Array, white: Array) -> Arra
     out = np.zeros((n, width))
     state = np.zeros((2, p, width))
     for t in range(n):
-        a, c = min(max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1)
-        shock, row = white[t], out[t]
+        a = min(max(t - 1, 0), len(transition) - 1)
+        c = min(t, len(output) - 1)
+        shock = white[t]
+        row = out[t]
         for i in range(p):
-            new, gain, weight = state[t & 1, i], gains[t, i], output[c, i]
+            new = state[t & 1, i]
+            gain = gains[t, i]
+            weight = output[c, i]
             for k in range(width):
                 new[k] = gain * shock[k]
             for j in range(p):
-                move, old = transition[a, i, j], state[1 - (t & 1), j]
+                move = transition[a, i, j]
+                old = state[1 - (t & 1), j]
                 if move != 0:
                     for k in range(width):
                         new[k] += move * old[k]
@@ -138,34 +151,41 @@ def _pull_back(transition: Array, output: Array, gains: Array, rows: Array) -> N
     width = rows.shape[1]
     state = np.zeros((2, p, width))
     for t in range(n - 1, -1, -1):
-        a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        c = min(t, len(output) - 1)
         row = rows[t]
         for i in range(p):
-            new, weight = state[t & 1, i], output[c, i]
+            new = state[t & 1, i]
+            weight = output[c, i]
             for k in range(width):
                 new[k] = weight * row[k]
             for j in range(p):
-                move, old = transition[a, j, i], state[1 - (t & 1), j]
+                move = transition[a, j, i]
+                old = state[1 - (t & 1), j]
                 if move != 0:
                     for k in range(width):
                         new[k] += move * old[k]
         for k in range(width):
             row[k] = 0.0
         for i in range(p):
-            new, gain = state[t & 1, i], gains[t, i]
+            new = state[t & 1, i]
+            gain = gains[t, i]
             for k in range(width):
                 row[k] += gain * new[k]
 
 
 @compiled
 def _along_rows(fixed_p: tuple, transition: Array, output: Array, gains: Array, vectors: Array, back: bool) -> Array:
-    n, p = len(gains), len(fixed_p) or gains.shape[1]
+    n = len(gains)
+    p = len(fixed_p) or gains.shape[1]
     out = np.empty((len(vectors), n))
     for k in range(len(vectors)):
-        state, old = np.zeros(p), np.empty(p)
+        state = np.zeros(p)
+        old = np.empty(p)
         for step in range(n):
             t = n - 1 - step if back else step
-            a, c = min(t if back else max(t - 1, 0), len(transition) - 1), min(t, len(output) - 1)
+            a = min(t if back else max(t - 1, 0), len(transition) - 1)
+            c = min(t, len(output) - 1)
             for i in range(p):
                 old[i] = state[i]
             total = 0.0

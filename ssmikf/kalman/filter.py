@@ -63,7 +63,10 @@ class Smoothed(NamedTuple):
 def _run(
     chain: Chain, variance: Array, data: Array, outputs: bool, states: bool, gram: bool, careful: bool
 ) -> Filtered:
-    n, p, k, dtype = chain.length, chain.states, data.shape[1], chain.initial.dtype
+    n = chain.length
+    p = chain.states
+    k = data.shape[1]
+    dtype = chain.initial.dtype
     shapes = (n * outputs, k), (n * outputs,), (n * states, p, k), (n * states, p, p)
     out = Filtered(*(np.empty(shape, dtype) for shape in shapes), np.zeros((k * gram,) * 2, dtype), np.zeros(1, dtype))  # type: ignore[call-arg]
     _filter(unrolled(p, n), unrolled(k, n), *chain, variance, np.ascontiguousarray(data), *out, _room(p, careful))
@@ -137,10 +140,14 @@ def _filter(
     logdet: Array,
     room: Array | None,
 ) -> None:
-    p, width = len(fixed_p) or len(initial), len(fixed_width) or data.shape[1]
-    state, moved = scratch(fixed_p, fixed_width, p, width, initial), scratch(fixed_p, fixed_width, p, width, initial)
-    cov, work = scratch(fixed_p, fixed_p, p, p, initial), scratch(fixed_p, fixed_p, p, p, initial)
-    link, pushed = scratch((0,), fixed_p, 1, p, initial)[0], scratch((0,), fixed_p, 1, p, initial)[0]
+    p = len(fixed_p) or len(initial)
+    width = len(fixed_width) or data.shape[1]
+    state = scratch(fixed_p, fixed_width, p, width, initial)
+    moved = scratch(fixed_p, fixed_width, p, width, initial)
+    cov = scratch(fixed_p, fixed_p, p, p, initial)
+    work = scratch(fixed_p, fixed_p, p, p, initial)
+    link = scratch((0,), fixed_p, 1, p, initial)[0]
+    pushed = scratch((0,), fixed_p, 1, p, initial)[0]
     error = scratch((0,), fixed_width, 1, width, initial)[0]
     sums = scratch(fixed_width, fixed_width, width if len(fixed_width) else len(gram), width, initial)
     zero = initial[0, 0] * 0
@@ -153,10 +160,14 @@ def _filter(
     for i in range(width if len(gram) else 0):
         for k in range(width):
             sums[i, k] = zero
-    first, last = np.empty(p, np.int64), np.empty(p, np.int64)  # where each row of the transition is not zero
+    first = np.empty(p, np.int64)
+    last = np.empty(p, np.int64)  # where each row of the transition is not zero
     varying = max(len(transition), len(noise), len(output), len(variance)) - 1
     total = precision = logged = zero
-    settled, extra, a, c = False, 0.0, 0, 0
+    settled = False
+    extra = 0.0
+    a = 0
+    c = 0
     for t in range(n):
         if len(covs):
             for i in range(p):
@@ -165,8 +176,11 @@ def _filter(
                 for k in range(width):
                     states[t, i, k] = state[i, k]
         if not settled:
-            a, q, c = min(t, len(transition) - 1), min(t, len(noise) - 1), min(t, len(output) - 1)
-            total, extra = zero, variance[min(t, len(variance) - 1)]
+            a = min(t, len(transition) - 1)
+            q = min(t, len(noise) - 1)
+            c = min(t, len(output) - 1)
+            total = zero
+            extra = variance[min(t, len(variance) - 1)]
             for i in range(p):
                 entry = zero
                 for j in range(p):
@@ -189,11 +203,13 @@ def _filter(
                 pushed[i] = zero
                 for j in range(p):
                     work[i, j] = zero
-                first[i], last[i] = p, 0
+                first[i] = p
+                last[i] = 0
                 for j in range(p):
                     move = transition[a, i, j]
                     if len(fixed_p) or move != 0:
-                        first[i], last[i] = min(first[i], j), j + 1
+                        first[i] = min(first[i], j)
+                        last[i] = j + 1
                         pushed[i] += move * link[j]
                         for k in range(p):
                             work[i, k] += move * cov[j, k]
@@ -252,7 +268,8 @@ def _filter(
             # The first rows can be so large that later ones, added singly, would be rounded away.
             for i in range(width if len(gram) and t & (t + 1) == 0 else 0):
                 for k in range(i + 1):
-                    gram[i, k], sums[i, k] = gram[i, k] + sums[i, k], zero
+                    gram[i, k] = gram[i, k] + sums[i, k]
+                    sums[i, k] = zero
         if len(gram):
             for i in range(width):
                 for k in range(i + 1):
@@ -280,11 +297,15 @@ def _smooth(
     room: Array | None,
 ) -> None:
     """Durbin and Koopman's r and N, backwards. It overwrites `errors`, `states` and `covs`."""
-    p, width = len(fixed_p) or covs.shape[1], len(fixed_width) or errors.shape[1]
-    r, back = scratch(fixed_p, fixed_width, p, width, covs), scratch(fixed_p, fixed_width, p, width, covs)
-    weight, work = scratch(fixed_p, fixed_p, p, p, covs), scratch(fixed_p, fixed_p, p, p, covs)
+    p = len(fixed_p) or covs.shape[1]
+    width = len(fixed_width) or errors.shape[1]
+    r = scratch(fixed_p, fixed_width, p, width, covs)
+    back = scratch(fixed_p, fixed_width, p, width, covs)
+    weight = scratch(fixed_p, fixed_p, p, p, covs)
+    work = scratch(fixed_p, fixed_p, p, p, covs)
     cov = scratch(fixed_p, fixed_p, p, p, covs)
-    gain, pushed = scratch((0,), fixed_p, 1, p, covs)[0], scratch((0,), fixed_p, 1, p, covs)[0]
+    gain = scratch((0,), fixed_p, 1, p, covs)[0]
+    pushed = scratch((0,), fixed_p, 1, p, covs)[0]
     solved = scratch((0,), fixed_width, 1, width, covs)[0]
     for i in range(p):
         for j in range(p):
@@ -292,7 +313,8 @@ def _smooth(
         for k in range(width):
             r[i, k] = 0.0
     for t in range(len(errors) - 1, -1, -1):
-        a, c = min(t, len(transition) - 1), min(t, len(output) - 1)
+        a = min(t, len(transition) - 1)
+        c = min(t, len(output) - 1)
         precision = 1 / (spread[t] + variance[min(t, len(variance) - 1)])
         if len(shocks):
             for i in range(p):
@@ -392,7 +414,8 @@ def _sandwich(fixed_p: tuple, outer: Array, inner: Array, work: Array, out: Arra
 def _joseph(output: Array, variance: float, room: Array) -> None:
     """Given a covariance in room[0], put (I - gain output')' in room[1] and the updated covariance in room[2]."""
     p = len(output)
-    link, total = np.zeros(p), variance
+    link = np.zeros(p)
+    total = variance
     for i in range(p):
         for j in range(p):
             link[i] += room[0, i, j] * output[j]

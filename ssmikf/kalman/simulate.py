@@ -11,14 +11,18 @@ class Simulator:
     """Turns `freedom` standard normal numbers into a path of a real chain."""
 
     def __init__(self, chain: Chain) -> None:
-        self.chain, self.start, spread = chain, roots(chain.initial[None])[0], roots(chain.noise[: chain.length])
+        self.chain = chain
+        self.start = roots(chain.initial[None])[0]
+        spread = roots(chain.noise[: chain.length])
         self.spread = np.ascontiguousarray(spread[:, :, : np.count_nonzero(spread.any(axis=(0, 1)))])
         self.freedom = chain.states + (chain.length - 1) * self.spread.shape[2]
 
     def states(self, white: Array) -> Array:
         """Return the states, shape (length, p, 1)."""
-        chain, states = self.chain, np.empty((self.chain.length, self.chain.states))
-        states[0], shocks = self.start @ white[: chain.states], white[chain.states :].reshape(chain.length - 1, -1)
+        chain = self.chain
+        states = np.empty((self.chain.length, self.chain.states))
+        states[0] = self.start @ white[: chain.states]
+        shocks = white[chain.states :].reshape(chain.length - 1, -1)
         _simulate(unrolled(chain.states, chain.length), chain.transition, self.spread, shocks, states)
         return states[:, :, None]
 
@@ -39,7 +43,8 @@ def output_variances(chain: Chain, covs: Array) -> Array:
 def _simulate(fixed_p: tuple, transition: Array, spread: Array, shocks: Array, states: Array) -> None:
     p = len(fixed_p) or states.shape[1]
     for t in range(len(shocks)):
-        a, q = min(t, len(transition) - 1), min(t, len(spread) - 1)
+        a = min(t, len(transition) - 1)
+        q = min(t, len(spread) - 1)
         for i in range(p):
             entry = 0.0
             for j in range(shocks.shape[1]):

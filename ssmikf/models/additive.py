@@ -13,7 +13,7 @@ from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array, seeded
 from ..optimize.adaptive import Adapted, adapt, with_profile
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..optimize.search import Search
 from ..problem.explicit import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
 from ..problem.regressors import RECORD
@@ -165,9 +165,9 @@ class Additive(EngineModel):
                 logs = self.adapted.logs + np.clip(sign * change, -6, 6)
                 yield solver(with_profile(centre.problem, logs), centre.fitted).posterior(centre.z), 1 / _PROFILES
 
-    def _results(self, z: Array, summit: Summit | None = None) -> AdditiveResults:
+    def _results(self, z: Array, optimum: Optimum | None = None) -> AdditiveResults:
         estimate = AdditiveEstimate(self._engine, z, self._free(), self._state, self._others)
-        return self._results_class(self, estimate, summit)
+        return self._results_class(self, estimate, optimum)
 
     @property
     def term_names(self) -> list[str]:

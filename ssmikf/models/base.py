@@ -11,7 +11,7 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from ..engines.base import Engine
 from ..kalman.compiled import STEP, Array, nudged
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..optimize.search import Search
 from ..optimize.tuning import tune
 from ..results.questions.robust import read_sandwich
@@ -45,7 +45,7 @@ class EngineModel(MLEModel):
         """Where choosing the model left the hyperparameters, if it had to be chosen."""
         return None
 
-    def _results(self, z: Array, summit: Summit | None = None) -> Any:
+    def _results(self, z: Array, optimum: Optimum | None = None) -> Any:
         raise NotImplementedError
 
     @property
@@ -216,14 +216,14 @@ class EngineModel(MLEModel):
             start = self._start
             if start_params is not None:
                 start = self._coordinates(start_params, transformed, includes_fixed)
-            summit = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
-            if not summit.converged:
+            optimum = tune(Search(self._engine, *self._bounds(), maxiter, callback), start)
+            if not optimum.converged:
                 warnings.warn(
-                    f"the likelihood was still rising after {summit.steps} steps", ConvergenceWarning, stacklevel=2
+                    f"the likelihood was still rising after {optimum.steps} steps", ConvergenceWarning, stacklevel=2
                 )
             if return_params:
-                return self._space.to_params(summit.z)
-            results = self._results(summit.z, summit)
+                return self._space.to_params(optimum.z)
+            results = self._results(optimum.z, optimum)
             return results._with_sandwich(read_sandwich(results, cov_type, cov_kwds))
 
     def smooth(self, params: Any, transformed: bool = True, includes_fixed: bool = False) -> Any:

@@ -22,7 +22,7 @@ from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, check_support
 from ..kalman import covariance
 from ..kalman.compiled import Array
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..optimize.two_step import read_noise_variance
 from ..optimize.unseen import sized_by_output
 from ..problem.convolutional import Problem
@@ -281,21 +281,21 @@ class FIR(EngineModel):
     def _engine(self) -> Engine:
         return self.setup.engine
 
-    def _results(self, z: Array, summit: Summit | None = None) -> FIRResults:
+    def _results(self, z: Array, optimum: Optimum | None = None) -> FIRResults:
         setup = self.setup
         if setup.family:
             counts = GeneralizedEstimate(setup, z, self._free())
-            for finding in counts.curvatures if summit is not None and setup.request.automatic else ():
+            for finding in counts.curvatures if optimum is not None and setup.request.automatic else ():
                 warnings.warn(finding.text, stacklevel=3)
-            return CountFIRResults(self, setup, counts, summit)
-        if summit is not None:
+            return CountFIRResults(self, setup, counts, optimum)
+        if optimum is not None:
             z = sized_by_output(self._engine, z, self._fixed_params or {})
         estimate = FIREstimate(setup, z, self._free())
-        if summit is not None and setup.request.automatic:
+        if optimum is not None and setup.request.automatic:
             for finding in estimate.findings:
                 if finding.grave:
                     warnings.warn(finding.text, stacklevel=3)
-        return FIRResults(self, setup, estimate, summit)
+        return FIRResults(self, setup, estimate, optimum)
 
     def _gaussian(self, what: str) -> Problem:
         """Return the problem, for a member that needs it to be linear and Gaussian."""

@@ -112,9 +112,9 @@ class PanelFIR(Additive):
         """Each input's window."""
         return dict(self._choices["spec"].lags)
 
-    def _results(self, z: Array, summit: Any = None) -> Any:
-        results = super()._results(z, summit)
-        for name, response in results.estimate.responses(True).items() if summit else ():
+    def _results(self, z: Array, optimum: Any = None) -> Any:
+        results = super()._results(z, optimum)
+        for name, response in results.estimate.responses(True).items() if optimum else ():
             seen = min(self._histories[name].table.shape[1], response.lags.stop)
             if self.request.lags[name] is None and _lasts(response, seen):
                 text = f"The response to {name} has not died away by lag {seen - 1}, so its gain rests on the prior."

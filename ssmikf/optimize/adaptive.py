@@ -102,14 +102,14 @@ def adapt(problem: Latent, start: Array, order: int = 1) -> Adapted:
                 lower = problem.space.lower.copy()
                 upper = problem.space.upper.copy()
                 lower[size] = upper[size] = z[size]
-                z = Search(engine, lower, upper).climb(z).z
+                z = Search(engine, lower, upper).maximize(z).z
             joint = engine.posterior(z)
             (length, determined) = shock_statistics(joint)
             eta = joint.fitted if problem.family else None
             working = Weighted(inner, determined / 2, logs + length / determined - 1, 1.0)
             if step % 3 == 2:
                 reach = np.log([[0.1 / count**power], [3.0]])
-                roughness = Search(working, *np.clip(roughness + [[-power], [power]], *reach)).climb(roughness).z
+                roughness = Search(working, *np.clip(roughness + [[-power], [power]], *reach)).maximize(roughness).z
             posterior = working.posterior(roughness)
             move = posterior.fitted - logs
             # Scoring overshoots upwards, where the likelihood flattens, so those moves are on a log scale.

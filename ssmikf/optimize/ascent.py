@@ -22,7 +22,7 @@ _MEMORY = 6  # how many earlier secants correct the curvature, beside the last
 _LOCAL = 1.2  # a longer step in any coordinate says little about the curvature at its end
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     """Where an ascent ended, and the likelihood expected there."""
 
     z: Array
@@ -40,7 +40,7 @@ def ascend(
     maxiter: int = 200,
     callback: Callable[[Array], None] | None = None,
     least: float = -np.inf,
-) -> Summit:
+) -> Optimum:
     """Climb until a step promises less than `tolerance`, or many would not reach `least`.
 
     Equal bounds fix a coordinate.
@@ -70,9 +70,9 @@ def ascend(
         # Secants can overstate the curvature along a flat direction, so the engine's own must agree.
         if close and (loose or step(np.abs(here.gradient) + _FLAT, radius, corrected=False)[1] < enough):
             trial, promised, _ = step(_UNSEEN_LOOSE if loose else _UNSEEN, min(radius, 0.2))
-            return Summit(trial, here.llf + promised, steps, True)
+            return Optimum(trial, here.llf + promised, steps, True)
         if promised < tolerance / 30 or here.llf + 6 * max(promised, gained) < least:
-            return Summit(z, here.llf, steps, True)
+            return Optimum(z, here.llf, steps, True)
         try:
             there = differentiate(trial)
         except np.linalg.LinAlgError:
@@ -90,17 +90,20 @@ def ascend(
         elif gained > 0.6 * promised:
             radius = min(max(radius, 2 * stride), 8.0)
         if gained > 0:
-            z, here = trial, there
+            z = trial
+            here = there
             if callback:
                 callback(z)
-    return Summit(z, here.llf, maxiter, False)
+    return Optimum(z, here.llf, maxiter, False)
 
 
 @compiled
 def _correct(curvature: Array, step: Array, change: Array) -> None:
     """Apply Powell's damped BFGS update, which keeps the matrix positive definite."""
     size = len(step)
-    pushed, expected, seen = np.zeros(size), 0.0, 0.0
+    pushed = np.zeros(size)
+    expected = 0.0
+    seen = 0.0
     for i in range(size):
         for j in range(size):
             pushed[i] += curvature[i, j] * step[j]
@@ -122,15 +125,19 @@ def _propose(
 
     Returns the point, the gain it promises, and the largest move.
     """
-    trial, slope, promised = np.empty(len(z)), np.empty(len(z)), 0.0
+    trial = np.empty(len(z))
+    slope = np.empty(len(z))
+    promised = 0.0
     for i in range(len(z)):
-        trial[i], slope[i] = z[i], gradient[i]
+        trial[i] = z[i]
+        slope[i] = gradient[i]
     for _ in range(5000):
         before = promised
         for i in range(len(z)):
             bend = max(curvature[i, i], 0.0) + 1e-10
             goal = min(max(trial[i] + slope[i] / bend, lower[i], z[i] - radius), upper[i], z[i] + radius)
-            move, trial[i] = goal - trial[i], goal
+            move = goal - trial[i]
+            trial[i] = goal
             promised += move * (slope[i] - bend * move / 2)
             for j in range(len(z)):
                 slope[j] -= curvature[i, j] * move

@@ -30,7 +30,7 @@ class Profile:
         lower[self.index] = upper[self.index] = value
         start = self.visited[min(self.visited, key=lambda seen: abs(seen - value))]
         try:
-            summit = ascend(
+            optimum = ascend(
                 partial(self.engine.differentiate, free=np.flatnonzero(lower < upper)),
                 start,
                 lower,
@@ -39,8 +39,8 @@ class Profile:
             )
         except np.linalg.LinAlgError:  # a prior too wide to solve is far below any level of interest
             return -1e300
-        self.visited[value] = summit.z
-        return summit.llf
+        self.visited[value] = optimum.z
+        return optimum.llf
 
     def interval(self, drop: float, sd: float) -> list[float]:
         """Return where the profile is `drop` below its peak, or the bound if it never is."""

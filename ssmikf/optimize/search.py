@@ -20,7 +20,7 @@ from ..kernels.base import Hyper
 from ..problem.explicit import Latent
 from ..progress import tick
 from ..terms.prior import Component
-from .ascent import TOLERANCE, Summit, ascend
+from .ascent import TOLERANCE, Optimum, ascend
 from .frequencies import pilot, resonances
 from .sweep import grids, line_search
 
@@ -107,7 +107,7 @@ class Search:
     def _clipped(self, z: Array) -> Array:
         return np.minimum(np.maximum(z, self.lower), self.upper)
 
-    def glance(self, z: Array) -> Evaluation:
+    def rough_likelihood(self, z: Array) -> Evaluation:
         """Clip `z` to the bounds, in place, and return its rough likelihood."""
         tick()
         z[:] = self._clipped(z)
@@ -121,7 +121,7 @@ class Search:
 
     def best_of(self, z: Array, index: int, values: Iterable[float]) -> Array:
         """Return `z` with the best of some values in one coordinate."""
-        return max((_moved(z, index, value) for value in values), key=lambda point: self.glance(point).llf)
+        return max((_moved(z, index, value) for value in values), key=lambda point: self.rough_likelihood(point).llf)
 
     def middle(self) -> Array:
         """Return a point with middling shapes and sizes."""
@@ -163,7 +163,7 @@ class Search:
             return self._clipped(np.append(middles, np.full(len(self.lower) - len(middles), -2.0)))
         z = self.middle()
         # y has unit variance, so the noise variance that is left tells the signal-to-noise ratio.
-        signal = max(1 / self.glance(z).scale - 1, 0.05)
+        signal = max(1 / self.rough_likelihood(z).scale - 1, 0.05)
         if 0.5 < signal / _SIGNAL < 2:  # close enough, and the scan need not look here again
             return z
         z[self.engine.problem.sizes] = math.log(signal / len(self.parts))
@@ -172,18 +172,20 @@ class Search:
     def peaks(self, z: Array, part: Component) -> list[tuple[float, Array]]:
         """Scan one component's shape, and return the local maxima from the highest down."""
         grid = self.axes[part]
-        glances = {}
+        approximations = {}
         points = {}
         for cell in itertools.product(*(range(len(axis)) for axis in grid)):
             points[cell] = z.copy()
             points[cell][part.shape.start : part.shape.stop] = [axis[k] for axis, k in zip(grid, cell)]
-            glances[cell] = self.glance(points[cell])
-        heights = {cell: glance.llf for cell, glance in glances.items()}
+            approximations[cell] = self.rough_likelihood(points[cell])
+        heights = {cell: approximation.llf for cell, approximation in approximations.items()}
         best = max(heights, key=heights.__getitem__)
-        for cell, glance in glances.items():
+        for cell, approximation in approximations.items():
             if math.dist(cell, best) > 1:  # the climb from the best will see to its neighbours
-                glances[cell], points[cell] = self._resized(points[cell], glance, part, max(heights.values()))
-                heights[cell] = glances[cell].llf
+                approximations[cell], points[cell] = self._resized(
+                    points[cell], approximation, part, max(heights.values())
+                )
+                heights[cell] = approximations[cell].llf
 
         def beside(cell: tuple[int, ...], axis: int) -> list[float]:
             if not part.hypers[axis].grid:  # candidate frequencies are no one's neighbours
@@ -198,47 +200,47 @@ class Search:
                     if -math.inf < left + right < 2 * height:  # move to the top of a parabola
                         shift = (right - left) / (2 * height - left - right) / 2
                         points[cell][k] += shift * (axis[place + 1] - axis[place - 1]) / 2
-                points[cell][part.index] += 1.3 * self._pull(glances[cell], part)[0]
+                points[cell][part.index] += 1.3 * self._pull(approximations[cell], part)[0]
                 found.append((height, points[cell]))
         return sorted(found, key=lambda peak: -peak[0])
 
-    def _resized(self, z: Array, glance: Evaluation, part: Component, top: float) -> tuple[Evaluation, Array]:
+    def _resized(self, z: Array, approximation: Evaluation, part: Component, top: float) -> tuple[Evaluation, Array]:
         """Move a scanned point towards its own best size, while that could bring it level with the `top`.
 
         A slow decay with a large size is often a separate peak, which one size for all shapes would miss.
         """
         for _ in range(6):
-            move, gain = self._pull(glance, part)
-            if gain < 0.5 or glance.llf + (8 if move > 0 else 1.5) * gain < top - _RIVAL:
+            move, gain = self._pull(approximation, part)
+            if gain < 0.5 or approximation.llf + (8 if move > 0 else 1.5) * gain < top - _RIVAL:
                 break
             trial = z.copy()
             trial[part.index] += 1.5 * move if move > 0 else move
-            seen = self.glance(trial)
-            if seen.llf <= glance.llf:
+            seen = self.rough_likelihood(trial)
+            if seen.llf <= approximation.llf:
                 break
             z = trial
-            glance = seen
-        return glance, z
+            approximation = seen
+        return approximation, z
 
-    def _pull(self, glance: Evaluation, part: Component) -> tuple[float, float]:
+    def _pull(self, approximation: Evaluation, part: Component) -> tuple[float, float]:
         """Return MacKay's update of a component's log size, and the llf that it should gain."""
-        determined, length = glance.pulls[self.blocks[part]] if glance.pulls else (0.0, 0.0)
+        determined, length = approximation.pulls[self.blocks[part]] if approximation.pulls else (0.0, 0.0)
         if min(determined, length) < 1e-3:
             return 0.0, 0.0
         move = math.log(length / determined)
         return move, (length - determined * (1 + move)) / 2
 
-    def climb(self, z: Array) -> Summit:
+    def maximize(self, z: Array) -> Optimum:
         """Return the local optimum that `z` leads to."""
         if self.explicit and len(self.free) == 0:
-            return Summit(self.lower.copy(), self.engine.evaluate(self.lower).llf, 0, True)
+            return Optimum(self.lower.copy(), self.engine.evaluate(self.lower).llf, 0, True)
         best = self._ascend(z)
         if not (self.explicit and best.converged) or (z := self._along_ridge(best)) is best.z:
             return best
         other = self._ascend(z)
         return other._replace(steps=best.steps + other.steps)
 
-    def _ascend(self, z: Array) -> Summit:
+    def _ascend(self, z: Array) -> Optimum:
         """Take Newton steps from `z`, or from the nearest tamer point if double precision cannot solve that one."""
         free = self.free
         problem = self.engine.problem
@@ -259,7 +261,7 @@ class Search:
             z[ar] *= 0.8
         return ascend(differentiate, z, *settings)
 
-    def _along_ridge(self, best: Summit) -> Array:
+    def _along_ridge(self, best: Optimum) -> Array:
         """Raise all sizes together, which lowers the noise variance, while the likelihood rises.
 
         Where a process can take the place of the noise this is a flat ridge. Newton steps do not see it,
@@ -269,10 +271,10 @@ class Search:
         z, llf = best[:2]
         while len(sizes) > 1 and not self.engine.problem.family and (z[sizes] + _RIDGE <= self.upper[sizes]).all():
             higher = _moved(z, sizes, z[sizes] + _RIDGE)
-            if self.glance(higher).llf < llf + TOLERANCE:
+            if self.rough_likelihood(higher).llf < llf + TOLERANCE:
                 break
             z = higher
-            llf = self.glance(z).llf
+            llf = self.rough_likelihood(z).llf
         return z
 
     def _sweep(self, z: Array, margin: float) -> Array:
@@ -280,7 +282,7 @@ class Search:
         rough = self.on(self.engine.approximate(z, rough=True))
 
         def llf(z: Array, index: int, value: float) -> float:
-            return rough.glance(_moved(z, index, value)).llf
+            return rough.rough_likelihood(_moved(z, index, value)).llf
 
         for k in self.free[self.free < len(self._grids)]:
             grid = np.clip(np.sort(self._grids[k]), self.lower[k], self.upper[k])
@@ -310,7 +312,7 @@ class Search:
         for part in self.parts:
             for k, axis in zip(part.shape[:1], self.axes[part]):
                 points[:, k] = np.linspace(axis[0], axis[-1], 5)
-        return max(points, key=lambda point: self.glance(point).llf)
+        return max(points, key=lambda point: self.rough_likelihood(point).llf)
 
     def scan(self) -> list[Array]:
         """Scan each component in turn, and return the points worth climbing from."""
@@ -325,16 +327,16 @@ class Search:
                 starts = [point for height, point in peaks[:3] if height >= peaks[0][0] - _RIVAL]
         return starts
 
-    def run(self) -> Summit:
+    def run(self) -> Optimum:
         """Return the highest optimum found."""
         if not self.thorough:
-            return self.climb(self.scan()[0])
-        best = max(map(self.climb, self.scan()), key=_height)
+            return self.maximize(self.scan()[0])
+        best = max(map(self.maximize, self.scan()), key=_height)
         # The first scan saw each parameter with the others far from their best.
         if self.explicit:
             for _ in range(2 if len(self.free) > 1 else 0):
                 z = self._sweep(best.z, 0.3)
-                if np.array_equal(z, best.z) or (other := self.climb(z)).llf <= best.llf:
+                if np.array_equal(z, best.z) or (other := self.maximize(z)).llf <= best.llf:
                     break
                 best = other
             return best
@@ -348,14 +350,14 @@ class Search:
         # A climb moves every parameter, so one at the end must serve them all.
         z = best.z.copy()
         local = self.on(by_blocks(self.engine, best.z))
-        level = local.glance(z).llf
+        level = local.rough_likelihood(z).llf
         for part in self.parts:
             height, point = max(local._second_look(best.z, part)[0], key=lambda peak: peak[0])
             if height > level + 0.1:
                 z[part.index : part.shape.stop] = point[part.index : part.shape.stop]
-        return best if np.array_equal(z, best.z) else max(best, self.climb(z), key=_height)
+        return best if np.array_equal(z, best.z) else max(best, self.maximize(z), key=_height)
 
-    def _from_white(self, best: Summit) -> Summit:
+    def _from_white(self, best: Optimum) -> Optimum:
         """Coloured noise may hold a slow response that the scan missed. Find the white noise's optimum, and go on."""
         problem = self.engine.problem
         ar = slice(problem.noise_index.start, problem.noise_index.start + problem.noise.order)
@@ -366,7 +368,7 @@ class Search:
         white.lower = self.lower.copy()
         white.upper = self.upper.copy()
         white.lower[ar] = white.upper[ar] = 0.0
-        other = self.climb(white.climb(white.scan()[0]).z)
+        other = self.maximize(white.maximize(white.scan()[0]).z)
         return other if other.llf > best.llf + self.tolerance else best
 
     def _second_look(self, z: Array, part: Component) -> tuple[list[tuple[float, Array]], bool]:
@@ -380,7 +382,7 @@ class Search:
             peaks += self.peaks(z, part)[:2]
         return peaks, vanished
 
-    def _revisit(self, best: Summit, part: Component) -> Summit:
+    def _revisit(self, best: Optimum, part: Component) -> Optimum:
         peaks, vanished = self._second_look(best.z, part)
         for height, point in peaks:
             elsewhere = any(
@@ -388,7 +390,7 @@ class Search:
                 for k, hyper, axis in zip(part.shape, part.hypers, self.axes[part])
             )
             if height > best.llf or (elsewhere and not vanished and height > best.llf - _RIVAL):
-                other = self.climb(point)
+                other = self.maximize(point)
                 best = other if other.llf > best.llf + self.tolerance else best
         return best
 
@@ -399,8 +401,8 @@ def _moved(z: Array, index: int | Array, value: float | Array) -> Array:
     return z
 
 
-def _height(summit: Summit) -> float:
-    return summit.llf
+def _height(optimum: Optimum) -> float:
+    return optimum.llf
 
 
 def _apart(scanned: float, found: float, axis: list[float]) -> bool:

@@ -6,67 +6,75 @@ import numpy as np
 
 from ..kalman.compiled import Array
 from ..progress import watching
-from .ascent import Summit
+from .ascent import Optimum
 from .search import Search
 
-_MOST_ANCHORS, _MOST_STALLS = 30, 3
+_MOST_EXPANSIONS = 30
+_MOST_STALLS = 3
 
 
-def tune(search: Search, start: Array | None = None) -> Summit:
+def tune(search: Search, start: Array | None = None) -> Optimum:
     """Return the best hyperparameters. With a `start`, climb from there and do not scan."""
     with watching("fit"):
         if start is None and search.engine.pilot:
-            start = _by_anchors(search.on(search.engine.pilot), None, scouting=True).z
+            start = _by_surrogates(search.on(search.engine.pilot), None, pilot=True).z
         if search.engine.direct:
-            return search.run() if start is None else search.climb(start)
-        return _by_anchors(search, start)
+            return search.run() if start is None else search.maximize(start)
+        return _by_surrogates(search, start)
 
 
-def _by_anchors(search: Search, start: Array | None, scouting: bool = False) -> Summit:
-    """Climb the likelihood of a cheap stand-in, anchor it afresh at the top, and repeat. A scout stops once near."""
+def _by_surrogates(search: Search, start: Array | None, pilot: bool = False) -> Optimum:
+    """Maximize a cheap surrogate, expand it afresh at its optimum, and repeat. A pilot fit stops once near."""
     engine = search.engine
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
     enough = (0.03 + 2e-5 * engine.problem.design.size) * (30 if engine.coarse or engine.warm else 1)
-    scanning, pace, previous, floor, base = start is None, 1.0, np.zeros(len(z)), -np.inf, z
-    # Under noise that wanders, a stand-in without probes can lead far down from a good start.
-    rough = scanning or not (engine.warm or engine.problem.noise.wanders)
-    best, stalls = Summit(z, -np.inf, 0, False), 0
-    for steps in range(min(_MOST_ANCHORS, search.maxiter)):
-        local, z = _anchor(search, z, rough, enough / 3)
+    scanning = start is None
+    pace = 1.0
+    previous = np.zeros(len(z))
+    floor = -np.inf
+    base = z
+    # Under nonstationary noise, a surrogate without probes can lead far down from a good start.
+    rough = scanning or not (engine.warm or engine.problem.noise.nonstationary)
+    best = Optimum(z, -np.inf, 0, False)
+    stalls = 0
+    for steps in range(min(_MOST_EXPANSIONS, search.maxiter)):
+        local, z = _surrogate(search, z, rough, enough / 3)
         here = local.engine.evaluate(z).llf
         if not rough:
             stalls = stalls + 1 if here < best.llf + enough else 0
-            best = max(best, Summit(z, here, steps, True), key=lambda summit: summit.llf)
-            if stalls == _MOST_STALLS:  # what the stand-in still promises is the noise of its probes
+            best = max(best, Optimum(z, here, steps, True), key=lambda optimum: optimum.llf)
+            if stalls == _MOST_STALLS:  # what the surrogate still promises is the noise of its probes
                 return best._replace(steps=steps)
         if here < floor:  # the last move overshot
             z = (base + z) / 2
             continue
-        summit = local.run() if scanning else local.climb(z)
-        gain, move = summit.llf - here, summit.z - z
+        optimum = local.run() if scanning else local.maximize(z)
+        gain = optimum.llf - here
+        move = optimum.z - z
         if not rough and min(pace, 1) * gain < enough:
-            return Summit(z, here, steps, True)
-        # Where the stand-in is too flat the anchors swing from side to side, and where too sharp they creep.
+            return Optimum(z, here, steps, True)
+        # Where the surrogate is too flat the expansion points swing from side to side, and where too sharp they creep.
         repeat = move @ previous / (previous @ previous + 1e-12)
         if not rough and abs(repeat) > 0.5:
             pace = min(2 * pace, 8.0, 2 / np.abs(move).max()) if repeat > 0 else pace / 2
         scanning = scanning and steps == 0 and np.abs(move).max() > 2
         settled = rough and (gain < (10 if engine.coarse else 300) * enough or steps >= 8)
-        if settled and scouting:
-            return summit
+        if settled and pilot:
+            return optimum
         # Probes shift the level of the likelihood, and their noise blurs it.
-        floor, rough = (
-            -np.inf if settled else here - (3 if engine.coarse or engine.warm else 30) * enough,
-            rough and not settled,
-        )
-        base, z, previous = z, np.clip(z + pace * move, search.lower, search.upper), move
-    return Summit(base, here, steps + 1, False)
+        floor = -np.inf if settled else here - (3 if engine.coarse or engine.warm else 30) * enough
+        rough = rough and not settled
+        base = z
+        z = np.clip(z + pace * move, search.lower, search.upper)
+        previous = move
+    return Optimum(base, here, steps + 1, False)
 
 
-def _anchor(search: Search, z: Array, rough: bool, tolerance: float) -> tuple[Search, Array]:
-    """Return the stand-in's search at `z`, or at smaller sizes if double precision cannot solve that prior."""
-    z, sizes = z.copy(), [part.index for part in search.parts]
+def _surrogate(search: Search, z: Array, rough: bool, tolerance: float) -> tuple[Search, Array]:
+    """Return the surrogate's search at `z`, or at smaller sizes if double precision cannot solve that prior."""
+    z = z.copy()
+    sizes = [part.index for part in search.parts]
     for _ in range(6):
         with contextlib.suppress(np.linalg.LinAlgError):
             return search.on(search.engine.approximate(z, rough), tolerance), z

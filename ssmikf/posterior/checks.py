@@ -128,9 +128,11 @@ def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
     of the input's innovations that is left once the output's past is known.
     """
     problem = posterior.problem
-    order, rows = min(4, len(problem.design.rows) // 12), problem.design.rows
+    order = min(4, len(problem.design.rows) // 12)
+    rows = problem.design.rows
     rows = rows[order:][rows[order:] - rows[:-order] == order]
-    record, start = problem.records[0], problem.records[0].inputs[name].start
+    record = problem.records[0]
+    start = problem.records[0].inputs[name].start
     rows = rows[(rows >= start + order) & (rows < len(record))][:20_000]
     if len(rows) < 4 * order + 4:
         return 0.0, 1.0
@@ -144,19 +146,22 @@ def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
         coefficients = np.linalg.lstsq(table[:, columns], table[:, target], rcond=None)[0]
         return coefficients, float(np.sum((table[:, target] - table[:, columns] @ coefficients) ** 2))
 
-    inputs, outputs = [*range(1, order + 1)], [*range(order + 2, 2 * order + 2)]
+    inputs = [*range(1, order + 1)]
+    outputs = [*range(order + 2, 2 * order + 2)]
     poles = np.abs(np.roots(np.append(1, -regress(order + 1, [*outputs, 0, *inputs, -1])[0][:order])))
     share = regress(0, [*inputs, *outputs, -1])[1] / (regress(0, [*inputs, -1])[1] + 1e-300)
     return float(poles.max()) * (poles.max() > 1 + 20 / len(rows)), share
 
 
 def _window(posterior: Posterior, response: Response, correlation: CrossCorrelation, name: str) -> list[Finding]:
-    problem, lags = posterior.problem, response.lags
+    problem = posterior.problem
+    lags = response.lags
     limit = int(response.seen * (0.95 if problem.pads[0][name] is not None else 0.6))
     reach = correlation.reach(limit)
     if not reach and len(lags) >= 8 and limit > lags[-1] and problem.spec.initial != "nw" and _lingers(response):
         # A step test, or slow noise, hides the rest from the innovations.
-        spec, longer = problem.spec, range(lags.start, min(2 * lags.stop, limit + 1))
+        spec = problem.spec
+        longer = range(lags.start, min(2 * lags.stop, limit + 1))
         branches = {
             k: tuple(b._replace(length=b.length + (len(longer) - len(lags)) * (k == name)) for b in each)
             for k, each in spec.branches.items()
@@ -175,7 +180,8 @@ def _window(posterior: Posterior, response: Response, correlation: CrossCorrelat
 
 def _lingers(response: Response) -> bool:
     """Return whether the mean of the window's last quarter is a tenth of the peak, and clear of zero."""
-    taps, late = response.estimate(response.lags.stop), len(response.lags) // 4 + 1
+    taps = response.estimate(response.lags.stop)
+    late = len(response.lags) // 4 + 1
     if abs(taps[-late:].mean()) <= 0.1 * np.abs(taps).max():
         return False
     total, sd = response.linear(lambda taps: taps[-late:].sum(axis=0, keepdims=True))

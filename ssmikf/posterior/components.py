@@ -78,7 +78,7 @@ class _Part:
 
     def _placed(self, chain: Chain) -> Chain:
         """Return a chain over the record. Noise that wanders sets out from the first row that is used."""
-        return delayed(chain, int(self.problem.design.rows[0]) * self.problem.noise.wanders).head(self.length)
+        return delayed(chain, int(self.problem.design.rows[0]) * self.problem.noise.nonstationary).head(self.length)
 
     def _smoothed(self, posterior: Posterior, data: Array, covariances: bool = False) -> tuple[Array, Array]:
         noise = self.problem.noise

@@ -75,10 +75,14 @@ def _quantiles(means: Array, sds: Array, weights: Array, level: float, normal: f
     """Newton's method on the log of the distribution function, kept between the members' own quantiles."""
     out = np.empty(len(means))
     for k in range(len(means)):
-        low, high, x = np.inf, -np.inf, 0.0
+        low = np.inf
+        high = -np.inf
+        x = 0.0
         for m in range(len(weights)):
             own = means[k, m] + normal * sds[k, m]
-            low, high, x = min(low, own), max(high, own), x + weights[m] * own
+            low = min(low, own)
+            high = max(high, own)
+            x = x + weights[m] * own
         width = high - low
         for _ in range(60 if 0 < width < np.inf else 0):
             total = density = 0.0

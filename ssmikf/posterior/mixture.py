@@ -44,8 +44,11 @@ class Mixture(NamedTuple):
     def spread(self, mean: Callable[[Posterior], Array], variance: Callable[[Posterior], Array]) -> tuple[Array, Array]:
         """Return the estimate and sd of a quantity, given its mean and variance under each member."""
         with watching("bands"):
-            estimate, central = mean(self.members[0]), variance(self.members[0])
-            within, between, baselines = central, 0.0, cache(variance)
+            estimate = mean(self.members[0])
+            central = variance(self.members[0])
+            within = central
+            between = 0.0
+            baselines = cache(variance)
             for member, weight in zip(self.members[1:], self.weights[1:]):
                 tick()
                 between = between + weight * (mean(member) - estimate) ** 2
@@ -62,7 +65,8 @@ class Mixture(NamedTuple):
 
 def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[], Array] | None = None) -> Mixture:
     """Average a FIR's posterior over the parameters `free`, and over σ². `hessian` gives the llf's curvature."""
-    problem, count = engine.problem, len(free)
+    problem = engine.problem
+    count = len(free)
     if problem.design.dof > _SURE:
         free = free[free < problem.noise_index.start]
     if isinstance(engine, Information) and engine.linear:
@@ -122,14 +126,16 @@ def nearby(
 
 def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float, exact: Array | None) -> Weighted:
     """A three-point Gauss-Hermite rule on each axis, with its weights corrected by the true likelihood."""
-    space, top = engine.problem.space, centre.evaluation.llf
+    space = engine.problem.space
+    top = centre.evaluation.llf
     curvature = engine.differentiate(centre.z, free).curvature[np.ix_(free, free)] if exact is None else exact
     coefficients = () if exact is None else np.arange(len(centre.z))[space.polynomials[0]]
     values, vectors = np.linalg.eigh(curvature)
     for value, vector in zip(values, vectors.T):
         if value > sharp:
             continue
-        reach, pair = np.sqrt(3 / max(value, _WIDEST**-2)), []
+        reach = np.sqrt(3 / max(value, _WIDEST**-2))
+        pair = []
         if value > 1 and np.abs(vector[np.isin(free, coefficients)]).sum() > 0.1:
             # The ridge between an autoregression and a response curves, so a straight step would soon fall off it.
             z = centre.z.copy()
@@ -186,7 +192,8 @@ def _unseen(engine: Engine, centre: Posterior, free: Array) -> Weighted:
 
 def unbounded_sizes(engine: Engine, centre: Posterior, sizes: Iterable[int]) -> Weighted:
     """A process that vanished, or took in all the noise, may only seem to. Add the least extreme the data allow."""
-    space, z = engine.problem.space, centre.z
+    space = engine.problem.space
+    z = centre.z
     for k in sizes:
         inwards, end = (2.0, space.upper[k]) if 2 * z[k] < space.lower[k] + space.upper[k] else (-2.0, space.lower[k])
         yield from _furthest(engine, centre, z, k, np.arange(z[k] + 2 * inwards, end, inwards))

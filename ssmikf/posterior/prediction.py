@@ -65,7 +65,7 @@ class Predictor:
         self.first = run if run is not None else int(before[0]) if len(before) else low
         self.diffuse = not continues or len(fitted.records) > 1
         self.wait = 0
-        if problem.noise.wanders and len(design.rows):  # it sets out from the first row that was fitted
+        if problem.noise.nonstationary and len(design.rows):  # it sets out from the first row that was fitted
             self.first = min(low, int(design.rows[0]))
             self.wait = min(int(design.rows[0]), high - 1) - self.first
         self.diffuse &= cutoff > 0

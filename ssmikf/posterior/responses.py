@@ -290,7 +290,8 @@ def effects(mixture: Mixture, alternatives: Sequence[tuple[Posterior, float]]) -
         estimate, sd = mixture.linear(lambda theta: effects_of(problem, theta))
         return np.array([estimate + effects_of(problem, problem.offset)[:, 0], sd])
 
-    problem, chosen = mixture.members[0].problem, answer(mixture)
+    problem = mixture.members[0].problem
+    chosen = answer(mixture)
     members = [Normal(*chosen)]
     for posterior, odds in alternatives:
         if posterior.problem.spec.integrated == problem.spec.integrated and problem.scaling.effects:

@@ -52,7 +52,7 @@ class BaseProblem(ABC):
     left_out: dict[str, int]
 
     @property
-    def crowded(self) -> bool:
+    def many_inputs(self) -> bool:
         """Whether there are enough responses that each one's hyperparameters are best handled alone."""
         return False
 

@@ -96,7 +96,7 @@ class Problem(BaseProblem):
         return Taps([(span, columns) for block, span, columns in triples if block.input == name], self.spec.lags[name])
 
     @cached_property
-    def crowded(self) -> bool:
+    def many_inputs(self) -> bool:
         """Whether there are enough responses that each one's hyperparameters are best handled alone."""
         return len({block.input for block in self.prior.blocks} - {None}) >= _CROWD and not self.prior.pooled
 

@@ -14,7 +14,7 @@ from ..data.frame import Axis, Frame, series_of
 from ..data.tables import as_mapping
 from ..io import plots
 from ..kalman.compiled import Array
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..problem.explicit import OUTCOME, SIZE, coded_columns
 from ..terms.distributed import Lags
 from ..terms.families import size_name, size_of
@@ -33,12 +33,12 @@ class AdditiveResults(TermResults):
     """
 
     def __init__(
-        self, model: Any, estimate: AdditiveEstimate, summit: Summit | None = None, applied: Frame | None = None
+        self, model: Any, estimate: AdditiveEstimate, optimum: Optimum | None = None, applied: Frame | None = None
     ) -> None:
         later = None if applied is None else estimate.problem.on(applied)
         self._own = later or estimate.problem
         self._predictions = TermPredictor(estimate, later)
-        super().__init__(model, estimate, summit, estimate.problem.frame.labelled, later and len(later.used))
+        super().__init__(model, estimate, optimum, estimate.problem.frame.labelled, later and len(later.used))
         self.nobs = self._own.frame.length
 
     def _state(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ..engines.residuals import autocorrelations, portmanteau
 from ..io import plots
 from ..kalman.compiled import Array
 from ..kernels import Kernel
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..optimize.profile import Profile
 from ..posterior.inference.sandwich import Sandwich
 from ..posterior.inference.significance import InputTest
@@ -60,7 +60,7 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     _predictions: Any
 
     def __init__(
-        self, model: Any, estimate: Estimate, summit: Summit | None, labelled: bool, kept: int | None = None
+        self, model: Any, estimate: Estimate, optimum: Optimum | None, labelled: bool, kept: int | None = None
     ) -> None:
         """`kept` is the number of rows that are used, if the fit was made on others."""
         # MLEResults.__init__ would run the filter and copy all its output.
@@ -75,8 +75,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         self.nobs_effective = estimate.problem.design.dof if kept is None else kept
         self.df_model = len(estimate.free) + (estimate.engine.noise_variance is None)
         self.df_resid = self.nobs_effective - self.df_model
-        self.mle_retvals = {} if summit is None else {"converged": summit.converged, "iterations": summit.steps}
-        self.mle_settings = {"optimizer": None if summit is None else "trust-region Newton"}
+        self.mle_retvals = {} if optimum is None else {"converged": optimum.converged, "iterations": optimum.steps}
+        self.mle_settings = {"optimizer": None if optimum is None else "trust-region Newton"}
         self.estimate: Any = estimate
         self._kept = kept is not None
         self._labelled = labelled

@@ -18,7 +18,7 @@ from ..engines.information import stream
 from ..engines.information.engine import Information
 from ..io import plots
 from ..kalman.compiled import Array
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..posterior.checks import Finding
 from ..posterior.components import components
 from ..posterior.responses import effects_of
@@ -48,11 +48,11 @@ class FIRResults(CurveViews, EngineResults):
     _predictor: Any = GaussianPredictor
 
     def __init__(
-        self, model: Any, setup: Setup, estimate: Estimate, summit: Summit | None = None, continues: bool = True
+        self, model: Any, setup: Setup, estimate: Estimate, optimum: Optimum | None = None, continues: bool = True
     ) -> None:
         """`setup` is the model's. `continues` says whether its record is the last that was fitted, carried on."""
         kept = None if setup.problem is estimate.problem else len(setup.rows)
-        super().__init__(model, estimate, summit, setup.record.timeline is not None, kept)
+        super().__init__(model, estimate, optimum, setup.record.timeline is not None, kept)
         self.setup = setup
         self.continues = continues
         self._record = setup.record
@@ -221,7 +221,7 @@ class FIRResults(CurveViews, EngineResults):
     def _compared(self) -> tuple[Array, Array, Array | None]:
         # Noise that wanders holds the trend, so there the fit is one step ahead.
         window = self._window(None, None, False, None, None, {})
-        fitted = self._predictions.mean(window, not self.setup.problem.spec.noise.wanders)[self._used]
+        fitted = self._predictions.mean(window, not self.setup.problem.spec.noise.nonstationary)[self._used]
         weights = self._record.sizes(self.setup.origin, len(self._record))[self._used]
         return self.model.endog[self._used, 0], fitted, None if self.model.family == "t" else weights
 
@@ -444,9 +444,9 @@ class FIRResults(CurveViews, EngineResults):
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
         rows, labels = self._record.reported(np.arange(self.setup.origin, len(self._record)))
-        wanders = self.setup.problem.spec.noise.wanders
-        name = "fitted" if self.setup.family else "one step ahead" if wanders else "simulated"
-        fitted = pd.Series(np.asarray(self.predict(signal_only=not wanders)), labels)
+        nonstationary = self.setup.problem.spec.noise.nonstationary
+        name = "fitted" if self.setup.family else "one step ahead" if nonstationary else "simulated"
+        fitted = pd.Series(np.asarray(self.predict(signal_only=not nonstationary)), labels)
         observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)
         return plots.fit(observed, fitted, name, ax)
 

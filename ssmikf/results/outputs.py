@@ -214,7 +214,7 @@ class MultiFIRResults(MLEResults, ResponseViews):
         if not self.model.correlated:
             return pd.Series({name: res.rsquared for name, res in self.channels.items()})
         observed = self.fittedvalues + self.resid
-        fitted = self._mix(lambda res: res.predict(signal_only=not res.setup.problem.spec.noise.wanders))
+        fitted = self._mix(lambda res: res.predict(signal_only=not res.setup.problem.spec.noise.nonstationary))
         return 1 - ((observed - fitted) ** 2).mean() / observed.var(ddof=0)
 
     def _mix(self, pick: Callable[[FIRResults], Any]) -> pd.DataFrame:

@@ -107,7 +107,9 @@ class Candidate:
     converged = False  # whether every hyperparameter was tuned
 
     def __init__(self, engine: Engine, z: Array, llf: float, request: Request) -> None:
-        self.engine, self.problem, self.spec = engine, engine.problem, engine.problem.spec
+        self.engine = engine
+        self.problem = engine.problem
+        self.spec = engine.problem.spec
         self.z = z
         self.llf = llf + engine.problem.log_jacobian
         self.request = request
@@ -149,7 +151,8 @@ class Candidate:
     @property
     def persistence(self) -> float:
         """The variance of all the disturbance that the model allows, over that of its innovations."""
-        spec, theta = self.spec, self.posterior.mean[:, None].copy()
+        spec = self.spec
+        theta = self.posterior.mean[:, None].copy()
         if spec.noise.white and not (spec.slope or spec.shifts or spec.cycles):
             return 1.0
         theta[self.problem.effects] = -self.problem.offset[self.problem.effects]
@@ -206,7 +209,8 @@ def with_noise(proposal: Proposal, noise: Noise, start: Values, gain: float) -> 
 
 def with_terms(proposal: Proposal, name: str, terms: Iterable[Term]) -> Proposal:
     """Give one input of a proposal another response."""
-    spec, terms = proposal.spec, sorted(terms, key=lambda term: term[0].delay)
+    spec = proposal.spec
+    terms = sorted(terms, key=lambda term: term[0].delay)
     stale = set(spec.labels(name))
     start = {label: z for label, z in proposal.start.items() if label.rpartition(".")[0] not in stale}
     spec = replace(spec, branches=spec.branches | {name: tuple(branch for branch, _ in terms)})

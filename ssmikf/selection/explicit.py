@@ -12,7 +12,7 @@ from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
 from ..kalman import covariance
 from ..kalman.compiled import Array
-from ..optimize.ascent import Summit
+from ..optimize.ascent import Optimum
 from ..optimize.search import Search
 from ..problem.convolutional import assemble
 from ..problem.explicit import Latent, priors
@@ -126,9 +126,9 @@ def _with_noise_chosen(selection: Selection, family: Family) -> Selection:
     level = rough.evaluate(point(faint - 10, 1)).llf
     starts = [point(size, delta) for size in np.linspace(faint / 2, 0, 3) for delta in (0.05, 2)]
     gain, start = max(((rough.evaluate(z).llf - level, z) for z in starts), key=lambda pair: pair[0])
-    coloured = Summit(start, white.llf + gain, 0, True)
+    coloured = Optimum(start, white.llf + gain, 0, True)
     if gain > 1:
-        coloured = Search(engines[1]).climb(start)
+        coloured = Search(engines[1]).maximize(start)
     optima = white, coloured
     evidence = white.llf, coloured.llf - math.log(len(plain.used))
     best = int(evidence[1] > evidence[0])

@@ -22,11 +22,14 @@ from .score import cost, score
 
 def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
     """Make each term on knots about as long as its prior lasts, and each window as long as its terms."""
-    spec, rows = proposal.spec, near.length
+    spec = proposal.spec
+    rows = near.length
     room = int(0.48 * min(rows * len(near.problem.records), near.problem.design.dof))  # for the iterative engine
-    branches, lags = {}, dict(spec.lags)
+    branches = {}
+    lags = dict(spec.lags)
     for name in spec.branches:
-        given, sized = near.request.lags[name], []
+        given = near.request.lags[name]
+        sized = []
         for branch, label in zip(spec.branches[name], spec.labels(name)):
             if proposal.tune == "none" and branch in near.spec.branches.get(name, ()):
                 sized.append(branch)  # nothing is tuned, so other knots would only change the llf
@@ -70,13 +73,17 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
 def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str = "") -> Candidate:
     """Tune a proposal. Give up early if its llf cannot reach `least`. With a `name`, other inputs' priors are held."""
     engine = near.engine_for(proposal.spec, proposal.records)
-    engine.coarse, problem = True, engine.problem
+    engine.coarse = True
+    problem = engine.problem
     engine.warm = near.large and proposal.tune != "both"
     z = coordinates(problem, proposal.start)
-    lower, upper, noise = problem.space.lower.copy(), problem.space.upper.copy(), problem.noise_index
+    lower = problem.space.lower.copy()
+    upper = problem.space.upper.copy()
+    noise = problem.noise_index
     z[noise] = np.nan_to_num(z[noise], nan=0.0) - 8 * np.isnan(z[noise]) * problem.space.log[noise]
     if proposal.size:
-        index, level = problem.space.names.index(proposal.size), near.llf - problem.log_jacobian
+        index = problem.space.names.index(proposal.size)
+        level = near.llf - problem.log_jacobian
         for _ in range(constants.MOST_REPEATS):
             if (drop := level - engine.evaluate(z).llf) < constants.UNNOTICED:
                 break
@@ -84,7 +91,8 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
     if proposal.tune == "none":
         posterior = engine.posterior(z)
         found = Candidate(engine, z, posterior.evaluation.llf, near.request)
-        found.posterior, found.work = posterior, work(problem.spec, problem, 1 + 2 * bool(proposal.size), 1)
+        found.posterior = posterior
+        found.work = work(problem.spec, problem, 1 + 2 * bool(proposal.size), 1)
         return found
     if proposal.tune not in ("all", "closely"):
         lower[noise] = upper[noise] = z[noise]
@@ -95,22 +103,27 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
     search = Search(engine, lower, upper, constants.MOST_STEPS).on(
         engine, constants.TOLERANCE / (12 if proposal.tune == "closely" else 1)
     )
-    search.thorough, search.least = False, least - problem.log_jacobian
+    search.thorough = False
+    search.least = least - problem.log_jacobian
     if new := [part for part in problem.prior.components if np.isnan(z[part.index : part.shape.stop]).any()]:
         if not (engine.direct and all(part.knots for part in new)):
-            search.lower, search.upper = np.fmax(z, lower), np.fmin(z, upper)
+            search.lower = np.fmax(z, lower)
+            search.upper = np.fmin(z, upper)
             z = tune(search).z
-            search.lower, search.upper = lower, upper
+            search.lower = lower
+            search.upper = upper
         else:
             z = _scanned(engine, z, new, search)
     if proposal.tune == "both":
         search.least, least = -math.inf, search.least
         z = tune(search, z).z
-        search.lower, search.upper, search.least = problem.space.lower, problem.space.upper, least
-    summit = tune(search, z)
-    found = Candidate(engine, sized_by_output(engine, summit.z, ()), summit.llf, near.request)
+        search.lower = problem.space.lower
+        search.upper = problem.space.upper
+        search.least = least
+    optimum = tune(search, z)
+    found = Candidate(engine, sized_by_output(engine, optimum.z, ()), optimum.llf, near.request)
     found.converged = proposal.tune == "closely" or (noise.start == noise.stop and len(problem.spec.lags) == 1)
-    steps = (summit.steps + 2) * (1 + (proposal.tune == "both")) + 8 * bool(new)
+    steps = (optimum.steps + 2) * (1 + (proposal.tune == "both")) + 8 * bool(new)
     passes = 1 + (proposal.tune != "prior") * (
         min(steps, 1 + problem.noise.order / 2) if problem.noise.autoregressive else steps
     )
@@ -120,7 +133,8 @@ def fit(proposal: Proposal, near: Candidate, least: float = -math.inf, name: str
 
 def work(spec: Specification, near: Problem, steps: int, passes: float) -> float:
     """Estimate the seconds that so many steps take, and so many passes over the rows. A clock would not repeat."""
-    rows, branches = len(near.design.rows), [branch for each in spec.branches.values() for branch in each]
+    rows = len(near.design.rows)
+    branches = [branch for each in spec.branches.values() for branch in each]
     given = sum(len(lags) for name, lags in spec.lags.items() if name not in spec.branches)
     lags = given + sum(branch.length for branch in branches)
     sizes = (
@@ -132,7 +146,8 @@ def work(spec: Specification, near: Problem, steps: int, passes: float) -> float
     filters = 1 + spec.noise.order / 3 if spec.noise.autoregressive else 2 + len(spec.noise.parameters)
     each_row = size * (1e-10 * min(size, 250) + 6e-9 * filters)
     if spec.noise.autoregressive and (8 * lags**2 < rows * size or not any(branch.spacing for branch in branches)):
-        each_row, passes = 1e-7 * (1 + len(spec.lags)) ** 2, 1  # correlations serve
+        each_row = 1e-7 * (1 + len(spec.lags)) ** 2
+        passes = 1  # correlations serve
     step = 1e-4 * (2 + 2 * (len(branches) or len(spec.lags))) + 8e-11 * size**3
     return steps * step + passes * (6e-4 + rows * each_row)
 
@@ -148,7 +163,8 @@ def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: s
 
     One whose llf compares with its neighbour's is given up once it cannot come near the score `best`.
     """
-    specs, least = (proposal.spec, near.spec), -math.inf
+    specs = (proposal.spec, near.spec)
+    least = -math.inf
     ours, theirs = (
         (s.polynomial, s.shifts, s.cycles, [max(s.onset(k), 1) for k in s.pasts if s.pasts[k][1]]) for s in specs
     )
@@ -172,7 +188,8 @@ def _feigned(found: Candidate) -> bool:
 
 def _scanned(engine: Engine, z: Array, parts: list[Component], search: Search) -> Array:
     """Return the best of a few decays for some terms, each at about its best size by MacKay's update."""
-    sizes, best = [part.index for part in parts], (-math.inf, z)
+    sizes = [part.index for part in parts]
+    best = (-math.inf, z)
     z = z.copy()
     z[sizes] = np.where(np.isnan(z[sizes]), 1.0, z[sizes])
     longest = max(part.length for part in parts) / constants.RECORDS
@@ -180,17 +197,17 @@ def _scanned(engine: Engine, z: Array, parts: list[Component], search: Search) -
         for part in parts:
             z[part.shape] = [decay(part.kernel, time).get(h.name, z[k]) for h, k in zip(part.hypers, part.shape)]
         for _ in range(6):
-            glance = search.glance(z)
-            moves, gains = np.transpose([_resize(glance, search.blocks[part]) for part in parts])
-            best = max(best, (glance.llf, z.copy()), key=lambda pair: pair[0])
+            approximation = search.rough_likelihood(z)
+            moves, gains = np.transpose([_resize(approximation, search.blocks[part]) for part in parts])
+            best = max(best, (approximation.llf, z.copy()), key=lambda pair: pair[0])
             z[sizes] += np.clip(1.3 * moves, -2, 6)
-            if gains.sum() < 0.5 or glance.llf + 8 * gains.sum() < best[0]:
+            if gains.sum() < 0.5 or approximation.llf + 8 * gains.sum() < best[0]:
                 break
         z[sizes] = np.maximum(z[sizes], -2.0)
     return np.nan_to_num(best[1])
 
 
-def _resize(glance: Evaluation, block: int) -> tuple[float, float]:
-    determined, length = np.maximum(glance.pulls[block], 1e-3) if glance.pulls else (1.0, 0.1)
+def _resize(approximation: Evaluation, block: int) -> tuple[float, float]:
+    determined, length = np.maximum(approximation.pulls[block], 1e-3) if approximation.pulls else (1.0, 0.1)
     move = math.log(length / determined)
     return move, (length - determined * (1 + move)) / 2

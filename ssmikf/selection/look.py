@@ -19,14 +19,17 @@ from ..problem.convolution import convolve
 from .candidate import Candidate
 from .score import unexplained
 
-_MOST_COLUMNS, _MOST_CELLS = 400, 2**18  # what more Q has is left out, which only makes the statistics smaller
+_MOST_COLUMNS = 400
+_MOST_CELLS = 2**18  # what more Q has is left out, which only makes the statistics smaller
 
 
 class Look:
     """The innovations of one candidate on the grid of time. Outliers count, but only as far as four sd."""
 
     def __init__(self, candidate: Candidate) -> None:
-        self.candidate, posterior, design = weakref.proxy(candidate), candidate.posterior, candidate.problem.design
+        self.candidate = weakref.proxy(candidate)
+        posterior = candidate.posterior
+        design = candidate.problem.design
         self._lags: dict[str, tuple[Array, Array]] = {}
         self.sd = posterior.evaluation.scale**0.5
         self.length = int(design.starts[-1]) + len(candidate.problem.records[-1])
@@ -55,7 +58,8 @@ class Look:
     @cached_property
     def filter(self) -> Array:
         """The impulse response of the filter that whitens the noise."""
-        noise, z = self.candidate.spec.noise, self.candidate.z[self.candidate.problem.noise_index]
+        noise = self.candidate.spec.noise
+        z = self.candidate.z[self.candidate.problem.noise_index]
         if noise.autoregressive:
             return noise.polynomial(z)
         half = min(self.length, 2000)
@@ -64,7 +68,9 @@ class Look:
     @cached_property
     def spectra(self) -> Array:
         """The transforms of e and of each column of Q."""
-        posterior, design, engine = self.candidate.posterior, self.candidate.problem.design, self.candidate.engine
+        posterior = self.candidate.posterior
+        design = self.candidate.problem.design
+        engine = self.candidate.engine
         columns = self.errors[None]
         if isinstance(engine, Information) and design.size <= _MOST_COLUMNS:
             # Only the directions that the data determine matter, and there are few.
@@ -99,7 +105,9 @@ class Look:
         track = next(
             span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
         )
-        given, unit, pad = problem.records[0].inputs[name], problem.scaling.inputs[name], problem.pads[0][name]
+        given = problem.records[0].inputs[name]
+        unit = problem.scaling.inputs[name]
+        pad = problem.pads[0][name]
         low = -self.length - len(self.filter)
         values = track.window(low, self.length, 0.0 if pad is None else (pad - unit.centre) / unit.scale).copy()
         if given.start < track.start and name not in problem.spec.integrated:

@@ -100,7 +100,8 @@ class Loop:
 
     def step(self, step: str) -> bool:
         """Try one proposer, and return whether the best changed."""
-        (propose, about, _, large), best = PROPOSERS[step], self.best
+        (propose, about, _, large) = PROPOSERS[step]
+        best = self.best
         self.work += 2e-7 * best.problem.design.dof * len(best.spec.lags)  # what a proposer's own look takes
         if (about == "noise" and not best.request.auto_noise) or (best.large and not large):
             return False
@@ -127,7 +128,8 @@ class Loop:
 
     def _offer(self, step: str, name: str, proposals: Iterable[Proposal]) -> bool:
         """Fit some neighbours of the best, and take the highest if it is better."""
-        old, found = self.best, self._compare(step, name, self.best, proposals)
+        old = self.best
+        found = self._compare(step, name, self.best, proposals)
         if found is None:
             return False
         for _ in range(3):  # tune all of it, in windows that suit its decays
@@ -168,14 +170,16 @@ class Loop:
 
     def _compare(self, step: str, name: str, base: Candidate, proposals: Iterable[Proposal]) -> Candidate | None:
         """Fit neighbours of `base`, keep those that the bands may need, and return the highest if it beats `base`."""
-        top, chosen, promising = base, {}, (constants.PARAMETER, None)
+        top = base
+        chosen = {}
+        promising = (constants.PARAMETER, None)
         for proposal in (with_windows(each, base) for each in proposals):
-            key, new = (
-                _key(proposal.spec),
+            key = _key(proposal.spec)
+            new = (
                 proposal.odds
                 or proposal.records
                 or proposal.tune == "both"
-                or step in ("restart", "swap", "smooth", "split", "drift"),
+                or step in ("restart", "swap", "smooth", "split", "drift")
             )
             if not new and (
                 key == _key(base.spec) or self._seen.get(key, -math.inf) > self.best.score - constants.STALE
@@ -199,15 +203,14 @@ class Loop:
                     + (math.log(proposal.odds) - constants.SHRUNK * shrunk) / constants.FAINT_TEMPER
                 )
             if _outliers(found) == _outliers(base) and gap > -constants.HOPELESS and key != _key(base.spec):
-                about, posterior = (
-                    self._about(name, base.spec, found.spec),
-                    found.posterior if base is self.best else None,
-                )
+                about = self._about(name, base.spec, found.spec)
+                posterior = found.posterior if base is self.best else None
                 self.entries.append(Entry(step, found.spec, found.values, gap, bool(proposal.odds), about, posterior))
             row = {"step": step, "input": name, "candidate": found.spec.describe(name), "llf": found.llf}
             self.tried.append(row | {"evidence": gap, "chosen": False})
             if not proposal.odds and found.score > max(top.score, base.score + constants.GAIN):
-                top, chosen = found, self.tried[-1]
+                top = found
+                chosen = self.tried[-1]
         if promising[1]:
             return self._compare(step, name, base, [promising[1]._replace(tune="all", odds=0.0, size="")])
         chosen["chosen"] = True

@@ -58,8 +58,8 @@ def _tuned(spec: Specification, tails: Tails | None, engine: Any, start: Values,
     search = Search(engine, np.array(lower), np.array(upper))
     search.tolerance = constants.TOLERANCE / 10
     z = np.array([(start | held).get(name, np.nan) for name in space.names])
-    summit = search.run() if np.isnan(z).any() else search.climb(z)
-    return Fit(spec, tails, engine, dict(zip(space.names, summit.z.tolist())), summit.llf)
+    optimum = search.run() if np.isnan(z).any() else search.maximize(z)
+    return Fit(spec, tails, engine, dict(zip(space.names, optimum.z.tolist())), optimum.llf)
 
 
 def _alive(pilot: Fit, name: str) -> range:

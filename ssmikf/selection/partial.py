@@ -22,11 +22,14 @@ def ordered(best: Candidate) -> list[str]:
 
 def alone(best: Candidate, name: str) -> Candidate:
     """Return the candidate of one input, on the output less the other inputs' responses."""
-    problem, spec, theta = best.problem, best.spec, best.posterior.mean.copy()
+    problem = best.problem
+    spec = best.spec
+    theta = best.posterior.mean.copy()
     for block, where in zip(problem.prior.blocks, problem.design.columns):
         theta[where] *= block.input_names != {name}
     theta[problem.effects] = -problem.offset[problem.effects, 0]
-    left, records = unexplained(problem, theta) * problem.unit, []
+    left = unexplained(problem, theta) * problem.unit
+    records = []
     for record, start in zip(problem.records, problem.design.starts):
         drivers = {other: Driver.of(record, other, spec) for other in spec.lags if other != name}
         rows = usable_rows(replace(record, outliers=record.outliers[:0]), spec, drivers)[0]
@@ -44,7 +47,8 @@ def alone(best: Candidate, name: str) -> Candidate:
 
 def transplanted(proposal: Proposal, name: str, spec: Specification, values: Values) -> Proposal:
     """Give a proposal one response of another model."""
-    old, own_past = proposal.spec, {name: spec.pasts[name]} if name in spec.pasts else {}
+    old = proposal.spec
+    own_past = {name: spec.pasts[name]} if name in spec.pasts else {}
     own = [
         {k.rpartition(".")[2]: z for k, z in values.items() if k.rpartition(".")[0] == label}
         for label in spec.labels(name)

@@ -49,8 +49,8 @@ def _tuned(engine: Engine, request: Request, near: Candidate | None) -> Candidat
     known = dict(zip(near.problem.space.names, near.z)) if near else {}
     names = engine.problem.space.names
     start = [known.get(*pair) for pair in zip(names, search.middle() if near else search.opening())]
-    summit = search.climb(np.array(start))
-    found = Candidate(engine, summit.z, summit.llf, request)
+    optimum = search.maximize(np.array(start))
+    found = Candidate(engine, optimum.z, optimum.llf, request)
     found.score = found.llf - constants.PARAMETER * engine.problem.prior.size
     return found
 
@@ -126,8 +126,8 @@ def _evident(pilot: Candidate) -> bool:
     own: Any = dict.fromkeys(pilot.spec.lags, part.kernel.kernel.fixed(**shape))  # type: ignore[attr-defined]
     engine = pilot.engine.variant(pilot.problem.variant(replace(pilot.spec, kernels=pilot.spec.kernels | own)))
     start = np.append(np.full(len(own), pilot.z[part.index]), pilot.z[pilot.problem.noise_index])
-    summit = Search(engine, maxiter=3).climb(start)
-    return summit.llf + engine.problem.log_jacobian - constants.PARAMETER * len(own) < pilot.score - constants.HOPELESS
+    optimum = Search(engine, maxiter=3).maximize(start)
+    return optimum.llf + engine.problem.log_jacobian - constants.PARAMETER * len(own) < pilot.score - constants.HOPELESS
 
 
 def choose_pooled(choose: Choose, pool: str, records: list[Record], request: Request) -> Setup:

@@ -94,7 +94,8 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
             loop = _restarted(loop, loop.best.changed("all", gap_costs=gap_costs(loop.best.posterior)))
         selection = _selected(loop)
         if (asked := _as_asked(loop.best, request, single_lags)) is not None:
-            loop, searched = _restarted(loop, asked), selection
+            loop = _restarted(loop, asked)
+            searched = selection
             selection = replace(_selected(loop), rivals=_rivals(searched))
         if request.family == "t":
             z = np.array([(selection.start or {})[name] for name in selection.problem.space.names])
@@ -106,7 +107,8 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
 
 def _previewed(problem: Problem, request: Request) -> Candidate | None:
     """Return a long record's first candidate from a search of its first rows, if nothing in them is slow."""
-    rows, heads = constants.PREVIEW, []
+    rows = constants.PREVIEW
+    heads = []
     if max(map(len, problem.records)) < 3 * rows or request.start:
         return None
     for record in problem.records:
@@ -186,7 +188,9 @@ class _Start(Candidate):
     large = False
 
     def __init__(self, problem: Problem, request: Request) -> None:
-        self.problem, self.spec, self.request = problem, problem.spec, request
+        self.problem = problem
+        self.spec = problem.spec
+        self.request = request
         self.llf = self.score = 0.0
 
     def engine_for(self, spec: Specification, records: list[Record] | None) -> Engine:
@@ -242,7 +246,10 @@ def _as_asked(best: Candidate, request: Request, single_lags: bool) -> Proposal 
     names = [name for name in spec.branches if every or request.kernels[name]]
     if not names:
         return None
-    lags, chosen, delays, start = dict(spec.lags), dict(spec.kernels), {}, dict(best.values)
+    lags = dict(spec.lags)
+    chosen = dict(spec.kernels)
+    delays = {}
+    start = dict(best.values)
     longest = int(best.length * {"nw": 1 / 3, "est": 1}.get(request.initial, 3)) + 1
     for name in names:
         branches = spec.branches[name]
@@ -261,7 +268,8 @@ def _as_asked(best: Candidate, request: Request, single_lags: bool) -> Proposal 
 
 def _selected(loop: Loop) -> Selection:
     """Weigh the candidates, and give each automatic window room for what its alternatives put beyond it."""
-    best, weighed = loop.best, []
+    best = loop.best
+    weighed = []
     for about in dict.fromkeys(entry.input for entry in loop.entries):
         entries = sorted((entry for entry in loop.entries if entry.input == about), key=lambda entry: -entry.gap)
         kinds = [(entry.step, *entry.spec.integrated) for entry in entries]
@@ -277,13 +285,15 @@ def _selected(loop: Loop) -> Selection:
         weighed += [(entries[k], odds[k]) for k in np.argsort(-odds, kind="stable")[:most] if odds[k] > least]
     weighed.sort(key=lambda pair: -pair[1])
     alternatives: list[Alternative] = []
-    solved, lags = {}, dict(best.spec.lags)
+    solved = {}
+    lags = dict(best.spec.lags)
     for name in (name for name in best.spec.branches if not best.request.lags[name]):
         left = np.abs(best.problem.taps(name)(best.posterior.mean)[::-1]).cumsum()
         lags[name] = lags[name][: max(best.length, int(np.count_nonzero(left > 1e-3 * left[-1])))]
     spare = loop.budget / 2
     for entry, chance in weighed:
-        spec, values = entry.spec, entry.values
+        spec = entry.spec
+        values = entry.values
         if entry.posterior is None:
             spec, values, *_ = transplanted(best.changed(), str(entry.input), spec, values)
             if (spare := spare - work(spec, best.problem, 1, 2)) < 0:
@@ -312,11 +322,14 @@ def _selected(loop: Loop) -> Selection:
 
 def _rivals(selection: Selection) -> list[Rival]:
     """Return the alternatives that differ only in the kernel or delay of one single term."""
-    spec, found, total = selection.problem.spec, [], 1 + sum(each.odds for each in selection.alternatives)
+    spec = selection.problem.spec
+    found = []
+    total = 1 + sum(each.odds for each in selection.alternatives)
     for other, values, odds, _ in selection.alternatives:
         names = [name for name, branches in other.branches.items() if branches[0][:2] != spec.branches[name][0][:2]]
         if len(names) == 1 and len(other.branches[names[0]]) == len(spec.branches[names[0]]) == 1:
-            name, (kernel, delay, *_) = names[0], other.branches[names[0]][0]
+            name = names[0]
+            (kernel, delay, *_) = other.branches[names[0]][0]
             size = {f"{name}.snr": values[f"{name}.snr"] + 2 * math.log(selection.problem.scaling.inputs[name].scale)}
             found.append(Rival(name, kernel, delay - max(spec.lags[name].start, 0), values | size, odds / total))
     return found

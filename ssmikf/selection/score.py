@@ -51,9 +51,12 @@ def may_rest(values: Array) -> bool:
 
 def score(candidate: Candidate) -> float:
     """Return a candidate's score. Its llf lacks the rows that it leaves out, and a prior on the effects it adds."""
-    problem, spec, total = candidate.problem, candidate.spec, candidate.llf - cost(candidate.spec, candidate.problem)
+    problem = candidate.problem
+    spec = candidate.spec
+    total = candidate.llf - cost(candidate.spec, candidate.problem)
     for name in spec.integrated:  # a running sum that comes back to zero is no integrator
-        total_of, posterior = problem.taps(name).total, candidate.posterior
+        total_of = problem.taps(name).total
+        posterior = candidate.posterior
         if total_of(posterior.mean[:, None]).item() ** 2 < constants.LEVEL**2 * posterior.variance_of(total_of).item():
             return -math.inf
     single = [term for name in spec.branches if candidate.is_rough(name) for term in candidate.terms(name)]
@@ -93,8 +96,11 @@ def _before_onset(candidate: Candidate) -> float:
 
     There that response is noise, like what it and the noise make together in the other rows: about AR(3).
     """
-    problem, spec, design = candidate.problem, candidate.spec, candidate.problem.design
-    prompt, lost = replace(spec, pasts={name: past._replace(transient=0) for name, past in spec.pasts.items()}), []
+    problem = candidate.problem
+    spec = candidate.spec
+    design = candidate.problem.design
+    prompt = replace(spec, pasts={name: past._replace(transient=0) for name, past in spec.pasts.items()})
+    lost = []
     for record, start in zip(problem.records, design.starts):
         lost.append(start + usable_rows(record, prompt, {k: Driver.of(record, k, spec) for k in spec.lags})[0])
     rows = np.setdiff1d(np.concatenate(lost), design.rows, assume_unique=True)

@@ -57,14 +57,14 @@ class Noise:
         return f"AR({self.order})" if self.order else "white"
 
     @property
-    def wanders(self) -> bool:
+    def nonstationary(self) -> bool:
         """Whether it is not stationary."""
         return bool(self.differences or self.walk or self.seasons)
 
     @property
     def autoregressive(self) -> bool:
         """Whether `polynomial` whitens it exactly, after `order` rows."""
-        return not (self.wanders or self.ma)
+        return not (self.nonstationary or self.ma)
 
     @property
     def white(self) -> bool:
@@ -120,7 +120,7 @@ class Noise:
     def along(self, z: Array, gaps: Array) -> Chain:
         """Return the chain at rows that are `gaps` apart."""
         chain = self.chain(z)
-        return thin(chain, gaps, self.chain(z, diffuse=True).initial if self.wanders else chain.initial)
+        return thin(chain, gaps, self.chain(z, diffuse=True).initial if self.nonstationary else chain.initial)
 
     def _arima(self, z: Array, length: int) -> Chain:
         """The state is the last values of an AR process, which the MA polynomial combines, and then its sums."""

@@ -144,7 +144,7 @@ def test_bands_of_many_inputs_are_those_of_the_whole_system(engine, rtol, monkey
     y = respond(u[:, :4] @ [1, -1, 0.3, 0.1]) + 0.2 * rng.standard_normal(600)
     res, whole = (ssmikf.FIR(y, u, 15, kernel="dc", noise=1, engine=each) for each in (engine, "auto"))
     res = res.fit()
-    monkeypatch.setitem(whole.problem.__dict__, "crowded", False)
+    monkeypatch.setitem(whole.problem.__dict__, "many_inputs", False)
     assert_allclose(res.get_step_response().sd, whole.smooth(res.params).get_step_response().sd, rtol=rtol)
 
 

@@ -26,7 +26,7 @@ class Dense(Engine):
 
     @classmethod
     def refusal(cls, problem: Problem) -> str | None:
-        several = problem.noise.wanders and len(problem.records) > 1
+        several = problem.noise.nonstationary and len(problem.records) > 1
         return "one record, if the noise is not stationary" if several else None
 
     @classmethod

@@ -81,7 +81,7 @@ class FewRows(AnalyticEngine):
         noise = self.problem.noise
         own = z[self.problem.noise_index]
         span = int(self.distances[0, -1]) + 1
-        if noise.wanders or len(self.problem.records) > 1 or span > self.distances.size:
+        if noise.nonstationary or len(self.problem.records) > 1 or span > self.distances.size:
             return covariance.matrix(noise.along(own, self.gaps))
         return covariance.autocovariances(noise.chain(own, span)).take(self.distances)
 

@@ -208,11 +208,11 @@ class Local(Engine):
         return self._noise(self.z)
 
     def groups(self, free: Array) -> list[Array]:
-        return self.problem.by_input(free) if self.problem.crowded else [free]
+        return self.problem.by_input(free) if self.problem.many_inputs else [free]
 
     def _shared(self, block: Block) -> bool:
         """A transient that many inputs share is dear and tells little about any, so it stays as it is at `z`."""
-        return len(block.input_names) > 1 and self.problem.crowded
+        return len(block.input_names) > 1 and self.problem.many_inputs
 
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""

@@ -28,7 +28,8 @@ from .responses import first_term
 
 def _autoregression(design: Design, residuals: Array) -> Array:
     """Return the partial autocorrelations, by Burg's method, up to the order that Schwarz's rule picks."""
-    rows, most = design.rows, min(constants.MOST_ORDER, len(design.rows) // 15)
+    rows = design.rows
+    most = min(constants.MOST_ORDER, len(design.rows) // 15)
     while most and np.count_nonzero(rows[most:] - rows[:-most] == most) < len(rows) / 3:
         most -= 1
     values = np.zeros(rows[-1] + 1)
@@ -46,15 +47,18 @@ def _autoregression(design: Design, residuals: Array) -> Array:
 
 def noises(best: Candidate) -> Iterator[Proposal]:
     """The few models of noise and drift that suit the residuals best."""
-    design, asked, residuals = best.problem.design, best.request.noise, look(best).drawn
-    gaps, rows = design.gaps(design.rows), len(design.rows)
-    partial = np.arctanh(_autoregression(design, residuals))[: 2 if asked.wanders else None]
+    design = best.problem.design
+    asked = best.request.noise
+    residuals = look(best).drawn
+    gaps = design.gaps(design.rows)
+    rows = len(design.rows)
+    partial = np.arctanh(_autoregression(design, residuals))[: 2 if asked.nonstationary else None]
     firsts = partial[:1] if rows > design.rows[-1] / 2 and len(partial) else np.array([0.3, 1.0, 2.0, 3.0])
     ratios = np.linspace(2 - 2 * math.log(rows), 2, 6)
     options: dict[Noise, list] = {asked: [[]], replace(asked, order=1): [[first] for first in firsts]}
     options[replace(asked, order=len(partial))] = options.get(replace(asked, order=len(partial)), []) + [partial]
     if (
-        not asked.wanders
+        not asked.nonstationary
         and best.spec.polynomial
         and not best.large
         and (len(partial) or best.spec.noise.walk or rows < design.rows[-1] / 2)
@@ -62,9 +66,11 @@ def noises(best: Candidate) -> Iterator[Proposal]:
         options[Noise(walk=1)] = [[ratio] for ratio in ratios]
         options[Noise(1, walk=1)] = [[first / 2, ratio] for first in firsts[:2] for ratio in ratios[1:5]]
         options[Noise(1, 0, 1)] = [[ar, ma] for ar, ma in [(1.0, 0.5), (1.5, 0.7), (2.0, 1.0), (2.5, 1.5)]]
-    found, data = [], np.column_stack([np.ones(rows), residuals])
+    found = []
+    data = np.column_stack([np.ones(rows), residuals])
     for noise, starts in options.items():
-        names, fits = [parameter.name for parameter in noise.parameters], []
+        names = [parameter.name for parameter in noise.parameters]
+        fits = []
         for start in starts:
             z = np.append(start, [best.values[name] for name in names[len(start) :]])
             gram, logdet = reduce(noise.along(z, gaps), np.zeros(1), data)
@@ -86,7 +92,7 @@ def _with_effect(best: Candidate, proposal: Proposal) -> Iterator[Proposal]:
 
 
 def _takes_effects(best: Candidate) -> bool:
-    return len(best.problem.records) == 1 and bool(best.spec.polynomial) and not best.request.noise.wanders
+    return len(best.problem.records) == 1 and bool(best.spec.polynomial) and not best.request.noise.nonstationary
 
 
 def cycles(best: Candidate) -> Iterator[Proposal]:
@@ -112,7 +118,9 @@ def _without_modes(best: Candidate, name: str) -> Array:
 
 def effects(best: Candidate) -> Iterator[Proposal]:
     """A slope or a level shift that the innovations show; or one of them, or a cycle, fewer."""
-    seen, spec, epoch = look(best), best.spec, best.problem.records[0].epoch
+    seen = look(best)
+    spec = best.spec
+    epoch = best.problem.records[0].epoch
     if not _takes_effects(best):
         return
     for field in "shifts", "cycles":
@@ -156,7 +164,8 @@ def _cycle(best: Candidate, left: Array) -> float:
         around
     ):
         return 0.0
-    frequency, width = 2 * np.pi * peak / size, 2 * np.pi / size
+    frequency = 2 * np.pi * peak / size
+    width = 2 * np.pi / size
     if any(abs(frequency - other) < 12 * width for other in best.spec.cycles):
         return 0.0  # a line that is not steady leaves others beside it, and is no cycle
     for _ in range(3):  # to the top of a parabola
@@ -171,7 +180,8 @@ def _cycle(best: Candidate, left: Array) -> float:
 
 def _driven(best: Candidate, gross: Array) -> Array:
     """Mark the rows where an input is large, if gross errors gather there: then the noise grows with that input."""
-    seen, rows = look(best), best.problem.design.rows
+    seen = look(best)
+    rows = best.problem.design.rows
     driven = np.zeros(seen.length, bool)
     for name in best.spec.lags if gross.sum() > 1 else ():
         values = seen.input(name).window(0, seen.length)
@@ -184,7 +194,8 @@ def _driven(best: Candidate, gross: Array) -> Array:
 
 def outliers(best: Candidate) -> Iterator[Proposal]:
     """The rows far from all that the others predict, if they are few and stand clear of the rest."""
-    seen, problem = look(best), best.problem
+    seen = look(best)
+    problem = best.problem
     rows = problem.design.rows
     sizes = np.abs(np.divide(*seen.scan(Track(np.ones(1)))))
     sd = max(np.quantile(sizes[rows], 0.8) / special.ndtri(0.9), (problem.floor / seen.sd**2) ** 0.5)

@@ -15,7 +15,8 @@ from .responses import first_term, resolutions
 
 def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     """A term that sets in near the lag which the innovations follow most, beside the others or in their place."""
-    seen, terms = look(best), best.terms(name)
+    seen = look(best)
+    terms = best.terms(name)
     products, sd = seen.lags(name)
     # An echo stands out from the other lags, whatever a poor noise model has added to all of them.
     scores = products / sd
@@ -35,7 +36,8 @@ def echoes(best: Candidate, name: str) -> Iterator[Proposal]:
     # A row is an outlier only if no response explains it.
     reached = seen.input(name).window(-peak, seen.length - peak)
     reached = (reached - np.median(reached)) * np.sign(scores[peak]) * seen.errors > 2
-    starts, records = best.problem.design.starts, best.problem.records
+    starts = best.problem.design.starts
+    records = best.problem.records
     kept = [replace(r, outliers=r.outliers[~reached[k + r.outliers]]) for r, k in zip(records, starts)]
     for delay in sorted({peak, onset}):
         term = first_term(delay)[0], {"snr": size} | decay(first_term()[0].kernel, 0.3 + peak - delay)

@@ -16,7 +16,9 @@ from ..candidate import Candidate, Proposal, Term, Values, decay, rings, swings,
 from ..look import look
 from ..score import unexplained
 
-_TC, _DC, _OSC = kernels.TC(), kernels.DC(), kernels.Osc()
+_TC = kernels.TC()
+_DC = kernels.DC()
+_OSC = kernels.Osc()
 
 
 class _Outline(NamedTuple):
@@ -30,7 +32,8 @@ class _Outline(NamedTuple):
     def of(cls, best: Candidate, name: str) -> "_Outline":
         """A response that is lost in the noise could have any lag, and a size up to the noise's."""
         taps = best.problem.taps(name)
-        mean, variance = taps(best.posterior.mean), best.posterior.evaluation.scale
+        mean = taps(best.posterior.mean)
+        variance = best.posterior.evaluation.scale
         lags = np.arange(len(mean)) + taps.lags.start - best.spec.branches[name][0].delay
         if not best.sees(name):
             return cls(variance, variance**0.5, max(best.length / 40, 1.5))
@@ -47,7 +50,8 @@ def _simple(best: Candidate, name: str, term: Term) -> bool:
 
 def _beside(best: Candidate, name: str, branch: Branch, energy: float, shape: Values, odds: float) -> Proposal:
     """Propose a further term. The branch's `delay` says how much earlier than the response it sets in."""
-    terms, unit = best.terms(name), best.problem.scaling.inputs[name].scale ** 2 * best.posterior.evaluation.scale
+    terms = best.terms(name)
+    unit = best.problem.scaling.inputs[name].scale ** 2 * best.posterior.evaluation.scale
     branch = branch._replace(delay=max(terms[0][0].delay - branch.delay, best.spec.lags[name].start, 0), length=2**40)
     term = branch, {"snr": math.log(energy / unit + 1e-300)} | shape
     proposal = best.with_terms(name, [*terms, term], tune="none")
@@ -82,7 +86,8 @@ def alternations(best: Candidate, name: str) -> Iterator[Proposal]:
 
 def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     """Ever slower tails, with a gain like the response's, or one that would explain all else that is as slow."""
-    (_, gain, time), branch = _Outline.of(best, name), Branch(_TC, 0, 0, constants.SPACINGS[0])
+    (_, gain, time) = _Outline.of(best, name)
+    branch = Branch(_TC, 0, 0, constants.SPACINGS[0])
     if time > 3:  # a stiff kernel can be wrong on its own scale too
         yield _beside(best, name, branch, gain**2 / (2 * time), decay(_TC, time), constants.TAIL)
     powers, frequencies = _powers(best, name)
@@ -101,7 +106,8 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
 
 def _powers(best: Candidate, name: str) -> tuple[Array, Array]:
     """Return the periodograms of the output less an input's response and of that input, and their frequencies."""
-    problem, theta = best.problem, best.posterior.mean.copy()
+    problem = best.problem
+    theta = best.posterior.mean.copy()
     for block, where in zip(problem.prior.blocks, problem.design.columns):
         theta[where] *= name in block.input_names
     theta[problem.effects] = -problem.offset[problem.effects, 0]
@@ -114,7 +120,7 @@ def _powers(best: Candidate, name: str) -> tuple[Array, Array]:
 def drifts(best: Candidate) -> Iterator[Proposal]:
     """A random walk beside noise that seems stationary."""
     noise = best.spec.noise
-    if not noise.wanders and noise.order <= 2 and best.spec.polynomial:
+    if not noise.nonstationary and noise.order <= 2 and best.spec.polynomial:
         variance = constants.DRIFT_VARIANCE * noise.chain(best.z[best.problem.noise_index]).initial[0, 0]
         start = best.values | {"trend.ratio": math.log(variance / best.length)}
         yield Proposal(

@@ -14,16 +14,19 @@ from ..candidate import Candidate, Proposal, Term, decay, time_constant, with_no
 from ..score import may_rest
 from .responses import afresh, first_term, outline
 
-_EXP, _SS, _SMOOTH = kernels.Exp(), kernels.SS(), kernels.SSMiS2()
+_EXP = kernels.Exp()
+_SS = kernels.SS()
+_SMOOTH = kernels.SSMiS2()
 
 
 def pasts(best: Candidate) -> Iterator[Proposal]:
     """Rest at the first value or at zero, or a transient of another size. Many inputs change together."""
-    problem, present = best.problem, best.spec.pasts
+    problem = best.problem
+    present = best.spec.pasts
     names = [name for name in present if problem.records[0].inputs[name].start > -best.spec.lags[name][-1]]
     # Among many changes of an input, the first few rows of a long record hardly matter.
     names = [k for k in names if moves(problem.records[0].inputs[k].values).sum() < 10 * best.spec.lags[k].stop + 1000]
-    for group in [names] * bool(names) if problem.crowded else [[name] for name in names]:
+    for group in [names] * bool(names) if problem.many_inputs else [[name] for name in names]:
         level, transient = present[group[0]]
         values = problem.records[0].inputs[group[0]].values
         if moves(values)[0] and resting_value(values) is not None:
@@ -47,10 +50,12 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
 
 def _leaks(best: Candidate, name: str, others: dict[str, float]) -> Iterator[Proposal]:
     """A slow response in place of an integrator, or a trend, which may be all that the running sum explained."""
-    spec, terms = best.spec, best.terms(name)
+    spec = best.spec
+    terms = best.terms(name)
     branch = first_term(terms[0][0].delay)[0]
     time, size = outline(best, name)
-    time, slow = max(time, 0.5), best.length / 2
+    time = max(time, 0.5)
+    slow = best.length / 2
     rise = branch._replace(kernel=_SS), {"snr": size + 2 * math.log(time)} | decay(_SS, time / 2)
     fall = branch._replace(kernel=_EXP), {"snr": size + math.log(time * slow)} | decay(_EXP, slow / 2)
     shapes: list[list[Term]] = [
@@ -68,10 +73,13 @@ def _leaks(best: Candidate, name: str, others: dict[str, float]) -> Iterator[Pro
 
 def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     """The input's running sum in its place, or the other way round."""
-    spec, record, terms = best.spec, best.problem.records[0], best.terms(name)
+    spec = best.spec
+    record = best.problem.records[0]
+    terms = best.terms(name)
     if best.request.lags[name] or name not in spec.pasts or len(best.problem.records) > 1:
         return
-    values, (branch, _) = record.inputs[name].values, first_term(terms[0][0].delay)
+    values = record.inputs[name].values
+    (branch, _) = first_term(terms[0][0].delay)
     slow = max(map(time_constant, terms)) > best.length / 30
     smooth = branch._replace(kernel=_SMOOTH)
     others = {other: level for other, level in spec.integrated.items() if other != name}
@@ -89,10 +97,14 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
             }
             proposal = best.with_terms(name, terms if name in spec.integrated else [(smooth, {})], **changes)
             proposal = proposal._replace(spec=replace(proposal.spec, slope=slope or (spec.slope and bool(others))))
-            if name in spec.integrated or (fresh_start := afresh(best, proposal)) is proposal or spec.noise.wanders:
+            if (
+                name in spec.integrated
+                or (fresh_start := afresh(best, proposal)) is proposal
+                or spec.noise.nonstationary
+            ):
                 yield proposal
             if name not in spec.integrated and fresh_start is not proposal:
                 yield fresh_start._replace(spec=replace(fresh_start.spec, slope=proposal.spec.slope))
             # A slow response and its transient are supple enough to hide a drift, and an integrator is not.
-            if name not in spec.integrated and best.request.auto_noise and not spec.noise.wanders and slow:
+            if name not in spec.integrated and best.request.auto_noise and not spec.noise.nonstationary and slow:
                 yield with_noise(proposal, Noise(walk=1), {"trend.ratio": -3.0}, 1.0)

@@ -16,7 +16,8 @@ from ..candidate import Candidate, Proposal, Term, time_constant
 from ..look import look
 from .responses import afresh, first_term
 
-_OSC, _SMOOTH = kernels.Osc(), kernels.SSMiS2()
+_OSC = kernels.Osc()
+_SMOOTH = kernels.SSMiS2()
 
 
 def _strongest(products: Array, covariances: Array) -> tuple[float, float, float, float]:
@@ -24,7 +25,8 @@ def _strongest(products: Array, covariances: Array) -> tuple[float, float, float
     found = []
     for rate in np.geomspace(1 / len(products), 0.3, int(math.log(len(products))) + 1):
         window = np.exp(-rate * np.arange(min(len(products), int(5 / rate))))
-        size, total = 2 * fft.next_fast_len(len(window), real=True), window @ window
+        size = 2 * fft.next_fast_len(len(window), real=True)
+        total = window @ window
         powers = 2 * fft.rfft(covariances[: len(window)] * window, size).real - covariances[0]
         powers = np.maximum(powers, 1e-6 * covariances[0]) * total
         scores = 2 * np.abs(fft.rfft(products[: len(window)] * window, size)) ** 2 / powers
@@ -43,9 +45,13 @@ def _peak(series: Array, highest: float) -> tuple[float, float]:
 
 def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
     """A mode at which the innovations follow the input, or the response, the output or the noise rings."""
-    seen, terms, unit = look(best), best.terms(name), best.problem.scaling.inputs[name].scale ** 2
-    first, whole = terms[0][0].delay, math.log(sum(math.exp(values["snr"]) for _, values in terms))
-    products, modes = seen.lags(name)[0][first:], [term for term in terms if term[0].carrier]
+    seen = look(best)
+    terms = best.terms(name)
+    unit = best.problem.scaling.inputs[name].scale ** 2
+    first = terms[0][0].delay
+    whole = math.log(sum(math.exp(values["snr"]) for _, values in terms))
+    products = seen.lags(name)[0][first:]
+    modes = [term for term in terms if term[0].carrier]
     if len(products) < 8 or len(terms) >= constants.MOST_BRANCHES:
         return
 
@@ -66,7 +72,8 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
     every = best.problem.taps(name).spans
     spans = [pair for pair in every if pair[0].lags.step > 0 and not (pair[0].knots and pair[0].knots.carrier)]
     taps = Taps(spans, range(len(products) + first))(best.posterior.mean)[first:]
-    taps, plain = taps[: max(np.flatnonzero(np.abs(taps) >= 0.01 * np.abs(taps).max())[-1], 8)], len(terms) - len(modes)
+    taps = taps[: max(np.flatnonzero(np.abs(taps) >= 0.01 * np.abs(taps).max())[-1], 8)]
+    plain = len(terms) - len(modes)
     if plain == 1 and best.snr(name, (terms[0][0], {"snr": whole})) * best.problem.design.dof > 30 and taps.any():
         rate = (taps @ taps) / (2 * np.arange(1, len(taps) + 1) @ taps**2)
         power = np.abs(fft.rfft(taps, 4 * len(taps))) ** 2
@@ -92,7 +99,8 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
     poles = np.roots(seen.filter) if best.spec.noise.autoregressive and best.request.auto_noise else np.zeros(0)
     poles = poles[(poles.imag > 0) & (np.abs(poles) > 0.9)]
     for pole in poles[np.argsort(-np.abs(poles))][:2]:
-        rate, size = max(-math.log(abs(pole)), 0.3 / best.length), math.log(best.persistence / unit)
+        rate = max(-math.log(abs(pole)), 0.3 / best.length)
+        size = math.log(best.persistence / unit)
         for proposal in ringing(terms, float(np.angle(pole)), rate, size):
             yield proposal._replace(tune="all")
             yield proposal._replace(spec=replace(proposal.spec, noise=replace(best.spec.noise, order=0)))

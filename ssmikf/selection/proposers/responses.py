@@ -60,7 +60,8 @@ def restarts(best: Candidate) -> Iterator[Proposal]:
 
 def slow_noises(best: Candidate) -> Iterator[Proposal]:
     """The reverse: quick responses, and slow noise for the rest. A slow term and its transient can pass for a drift."""
-    proposal, quick = best.changed(), max(constants.USUAL_TIME * best.length / 4, 1)
+    proposal = best.changed()
+    quick = max(constants.USUAL_TIME * best.length / 4, 1)
     for name in best.spec.branches:
         terms = best.terms(name)
         kept = [term for term in terms if time_constant(term) <= 4 * quick or term[0].carrier * best.length > 40]
@@ -68,7 +69,7 @@ def slow_noises(best: Candidate) -> Iterator[Proposal]:
             size = min(terms[0][1]["snr"] - math.log(1 + time_constant(terms[0]) / quick), 8.0)
             kept = [(first_term(terms[0][0].delay)[0], {"snr": size} | decay(_KERNELS["tc"], quick))]
         proposal = with_terms(proposal, name, kept) if kept != terms else proposal
-    if proposal.start != best.values and best.spec.polynomial and not best.request.noise.wanders:
+    if proposal.start != best.values and best.spec.polynomial and not best.request.noise.nonstationary:
         ratio = math.log(1 / best.posterior.evaluation.scale / best.length)
         yield with_noise(proposal, Noise(walk=1), {"trend.ratio": min(ratio, 2.0)}, 1.0)
         yield with_noise(proposal, Noise(1), {"ar.L1": 2.0}, 1.0)
@@ -132,9 +133,11 @@ def resolutions(best: Candidate, name: str) -> Iterator[Proposal]:
 def delays(best: Candidate, name: str) -> Iterator[Proposal]:
     """A term sets in a step earlier or later, or where it first stands clear of zero, or halfway there."""
     window = best.request.lags[name] or range(int(0.9 * best.length))
-    problem, posterior = best.problem, best.posterior
+    problem = best.problem
+    posterior = best.posterior
     for k, (term, others) in enumerate(_each(best, name)):
-        branch, taps = term[0], problem.taps(name)
+        branch = term[0]
+        taps = problem.taps(name)
         own = next(pair for pair in taps.spans if pair[0].knots == branch.knots and pair[0].first == branch.delay)
         where = np.arange(own[1].start, own[1].stop)
         sizes = np.abs(posterior.mean[where])

@@ -24,7 +24,8 @@ def _stretch(scores: Array) -> tuple[range, float, float]:
     stop = max(int(np.argmax(sums - np.minimum.accumulate(sums))), 1)
     start = int(sums[:stop].argmin())
     # Under a slow input or a resonance the scores repeat one another, and count for fewer.
-    clipped, count = np.clip(scores[start:stop], -4, 4), stop - start
+    clipped = np.clip(scores[start:stop], -4, 4)
+    count = stop - start
     own = correlate(np.pad(clipped, (0, count // 4)), clipped)
     repeats = 1 + 2 * max(((own[1:] / (own[0] + 1e-300)) ** 2 - 1 / count).sum(), 0)
     return range(start, stop), float((squares[start:stop] - 1).sum() / (2 * count * repeats) ** 0.5), count / repeats
@@ -33,7 +34,8 @@ def _stretch(scores: Array) -> tuple[range, float, float]:
 def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
     """One term in place of all, under plain noise: what the old terms missed had passed for a disturbance."""
     products, sd = look(best).lags(name)
-    terms, given = best.terms(name), best.request.lags[name]
+    terms = best.terms(name)
+    given = best.request.lags[name]
     first = min(lags.start, terms[0][0].delay)
     first = max(first - 3 - len(lags) // 20, given.start if given else 0, 0)
     length = min(int(1.5 * max(lags.stop - first, 8)), len(products) - first)
@@ -63,7 +65,8 @@ def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
 
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag, as far as the innovations follow the input or the prior outruns its knots."""
-    scores, terms = np.divide(*look(best).lags(name)), best.terms(name)
+    scores = np.divide(*look(best).lags(name))
+    terms = best.terms(name)
     lags, excess, _ = _stretch(scores)
     # A stretch far out had many places to be, and a window of single lags already follows its own decay.
     least = constants.CLEAR - 1 + math.log(1 + lags.start / len(lags)) + constants.CLEAR * best.is_rough(name)
