@@ -76,6 +76,12 @@ def experiment(name: str, number: int = 0, *, seed: int = 0) -> Experiment:
     Returns
     -------
     Experiment
+
+    Examples
+    --------
+    >>> record = databank.experiment("D1", 0)
+    >>> len(record.y), record.lags
+    (210, range(1, 101))
     """
     kind = COLLECTIONS[choice(name, COLLECTIONS, "name")]
     rng = np.random.default_rng([seed, int(name[1]), number])
@@ -111,6 +117,11 @@ def fit(truth: ArrayLike, estimate: ArrayLike) -> float:
     -------
     float
         100 is perfect, and 0 is no better than the mean.
+
+    Examples
+    --------
+    >>> databank.fit([0, 2], [0.5, 1.5])
+    50.0
     """
     true = np.ravel(truth).astype(float)
     estimated = np.ravel(estimate)

@@ -47,6 +47,15 @@ class Kernel(ABC):
     ----------
     **values : float
         Hyperparameters to hold fixed. The rest are estimated.
+
+    Examples
+    --------
+    A kernel estimates the hyperparameters that it is not given, and ``+`` adds kernels.
+
+    >>> TC(beta=np.log(2)).matrix(2).round(2).tolist()
+    [[0.5, 0.25], [0.25, 0.25]]
+    >>> len((TC() + Osc(omega=0.5)).parts)
+    2
     """
 
     name: str

@@ -26,6 +26,14 @@ class Linear(Term):
     x : array_like or Series
     name : str, optional
         By default that of the Series. A column of new data goes by the Series' name, or else by this.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.standard_normal(200)
+    >>> res = Additive(2 * x + rng.normal(0, 0.1, 200), [Linear(x, name="x")]).fit()
+    >>> round(res.get_term("x").estimate.item(), 1)
+    2.0
     """
 
     def __init__(self, x: Any, *, name: str | None = None) -> None:
@@ -73,6 +81,13 @@ class Categorical(_Grouped):
     x : array_like or Series
         Levels are sorted, or keep the order of a pandas Categorical.
     name : str, optional
+
+    Examples
+    --------
+    >>> shift = pd.Series(["day", "day", "night", "night"], name="shift")
+    >>> res = Additive(pd.Series([1.0, 2.0, 4.0, 5.0]), [Categorical(shift)]).fit()
+    >>> round(res.get_term("shift").estimate[-1].item(), 1)
+    3.0
     """
 
     def __init__(self, x: Any, *, name: str | None = None) -> None:
@@ -110,6 +125,14 @@ class Random(_Grouped):
         graph falls into pieces, their means are exchangeable. Add a second term without
         `neighbours` for variation that has no pattern.
     name : str, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> school = np.arange(20).repeat(10)
+    >>> score = rng.standard_normal(20)[school] + rng.standard_normal(200)
+    >>> Additive(score, [Random(school, name="school")]).fit().get_term("school").estimate.shape
+    (20,)
     """
 
     variance_name = "snr"
@@ -181,6 +204,15 @@ class Smooth(Term):
     knots : int
         With more distinct values than this, the function is a straight line between so many of them.
     name : str, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(-1, 1, 300)
+    >>> res = Additive(x**2 + rng.normal(0, 0.05, 300), [Smooth(x, name="x")]).fit()
+    >>> curve = res.get_term("x", at=[0.0, 0.9]).estimate
+    >>> round((curve[1] - curve[0]).item(), 1)
+    0.8
     """
 
     centred = True

@@ -58,6 +58,15 @@ class Lags(Term):
         The season or regime of each row. Each level gets a response of its own, ``name[level]``, and a `Categorical`
         effect unless another term groups the rows by that column.
     name : str, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> res = Additive(y, [Lags(u, 20, name="u")]).fit()
+    >>> round(res.get_gain().estimate.item(), 1)
+    1.0
     """
 
     timeline: Timeline

@@ -51,6 +51,14 @@ class StateSpace(Timed):
     start : "diffuse", "stationary" or array_like
         The covariance of the first state, in the same form and unit. An infinite variance makes that state diffuse.
     name : str
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(5, 0.1, 100)
+    >>> res = Additive(y, [StateSpace([[1.0]], [1.0], name="level")], constant=False).fit()
+    >>> round(res.get_term("level").estimate[-1].item(), 1)
+    5.0
     """
 
     def __init__(

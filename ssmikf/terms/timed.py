@@ -62,6 +62,13 @@ class Trend(Timed):
     adaptive : bool, 1 or 2
         Let the variance of the walk change in time, as in `Smoother`. No other term may then run along time.
     name : str
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = 0.1 * np.arange(101) + rng.normal(0, 0.1, 101)
+    >>> round(Additive(y, [Trend()]).fit().get_term("trend").estimate[-1].item())
+    10
     """
 
     def __init__(
@@ -97,6 +104,14 @@ class Varying(Timed):
     adaptive : bool, 1 or 2
         As for `Trend`.
     name : str, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.standard_normal(300)
+    >>> y = np.linspace(1, 3, 300) * x + rng.normal(0, 0.1, 300)
+    >>> Additive(y, [Varying(x, name="x")]).fit().get_term("x").estimate.values[[0, -1]].round().tolist()
+    [1.0, 3.0]
     """
 
     def __init__(self, x: Any, order: int = 1, *, adaptive: bool | int = False, name: str | None = None) -> None:
@@ -125,6 +140,14 @@ class Seasonal(Timed):
     harmonics : int
         How many sinusoids it has, at most.
     name : str, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.cos(2 * np.pi * np.arange(120) / 12) + rng.normal(0, 0.05, 120)
+    >>> res = Additive(y, [Seasonal(12, name="year")]).fit()
+    >>> res.get_term("year").estimate.values[[0, 6]].round(1).tolist()
+    [1.0, -1.0]
     """
 
     def __init__(self, period: float, harmonics: int = 6, *, name: str | None = None) -> None:
