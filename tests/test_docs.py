@@ -1,16 +1,26 @@
+import doctest
+import importlib
 import re
 import runpy
 import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
+import ssmikf
 from ssmikf.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-BUILD = runpy.run_path(str(ROOT / "docs" / "build.py"))
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("ssmikf/**/*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +33,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.name)
 def test_the_code_and_commands_in_the_docs_run(page, capsys):
     names = {}
-    for language, code in BUILD["blocks"](page):
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
             exec(code, names)
         for line in re.findall(r"^ssmikf (.*)", code, re.MULTILINE) if language == "sh" else ():
@@ -47,8 +57,13 @@ def test_the_examples_run(name, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
-def test_the_reference_is_current():
-    assert (ROOT / "docs" / "api.md").read_text("utf-8") == BUILD["reference"](), "run docs/build.py"
+@pytest.mark.parametrize("module", MODULES)
+def test_the_examples_in_docstrings_give_what_they_show(module):
+    # They get the imports that docs/reference.md lists, and nothing from their own module.
+    names = {name: getattr(home, name) for home in (ssmikf, ssmikf.kernels, ssmikf.terms) for name in home.__all__}
+    names |= {"np": np, "pd": pd, "xr": xr, "ssmikf": ssmikf}
+    failed, attempted = doctest.testmod(importlib.import_module(module), globs=names)
+    assert attempted and not failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
