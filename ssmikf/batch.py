@@ -75,6 +75,15 @@ def fit_many(
         ``gain_sd``, ``gain_lower`` and ``gain_upper`` over the channels and ``input``; and ``llf``, ``scale``
         and ``status`` over the channels. The status is "ok", or starts with "warning:" or, where the rest
         is NaN, "error:".
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> wells = xr.DataArray([y, 2 * y], dims=["well", "time"])
+    >>> fit_many(wells, u, 20, kernel="tc", noise="white").gain.values.round(1).tolist()
+    [[1.0], [2.0]]
     """
     if not isinstance(endog, xr.DataArray) or dim not in endog.dims:
         raise ValueError(f"endog must be a DataArray with the dimension {dim!r}; name another with dim=")

@@ -31,6 +31,16 @@ class FIRRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     results_ : FIRResults
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> from ssmikf.sklearn import FIRRegressor
+    >>> regressor = FIRRegressor(20, kernel="tc", noise="white").fit(u[:300, None], y[:300])
+    >>> regressor.score(u[300:, None], y[300:]) > 0.9
+    True
     """
 
     def __init__(

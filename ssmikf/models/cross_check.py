@@ -28,6 +28,15 @@ def cross_check(results: EngineResults, engines: Sequence[str] | None = None) ->
         A row for each engine. ``llf`` is the difference in log-likelihood over its size (in
         standardized units, and at least 1). ``estimate`` and ``sd`` are the largest differences
         in the taps and their conditional sd, over the largest of them.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> res = FIR(y, u, 20, kernel="tc", noise="white").fit()
+    >>> bool(cross_check(res, ["dense"]).estimate.max() < 1e-8)
+    True
     """
     if not (isinstance(results, EngineResults) and isinstance(results.estimate.problem, Problem)):
         raise ValueError("only a Gaussian or Student's t FIR of one output has several engines to check")

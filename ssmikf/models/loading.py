@@ -29,6 +29,15 @@ def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:
     -------
     results
         Of the class that was saved.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> FIR(y, u, 20, kernel="tc", noise="white").fit().save("model.nc")
+    >>> round(load("model.nc").get_gain().estimate.item(), 1)
+    1.0
     """
     return _restored(storage.read(path, {kernel.name: kernel for kernel in kernels}))
 

@@ -43,6 +43,17 @@ class FIRResults(CurveViews, EngineResults):
     In `predict` and its kin an integer is a position, counted from the output's first row, and
     anything else is a label. Future `inputs` and `exog` are selected by label if they have
     labels, so they may include the history. A single number stands for a constant.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> res = FIR(y, u, 20, kernel="tc", noise="white").fit()
+    >>> res.get_impulse_response().estimate.sel(lag=[0, 1]).values.round(1).tolist()
+    [[0.3, 0.2]]
+    >>> round(float(res.forecast(30, inputs=2.0)[-1]), 1)
+    2.0
     """
 
     _predictor: Any = GaussianPredictor

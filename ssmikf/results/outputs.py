@@ -97,6 +97,16 @@ class MultiFIRResults(MLEResults, ResponseViews):
     ----------
     channels : dict of FIRResults
         By output, unless the prior is correlated.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> u = rng.standard_normal(400)
+    >>> y = np.convolve(u, 0.3 * 0.7 ** np.arange(30))[:400] + 0.05 * rng.standard_normal(400)
+    >>> outputs = pd.DataFrame({"near": 2 * y, "far": y + 0.05 * rng.standard_normal(400)})
+    >>> res = FIR(outputs, u, 20, kernel="tc", noise="white").fit()
+    >>> round(res.get_gain().estimate.sel(output="near").item(), 1)
+    2.0
     """
 
     def __init__(self, model: Any, channels: dict[str, FIRResults]) -> None:
