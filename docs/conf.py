@@ -3,7 +3,6 @@
 import inspect
 import re
 import shutil
-from pathlib import Path
 
 project = "ssmikf"
 author = "the ssmikf authors"
@@ -44,7 +43,7 @@ def add_contents(app, name, source):
     """List the pages in the order of the README's table, and then any that it lacks."""
     if name == root_doc:
         listed = re.findall(r"^\|.*?\]\(([\w/]+)\.md\)", source[0], re.MULTILINE)
-        others = sorted(f"docs/{page.stem}" for page in Path(app.confdir).glob("*.md"))
+        others = sorted(page for page in app.env.found_docs if page.startswith("docs/") and "reference/" not in page)
         source[0] += CONTENTS.format("Manual", "\n".join(dict.fromkeys(listed + others)))
         source[0] += CONTENTS.format("Reference", "docs/reference/*")
 

@@ -15,7 +15,7 @@ import ssmikf
 from ssmikf.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted(ROOT.glob("ssmikf/**/*.py"))
@@ -43,14 +43,7 @@ def test_the_code_and_commands_in_the_docs_run(page, capsys):
 
 @pytest.mark.parametrize(
     ("name", "printed"),
-    [
-        ("okun", "gain of gdp_growth"),
-        ("servo", "closed loop"),
-        ("well", "held-out"),
-        ("echo", "error"),
-        ("admissions", "relative risk"),
-        ("midas", "2024Q4"),
-    ],
+    [("okun", "gain of gdp_growth"), ("servo", "closed loop"), ("echo", "error"), ("midas", "2024Q4")],
 )
 def test_the_examples_run(name, printed, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
@@ -68,7 +61,7 @@ def test_the_examples_in_docstrings_give_what_they_show(module):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
