@@ -3,6 +3,9 @@
 import inspect
 import re
 import shutil
+from functools import partial
+
+from sphinx.util.inspect import stringify_signature
 
 project = "ssmikf"
 author = "the ssmikf authors"
@@ -58,6 +61,13 @@ def skip_member(app, what, name, member, skip, options):
     )
 
 
+def show_init(app, what, name, member, options, signature, returns):
+    """Show the arguments of `__init__` for a model whose `__new__` only picks its class."""
+    if what == "class" and "__new__" in vars(member) and "__init__" in vars(member):
+        arguments = stringify_signature(inspect.signature(partial(member.__init__, None)), show_annotation=False)
+        return arguments.removesuffix(" -> None"), None
+
+
 def copy_front_page(app, error):
     if error is None and app.builder.name == "html":
         shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
@@ -66,4 +76,5 @@ def copy_front_page(app, error):
 def setup(app):
     app.connect("source-read", add_contents)
     app.connect("autodoc-skip-member", skip_member)
+    app.connect("autodoc-process-signature", show_init)
     app.connect("build-finished", copy_front_page)

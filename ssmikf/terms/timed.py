@@ -176,6 +176,14 @@ class AR(Timed):
     Parameters
     ----------
     name : str
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> slow = np.convolve(rng.standard_normal(2000), 0.8 ** np.arange(50))[:2000]
+    >>> res = Additive(slow + rng.standard_normal(2000), [AR()]).fit()
+    >>> round(float(np.exp(-res.params[-1])), 1)
+    0.8
     """
 
     def __init__(self, *, name: str = "ar") -> None:
@@ -211,6 +219,14 @@ class ARIMA(Timed):
     order : (p, d, q) or int
         As the `noise` of a `FIR`.
     name : str
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> slow = np.convolve(rng.standard_normal(2000), 0.8 ** np.arange(50))[:2000]
+    >>> res = Additive(slow + rng.standard_normal(2000), [ARIMA((1, 0, 0))]).fit()
+    >>> bool(np.corrcoef(res.get_term("noise").estimate, slow)[0, 1] > 0.8)
+    True
     """
 
     def __init__(self, order: Any, *, name: str = "noise") -> None:
