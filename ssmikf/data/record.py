@@ -53,6 +53,13 @@ class Track(NamedTuple):
         return Track(np.where(keep, old, fresh), low)
 
 
+class Forgetting(NamedTuple):
+    """A row that lies k rows before position `present` counts `factor`^k times in the likelihood."""
+
+    factor: float
+    present: int
+
+
 @dataclass(frozen=True)
 class Record:
     """Series on a grid whose position 0 is the output's first row. NaN marks what is unknown.
@@ -83,6 +90,7 @@ class Record:
         Which of the conventions' `constants` is its own, if any.
     means : dict of float
         Where it has a level of its own, what stands for each input before it was recorded.
+    forgetting : Forgetting or None
     """
 
     name: str
@@ -99,6 +107,7 @@ class Record:
     periods: Periods | None = None
     constant: str = ""
     means: dict[str, float] = field(default_factory=dict)
+    forgetting: Forgetting | None = None
 
     def __len__(self) -> int:
         return len(self.output)
@@ -110,6 +119,18 @@ class Record:
     def sizes(self, low: int, high: int) -> Array:
         """Return `weights` at positions `low` to `high` - 1."""
         return Track(np.ones(1) if self.weights is None else self.weights).window(low, high, 1.0)
+
+    def discounts(self, positions: Array) -> Array:
+        """Return how much forgetting leaves of some rows."""
+        factor, present = self.forgetting or (1.0, 0)
+        return factor ** np.maximum(present - positions, 0.0)
+
+    def notes(self) -> list[str]:
+        """Return lines for a summary on how the data were read."""
+        lines = self.conventions.notes(self.name)
+        if self.forgetting:
+            lines.append(f"Each row counts {self.forgetting.factor:.12g} times the next, but in the residual tests.")
+        return lines
 
     def since(self, first: int, history: int) -> "Record":
         """Return the record from row `first` on, with so many earlier rows of its inputs."""
@@ -128,6 +149,7 @@ class Record:
             given,
             self.epoch + first,
             self.outliers[self.outliers.searchsorted(first) :] - first,
+            None if self.weights is None else self.sizes(first, len(self)),
             forgotten=self.forgotten + first,
             conventions=self.conventions,
         )

@@ -9,7 +9,7 @@ from ..data.conventions import Conventions
 from ..data.curves import Curve
 from ..data.frame import Frame
 from ..data.panel import Panel
-from ..data.record import Record, Track
+from ..data.record import Forgetting, Record, Track
 from ..data.time.periods import Periods
 from ..data.time.timeline import Timeline
 from ..posterior.inference.sandwich import Sandwich
@@ -31,9 +31,11 @@ _OBJECTS = {
     "noise": Entry(Noise, "order differences ma walk seasons"),
     "record": Entry(
         Record,
-        "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant means",
-        optional="constant means",
+        "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant means "
+        "forgetting",
+        optional="constant means forgetting",
     ),
+    "forgetting": Entry(Forgetting, "factor present"),
     "conventions": Entry(
         Conventions,
         "codes trusted between aggregate levels extents periods coded constants curves",

@@ -25,6 +25,7 @@ from .scaling import Scaling, regressors
 from .taps import Taps
 
 _CROWD = 4
+_LEAST_TAPER = 1e-3  # forgetting over a window, past which correlations of tapered series lose too many digits
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Problem(BaseProblem):
     def log_jacobian(self) -> float:
         """What takes a log-likelihood from standardized units to the user's, and from Gaussian rows to Student's."""
         effects = sum(math.log(unit.scale) for unit in self.scaling.effects.values())
+        if self.design.discounts is not None:  # an engine takes them for precisions
+            effects += float(np.log(self.design.discounts).sum()) / 2
         return _heavy_tails(self.design.weights, self.df) + (-self.design.dof * math.log(self.unit) - effects)
 
     @property
@@ -103,7 +106,7 @@ class Problem(BaseProblem):
     @property
     def by_rows(self) -> bool:
         """Whether Z must be written out to be whitened, since correlations of the series do not give Z' Σ⁻¹ Z."""
-        return not self.noise.autoregressive or self.design.weights is not None or self.design.irregular
+        return not self.noise.autoregressive or self.design.weighted or self.design.irregular
 
     @property
     def width(self) -> int:
@@ -161,7 +164,21 @@ def assemble(
     if any(record.weights is not None for record in records):
         weights = np.concatenate([r.sizes(0, len(r))[used] for r, used in zip(records, rows)]) / scaling.weight
     design = Design(spans, len(scaling.effects), _end_to_end(targets, starts), all_rows, np.array(starts), weights)
+    if any(record.forgetting for record in records):
+        design = _discounted(design, records, rows)
+        require_rows(design.dof + design.flat, design.flat + len(spec.noise.parameters) + 2, {})
     return Problem(design, prior, spec.noise, scaling, spec, records, pads, left_out)
+
+
+def _discounted(design: Design, records: list[Record], rows: list[Array]) -> Design:
+    """Return the design with the records' forgetting in its weights."""
+    discounts = np.concatenate([record.discounts(used) for record, used in zip(records, rows)])
+    if design.weights is not None:
+        return replace(design, weights=design.weights * discounts, discounts=discounts)
+    factor, present = records[0].forgetting or (1.0, 0)
+    reach = max(max(span.last, -span.first) for span in design.spans)
+    tapers = len(records) == 1 and design.rows[-1] <= present and factor**reach > _LEAST_TAPER
+    return replace(design, weights=discounts, discounts=discounts, forgetting=factor if tapers else 1.0)
 
 
 def _input(driver: Driver, record: Record, name: str, spec: Specification, scaling: Scaling) -> Track:

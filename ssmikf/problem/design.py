@@ -159,6 +159,10 @@ class Design:
         The precision of each used row's innovation.
     forgotten : int
         How many earlier rows live on only in an engine's statistics.
+    discounts : ndarray or None
+        The part of `weights` that is due to forgetting. Such a row counts for less, and is no noisier.
+    forgetting : float
+        Below 1 if the weights are just its powers, counted back from the last row, so that correlations still serve.
     """
 
     spans: list[Span]
@@ -168,6 +172,8 @@ class Design:
     starts: Array
     weights: Array | None = None
     forgotten: int = 0
+    discounts: Array | None = None
+    forgetting: float = 1.0
 
     @cached_property
     def columns(self) -> list[slice]:
@@ -197,7 +203,12 @@ class Design:
     @property
     def dof(self) -> int:
         """The rows that are left once the flat effects are integrated out."""
-        return self.forgotten + len(self.rows) - self.flat
+        return self.forgotten + (len(self.rows) if self.discounts is None else round(self.discounts.sum())) - self.flat
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the rows have weights that correlations of the series cannot allow for."""
+        return self.weights is not None and self.forgetting == 1
 
     def gaps(self, rows: Array) -> Array:
         """Return the steps between successive `rows`, with RESTART where a new record begins."""

@@ -8,12 +8,14 @@ and all rows under other noise, go through the noise's Kalman filter.
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
+from ...data.record import Track
 from ...kalman.chain import RESTART
 from ...kalman.compiled import STEP, Array, compiled, nudged
 from ...kalman.filter import whiten
@@ -43,11 +45,13 @@ class _Pattern(NamedTuple):
     taps: Callable[[Array], Array]  # the filter, given the AR polynomial
 
     @classmethod
-    def of(cls, spans: list[Span], rows: Array, ahead: int, behind: int, sign: float, taps: Callable) -> "_Pattern":
+    def of(
+        cls, spans: list[Span], rows: Array, ahead: int, behind: int, sign: float, taps: Callable, gram: Callable
+    ) -> "_Pattern":
         wide = [Span(span.track, range(span.first - ahead, span.last + behind + 1)) for span in spans]
         places = slices([len(span.lags) for span in wide])
         base = [np.arange(k.start, k.stop - ahead - behind)[:: span.lags.step] for k, span in zip(places, spans)]
-        return cls(_gram_of_rows(wide, rows), np.concatenate(base), sign, taps)
+        return cls(gram(wide, rows), np.concatenate(base), sign, taps)
 
     def gram(self, polynomial: Array) -> Array:
         return _filtered(self.lagged, self.base, self.taps(polynomial), self.sign)
@@ -113,7 +117,6 @@ class Moments:
 
     def __init__(self, design: Design, noise: Noise, since: int | None = None) -> None:
         self.noise = noise
-        self.weights = design.weights
         self.holes = 0
         self.patterns: list[Any] = []
         self.written = design.on_knots or design.irregular
@@ -124,12 +127,12 @@ class Moments:
         picked = np.arange(0)
         regular = np.zeros(len(rows), bool)
         whole = gather(spans, rows) if self.written else None
-        if noise.autoregressive and design.weights is None:
-            holes = _lone_holes(rows, order) if since is None and whole is None else picked
+        if noise.autoregressive and (design.weights is None or not (design.weighted or self.written)):
+            holes = _lone_holes(rows, order) if since is None and whole is None and design.weights is None else picked
             if len(holes) > _MANY_HOLES:
                 rows = np.insert(rows, rows.searchsorted(holes), holes)
                 self.holes = len(holes)
-                self.patterns.append(_Pattern.of(spans, holes, order, order, -1.0, _interpolator))
+                self.patterns.append(_Pattern.of(spans, holes, order, order, -1.0, _interpolator, _gram_of_rows))
             regular = np.ones(len(rows), bool)
             regular[:order] = False
             if order and rows[-1] - rows[0] >= len(rows):
@@ -138,7 +141,8 @@ class Moments:
             self.regular = len(plain)
             if whole is None:
                 counted = plain[plain.searchsorted(since or 0) :]
-                self.patterns.append(_Pattern.of(spans, counted, 0, order, 1.0, np.asarray))
+                gram = _gram_of_rows if design.weights is None else partial(_discounted_gram, design)
+                self.patterns.append(_Pattern.of(spans, counted, 0, order, 1.0, np.asarray, gram))
             elif len(plain):
                 self.patterns.append(_Written(whole, np.flatnonzero(regular), order))
             if order:
@@ -149,6 +153,8 @@ class Moments:
             picked = np.arange(len(rows))
         self.rows = gather(spans, rows[picked]) if whole is None else whole[picked]
         self.counted = ~regular[picked]
+        self.weights = None if design.weights is None else design.weights[picked]
+        self.logdet = 0.0 if design.weights is None else -float(np.log(design.weights).sum())
         self.gaps = picked
         if len(picked):
             self.gaps = np.where(np.diff(picked) > 1, RESTART, design.gaps(rows[picked]))
@@ -217,13 +223,12 @@ class Moments:
         return rows, (logdet - level) / (_DIFFERENCE * (1 + few))
 
     def _filter(self, z: Array) -> tuple[Array, Any]:
-        logdet: Any = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else 0.0
+        logdet: Any = self.holes * np.log((self.noise.polynomial(z) ** 2).sum()) if self.holes else self.logdet
         if len(self.rows) == 0:
             return self.rows, logdet
         rows, logs = whiten(self.noise.along(z, self.gaps), self.rows)
         if self.weights is not None:
             rows = rows * np.sqrt(self.weights)[:, None]
-            logs = logs - np.log(self.weights)
         return rows if self.counted.all() else rows[self.counted], logdet + logs[self.counted].sum()
 
 
@@ -265,6 +270,18 @@ def _gram_of_rows(spans: list[Span], rows: Array) -> Array:
         part = sign * square(gather([span for span, kept in zip(spans, reached) if kept], some))
         total[np.s_[:, :] if reached.all() else np.ix_(columns, columns)] += part
     return total
+
+
+def _discounted_gram(design: Design, spans: list[Span], rows: Array) -> Array:
+    """Return the same under forgetting. The weight λ^(n-t) is shared out as a taper on each series and on each lag."""
+    root = design.forgetting**0.5
+    last = int(design.rows[-1])
+    tapered = []
+    for span in spans:
+        ages = np.maximum(last - np.arange(span.track.start, span.track.stop), span.first)
+        tapered.append(span._replace(track=Track(span.track.values * root**ages, span.track.start)))
+    untaper = root ** -np.concatenate([span.lags for span in spans]) * np.asarray(design.weights)[-1] ** 0.5
+    return _gram_of_rows(tapered, rows) * untaper * untaper[:, None]
 
 
 @compiled
