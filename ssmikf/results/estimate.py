@@ -14,6 +14,7 @@ from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..kernels.processes import AtKnots
+from ..posterior.change import check_change
 from ..posterior.checks import Finding, examine
 from ..posterior.inference.heteroskedasticity import Change, allowing_for_change, can_allow, change_in_variance
 from ..posterior.inference.sandwich import Sandwich, recentred
@@ -140,7 +141,13 @@ class FIREstimate(Estimate):
     @cached_property
     def errors(self) -> Array:
         """Standard normal innovations at one draw from the posterior."""
-        return drawn_innovations(self.posterior)
+        return drawn_innovations(self.posterior) / self._recency
+
+    @property
+    def _recency(self) -> Array | float:
+        """What forgetting multiplies each row by."""
+        discounts = self.problem.design.discounts
+        return 1.0 if discounts is None else discounts**0.5
 
     @cached_property
     def _wide(self) -> Mixture:
@@ -153,7 +160,8 @@ class FIREstimate(Estimate):
 
     @cached_property
     def _change(self) -> Change | None:
-        return change_in_variance(self.posterior, self.errors)
+        forgets = self.problem.design.discounts is not None  # then old rows need not fit
+        return None if forgets else change_in_variance(self.posterior, self.errors)
 
     def _rounded(self) -> float:
         """Return what rounding adds to a variance, in proportion, where it repeats itself at each level of the input.
@@ -191,7 +199,8 @@ class FIREstimate(Estimate):
         """What the checks find."""
         automatic = [name for name, lags in self.request.lags.items() if lags is None]
         integrating = {name: self._share(name, lambda spec: name in spec.integrated) for name in automatic}  # noqa: B023
-        findings = examine(self.posterior, self.errors, integrating)
+        errors = self.errors * self._recency
+        findings = examine(self.posterior, errors, integrating)
         if self._change and self._change.pvalue < _CLEAR:
             allowed = "allow" if self.sandwich or can_allow(self.posterior) else "do not allow"
             text = "The noise's variance changes with {} (p = {:.1g}).".format(*self._change)
@@ -203,7 +212,8 @@ class FIREstimate(Estimate):
         responses = {name: Response.of(problem, Mixture.single(self.posterior), name) for name in problem.spec.lags}
         sd = self.posterior.evaluation.scale**0.5 * problem.unit
         whitening = problem.noise.polynomial(self.z[problem.noise_index])
-        return findings + check_linearity(problem.records[-1], rows, self.errors, responses, sd, whitening)
+        findings += check_change(self.posterior, errors, responses) if problem.design.discounts is None else []
+        return findings + check_linearity(problem.records[-1], rows, errors, responses, sd, whitening)
 
     def _share(self, name: str, test: Callable[[Specification], bool]) -> float:
         """Return the weight, in the mixture behind one input's bands, of the alternatives that pass a test."""

@@ -34,6 +34,7 @@ from .estimate import Estimate
 from .prediction.fir import GaussianPredictor, Window, require_future
 from .questions.backtest import backtest
 from .questions.contributions import further_variance, read_baseline, summing
+from .questions.tracking import tracked
 from .summary import summarize
 
 
@@ -299,6 +300,8 @@ class FIRResults(CurveViews, EngineResults):
         exog: Any = None,
         refit: bool = False,
         fit_kwargs: dict | None = None,
+        *,
+        forgetting: float | None = None,
         **size: Any,
     ) -> "FIRResults":
         """Add later rows to the sample, and update the response with them.
@@ -312,6 +315,10 @@ class FIRResults(CurveViews, EngineResults):
             Estimate the hyperparameters again too.
         fit_kwargs : dict, optional
             Passed to `fit`.
+        forgetting : float, optional
+            Track a response that changes: a row that is k rows old counts ``forgetting**k`` times. Later calls keep
+            the factor. The results hold only the rows that still count, and the model is chosen and tuned again
+            when the latest rows no longer fit it.
         **size
             `weights`, `exposure` or `trials` of the new rows.
 
@@ -319,6 +326,9 @@ class FIRResults(CurveViews, EngineResults):
         -------
         FIRResults
         """
+        if forgetting is not None or self._record.forgetting:
+            longer = self._longer(endog, inputs, exog, size)
+            return tracked(self, longer, forgetting, (fit_kwargs or {}) if refit else None)
         latest = None if refit or size else self._streamed(endog, inputs, exog)
         if latest is not None:
             return Streamed(self, ((), latest.setup.record), latest)

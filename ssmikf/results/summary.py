@@ -43,7 +43,7 @@ def equation(problem: Problem) -> list[str]:
     tails = f" with t({spec.df:g}) innovations" if spec.df < np.inf else ""
     terms.append(" + ".join([*trend, *rest, f"{spec.noise} noise{tails}"]))
     lines = [f"{name}(t) = {terms[0]}", *(f"{'':{len(name) + 4}}+ {term}" for term in terms[1:])]
-    return lines + problem.records[0].conventions.notes(name)
+    return lines + problem.records[0].notes()
 
 
 def summarize(

@@ -110,8 +110,8 @@ class Look:
         pad = problem.pads[0][name]
         low = -self.length - len(self.filter)
         values = track.window(low, self.length, 0.0 if pad is None else (pad - unit.centre) / unit.scale).copy()
-        if given.start < track.start and name not in problem.spec.integrated:
-            first = max(given.start, low)
+        first = max(given.start, low)
+        if first < track.start and name not in problem.spec.integrated:
             values[first - low : track.start - low] = np.nan_to_num(unit.standardize(given.window(first, track.start)))
         return Track(values, low)
 

@@ -1,7 +1,6 @@
 """Forecasts from a rolling origin."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ import xarray as xr
 
 from ...data.record import Record
 from ...progress import tick, watching
-from ...selection.pooling import choose_pooled
-from ...selection.setup import Setup
 from ...terms.families import size_name
 from ...terms.specification import whole_number
 from ..bands import labelled
+from .tracking import chosen_again
 
 
 def backtest(results: Any, start: Any, steps: int, every: int, refit: bool, alpha: float) -> xr.Dataset:
@@ -23,6 +21,8 @@ def backtest(results: Any, start: Any, steps: int, every: int, refit: bool, alph
     if results._kept:
         raise ValueError("backtest needs the results of fitting, and not those of apply or extend")
     setup = results.setup
+    if setup.record.forgetting:
+        raise ValueError("backtest does not go with forgetting; call forecast and append in turn")
     if any(curve.covariance is not None for curve in setup.record.conventions.curves.values()):
         raise ValueError("the static curve was fitted to all rows; fit the earlier rows alone, and use extend")
     # Student's weights and the outliers were judged with the later rows in view.
@@ -36,10 +36,7 @@ def backtest(results: Any, start: Any, steps: int, every: int, refit: bool, alph
         raise ValueError(f"start must lie after the first row, {labels[0]}, and no later than {labels[-1]}")
 
     records = [*setup.problem.records[:-1], _until(record, positions[first - 1] + 1)]
-    prior = setup.problem.prior
-    pool = "smooth" if prior.correlated else "prior" if prior.pooled else "none"
-    choose = partial(Setup.choose, engine=setup.engine_name, variance=setup.noise_variance)
-    model = results.model._with(choose_pooled(choose, pool, records, setup.request))
+    model = results.model._with(chosen_again(setup, records))
     fit = results._refit(model, {"cov_type": "approx"} if results.cov_type == "cluster" else {}, warm=False)
     record = replace(record, outliers=fit.setup.record.outliers)
 

@@ -21,7 +21,7 @@ def tests_of(estimate: Any) -> dict[str, InputTest]:
         lags = {name: each or range(MAX_LAGS) for name, each in estimate.request.lags.items()} | problem.spec.listed
     else:
         lags = {term.name: term.lags for term in problem.regressors.terms if isinstance(term, Lags)}
-    if not lags:
+    if not lags or _forgets(problem):
         return {}
     curves = problem.records[0].conventions.curves if hasattr(problem, "records") else {}
     spent = {name: len(curve.knots) - 1 for name, curve in curves.items()}
@@ -37,8 +37,14 @@ def tests_of(estimate: Any) -> dict[str, InputTest]:
     return tests
 
 
+def _forgets(problem: Any) -> bool:
+    return getattr(problem.design, "discounts", None) is not None
+
+
 def named_test(estimate: Any, name: str) -> InputTest:
     """Return one input's test. That of a categorical input combines those of its levels."""
+    if _forgets(estimate.problem):
+        raise ValueError("test_input needs rows that count in full, and these results forget")
     tests = estimate.tests
     if not tests:
         raise ValueError("the model has no lagged input")
