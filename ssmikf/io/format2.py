@@ -44,7 +44,12 @@ _OBJECTS = {
     "curve": Entry(Curve, "names knots values reference covariance"),
     "extent": Entry(Extent, "low high varied"),
     "periods_of": Entry(Periods, "stamps back irregular"),
-    "request": Entry(Request, "lags kernels noise auto_noise trend initial family listed", added={"start": {}}),
+    "request": Entry(
+        Request,
+        "lags kernels noise auto_noise trend initial family listed predictor",
+        added={"start": {}, "earliest": 0},
+        optional="predictor",
+    ),
     "alternative": Entry(Alternative, "spec values odds input"),
     "rival": Entry(Rival, "name kernel delay values weight"),
     "branch": Entry(Branch, "kernel delay length spacing offset carrier"),
@@ -56,7 +61,8 @@ _OBJECTS = {
     "specification": Entry(
         Specification,
         "lags kernels noise trend initial delays settling integrated gap_costs df "
-        "branches pasts slope shifts cycles floor listed",
+        "branches pasts slope shifts cycles floor listed own",
+        optional="own",
     ),
     "timeline": Entry(Timeline, "anchor clock step readings positions"),
     "track": Entry(Track, "values start"),

@@ -33,7 +33,7 @@ from ..results.generalized import CountFIRResults, GeneralizedEstimate
 from ..results.refusals import NotAvailable
 from ..selection.curves import choose_nonlinear
 from ..selection.pooling import choose_pooled
-from ..selection.request import read_request
+from ..selection.request import read_request, with_predictor
 from ..selection.setup import Setup, asked_size
 from ..terms.families import FAMILIES, size_name
 from ..terms.specification import choice
@@ -109,6 +109,9 @@ class FIR(EngineModel):
     nonlinear : {"input", "surface"} or dict, optional
         The response acts on a smooth function of the input, as in a Hammerstein model; or it is a smooth surface
         over the input's value and the lag. A dict gives them by input name.
+    predictor : "auto", bool or int
+        The predictor form, or regularized ARX: past outputs are regressors too, under kernels of their own, and the
+        noise is white. An int is how many. It can describe an unstable plant, for which "auto" chooses it.
 
     Examples
     --------
@@ -159,6 +162,7 @@ class FIR(EngineModel):
         groups: Any = None,
         pool: str = "auto",
         nonlinear: Any = None,
+        predictor: bool | int | str = "auto",
     ) -> None:
         choice(family, ("gaussian", "t", *FAMILIES), "family")
         choice(engine, ["auto", *ENGINES], "engine")
@@ -179,6 +183,10 @@ class FIR(EngineModel):
         if request.listed and family in FAMILIES:
             raise ValueError("with a family, lags must be consecutive")
         if pool == "auto" and (engine not in ("auto", "information", "dense") or variance != "profile"):
+            pool = "none"
+        plain = variance == "profile" and engine in ("auto", "information", "dense") and not nonlinear
+        request = with_predictor(request, predictor, records, plain and pool in ("auto", "none"))
+        if request.predictor not in (False, "auto"):
             pool = "none"
         choose = partial(self._choose, engine=engine, variance=variance)
         self._hold(choose_nonlinear(partial(choose_pooled, choose, pool), nonlinear, records, request))
@@ -342,7 +350,12 @@ class FIR(EngineModel):
     @property
     def lags(self) -> dict[str, range]:
         """Each input's window."""
-        return dict(self.problem.spec.lags)
+        return {name: self.problem.spec.lags[name] for name in self.problem.spec.inputs}
+
+    @property
+    def predictor(self) -> bool:
+        """Whether the model is in the predictor form."""
+        return bool(self.problem.spec.own)
 
     def clone(self, endog: Any, inputs: Any = None, exog: Any = None, **size: Any) -> "FIR":
         """Return a model with this one's lags, kernels and noise for other data.

@@ -75,6 +75,8 @@ class MultiFIR(MLEModel):
         fits = list(_fit_each(self._separate).values())
         if any(res.model.problem.spec.integrated for res in fits):
             raise ValueError("an output integrates its input; use correlated=False")
+        if any(res.model.problem.spec.own for res in fits):
+            raise ValueError("an output is in the predictor form; use correlated=False")
         # A fit predicts its last record, so it is carried over to the others.
         earlier = zip(self._tables[:-1], self._rests or ())
         records = [[res.apply(y, *rest) for res, y in zip(fits, table.values())] for table, rest in earlier] + [fits]

@@ -10,6 +10,7 @@ from scipy import fft
 from ..data.record import Track
 from ..engines.base import Posterior
 from ..engines.iterative.burg import fit_track
+from ..engines.poles import own_taps, poles_of
 from ..kalman.compiled import Array
 from ..kernels.pooled import Pooled
 from ..optimize.weights import pilot_fit
@@ -20,6 +21,7 @@ from .cross_correlation import CrossCorrelation
 from .mixture import Mixture
 from .responses import Response
 
+_SURE = 2.5  # in sd
 _FEWEST = 20  # rows
 _OWN = 0.1  # the least share of an input's innovations that must not come from the controller
 
@@ -43,9 +45,14 @@ def examine(posterior: Posterior, errors: Array, automatic: Mapping[str, float])
     `automatic` has the inputs whose window was chosen, each with the weight of the alternatives that integrate it.
     """
     findings = []
-    for name, lags in posterior.problem.spec.lags.items():
+    spec = posterior.problem.spec
+    for name in spec.inputs:
+        lags = spec.lags[name]
         response = Response.of(posterior.problem, Mixture.single(posterior), name)
-        findings += _unsettled(response, name) or _undecided(name, automatic[name]) if name in automatic else []
+        if spec.own:
+            findings += _stability(posterior, name)
+        elif name in automatic:
+            findings += _unsettled(response, name) or _undecided(name, automatic[name])
         if len(errors) >= _FEWEST:
             correlation = CrossCorrelation(posterior.problem, errors, name)
             findings += _feedback(posterior, response, correlation, name) + _unexcited(
@@ -90,6 +97,20 @@ def _unsettled(response: Response, name: str) -> list[Finding]:
     return [Finding(name, "unsettled", True, text, "gain" if steady else "sign")]
 
 
+def _stability(posterior: Posterior, name: str) -> list[Finding]:
+    """Find a pole of the predictor form that lies outside the unit circle, or may."""
+    for pole in poles_of(posterior)[:1]:
+        size = abs(pole.value)
+        sd = posterior.variance_of(pole.modulus(own_taps(posterior.problem))).item() ** 0.5
+        if size > 1 + _SURE * sd:
+            text = f"The plant from {name} is unstable, with a pole of modulus {size:.4g}, so it has no gain."
+            return [Finding(name, "unstable", True, text, "sign")]
+        if size > 1 - _SURE * sd:
+            text = f"The data cannot tell whether the plant from {name} is stable, so its gain's band is open."
+            return [Finding(name, "unsettled", True, text, "sign")]
+    return []
+
+
 def _undecided(name: str, integrating: float) -> list[Finding]:
     text = (
         f"The data cannot tell whether the response to {name} has died away or integrates, so its gain's band is open."
@@ -101,7 +122,7 @@ def _feedback(posterior: Posterior, response: Response, correlation: CrossCorrel
     chance, sign = correlation.feedback()
     lasting = response.integrates or response.support > response.seen / 4
     pole, share = _loop(posterior, name) if chance < 0.05 or lasting else (0.0, 1.0)
-    if pole > 1 and share >= _OWN:
+    if pole > 1 and share >= _OWN and not posterior.problem.spec.own:
         text = (
             f"The plant from {name} is unstable, with a pole at about {pole:.3g}, and no impulse response describes it."
         )

@@ -118,17 +118,22 @@ class Predictor:
     def simulate(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
         """Draw θ, then noise that carries on from the residuals before the cutoff."""
         sd = posterior.evaluation.scale**0.5
-        theta = self._adopt(posterior.draw(rng, size))
-        chains = self._chains(posterior) if self.fresh else []
-        for k in self.fresh:
-            white = rng.standard_normal((chains[k].length, size))
-            theta[self.problem.design.columns[k]] = sd * Factor.of(chains[k]).color(white)
+        theta = self._drawn(posterior, rng, size)
         shape = (len(self.unseen), size)
         df = self.problem.spec.df
         shocks = rng.standard_normal(shape) if df == np.inf else rng.standard_t(df, shape)
         shocks *= np.sqrt(self.spread)[:, None]
         paths = self._signal(theta) + sd * Factor.of(self._noise(posterior)).color(shocks)
         return self._to_user(paths + self._forecast(posterior, self._target() - paths)[0])
+
+    def _drawn(self, posterior: Posterior, rng: np.random.Generator, size: int) -> Array:
+        """Return columns of θ from the posterior, and from the prior for transients that were never fitted."""
+        theta = self._adopt(posterior.draw(rng, size))
+        chains = self._chains(posterior) if self.fresh else []
+        for k in self.fresh:
+            white = posterior.evaluation.scale**0.5 * rng.standard_normal((chains[k].length, size))
+            theta[self.problem.design.columns[k]] = Factor.of(chains[k]).color(white)
+        return theta
 
     def _chains(self, posterior: Posterior) -> list[Chain]:
         return self.problem.prior.chains(posterior.z)

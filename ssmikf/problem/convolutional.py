@@ -20,6 +20,7 @@ from .base import BaseProblem, require_rows
 from .base import TooFewRows as TooFewRows
 from .design import Design, Span
 from .lagged import lagged
+from .own_past import with_own_past
 from .rows import Driver, Pads, usable_rows
 from .scaling import Scaling, regressors
 from .taps import Taps
@@ -135,6 +136,8 @@ def assemble(
     records: list[Record], spec: Specification, scaling: Scaling | None = None, pads: Sequence[Pads] = ()
 ) -> Problem:
     """Build the problem. To carry on from another, pass its `scaling` and the `pads` of its records."""
+    if spec.own in spec.lags:
+        records = [with_own_past(record, spec.own, scaling.means[spec.own] if scaling else 0.0) for record in records]
     drivers = [{name: Driver.of(record, name, spec) for name in spec.lags} for record in records]
     for each, kept in zip(drivers, pads):
         each |= {name: driver._replace(pad=kept[name]) for name, driver in each.items()}

@@ -109,6 +109,9 @@ def usable_rows(record: Record, spec: Specification, drivers: dict[str, Driver])
         count = np.count_nonzero(usable)
         left_out[reason] = before - count
 
+    if spec.own in drivers:  # what fills a gap in the output has seen the row after it
+        usable[1:] &= ~np.isnan(record.output[:-1])
+        note("following a missing output")
     for name, track in record.exog.items():
         usable &= ~np.isnan(track.window(0, length, np.nan))
         note(f"missing {name}")

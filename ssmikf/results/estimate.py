@@ -22,6 +22,7 @@ from ..posterior.inference.significance import InputTest
 from ..posterior.linearity import check_linearity
 from ..posterior.marginal import Marginal
 from ..posterior.mixture import Mixture, around
+from ..posterior.predictor.responses import response_of
 from ..posterior.responses import Response, effects
 from ..problem.convolutional import TooFewRows
 from ..problem.filtering import reusing_columns
@@ -133,7 +134,7 @@ class FIREstimate(Estimate):
         self.request = setup.request
 
     def responses(self, conditional: bool) -> dict[str, Response]:
-        return {name: self.response(name, conditional) for name in self.problem.spec.lags}
+        return {name: self.response(name, conditional) for name in self.problem.spec.inputs}
 
     def effects(self, conditional: bool) -> tuple[list[str], Marginal]:
         return list(self.problem.scaling.effects), effects(self.mixture(conditional), self.alternatives(conditional))
@@ -192,7 +193,8 @@ class FIREstimate(Estimate):
     def alternatives(self, conditional: bool, name: str | None = None) -> list[tuple[Posterior, float]]:
         """Return other models' posteriors and odds, but none that differ only in the response to another input."""
         pairs = [] if conditional else self._alternatives
-        return [(posterior, each.odds) for posterior, each in pairs if name is None or each.input in (None, name)]
+        about = (None, name, self.problem.spec.own)
+        return [(posterior, each.odds) for posterior, each in pairs if name is None or each.input in about]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -209,7 +211,7 @@ class FIREstimate(Estimate):
             return findings
         problem = self.problem
         rows = problem.design.rows - problem.design.starts[-1]
-        responses = {name: Response.of(problem, Mixture.single(self.posterior), name) for name in problem.spec.lags}
+        responses = {name: Response.of(problem, Mixture.single(self.posterior), name) for name in problem.spec.inputs}
         sd = self.posterior.evaluation.scale**0.5 * problem.unit
         whitening = problem.noise.polynomial(self.z[problem.noise_index])
         findings += check_change(self.posterior, errors, responses) if problem.design.discounts is None else []
@@ -222,10 +224,10 @@ class FIREstimate(Estimate):
 
     def response(self, name: str, conditional: bool) -> Response:
         """Return the response to one input, under this model alone or with all that the bands allow for."""
-        response = Response.of(self.problem, self.mixture(conditional), name)
+        response = response_of(self.problem, self.mixture(conditional), name)
         others = self.alternatives(conditional, name)
-        response.alternatives = [(Response.of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
-        if not conditional and self.request.automatic and not self.problem.origin:
+        response.alternatives = [(response_of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
+        if not conditional and (self.request.automatic or self.problem.spec.own) and not self.problem.origin:
             found = {finding.unbounded for finding in self.findings if finding.input == name}
             response.unbounded = next((each for each in ("all", "taps", "sign", "gain") if each in found), "")
         return response

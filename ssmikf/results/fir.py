@@ -21,12 +21,13 @@ from ..kalman.compiled import Array
 from ..optimize.ascent import Optimum
 from ..posterior.checks import Finding
 from ..posterior.components import components
+from ..posterior.predictor.responses import determined
 from ..posterior.responses import effects_of
 from ..posterior.sampling import Draw, Sampler
 from ..selection.resolve import TRIED
 from ..selection.setup import Setup
 from ..terms.specification import whole_number
-from .bands import labelled
+from .bands import banded, labelled
 from .base import EngineResults
 from .curves import CurveViews
 from .draws import FLAT
@@ -434,6 +435,25 @@ class FIRResults(CurveViews, EngineResults):
 
         sampler = Sampler(estimate.engine, estimate.z, estimate.free, estimate.curvature, self._log_prior(priors))
         return sampler.chain, values, axes | {FLAT: pd.Index(list(problem.scaling.effects), name="effect")}
+
+    def get_poles(self, alpha: float = 0.05) -> xr.Dataset:
+        """Return the poles of the predictor form that the data pin down, the largest first.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals cover 1 - `alpha`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over ``pole``: the modulus as ``estimate``, ``sd``, ``lower`` and ``upper``, and the complex ``value``.
+            A conjugate pair appears once. The plant is unstable if a modulus is above 1.
+        """
+        if not self.model.predictor:
+            raise ValueError("a FIR has no poles: use get_modes or get_process, or fit with predictor=True")
+        values, moduli = determined(self.estimate.mixture(conditional=False))
+        return banded(*moduli, {"pole": range(len(values))}, alpha).assign(value=("pole", values))
 
     @property
     def selection(self) -> pd.DataFrame:

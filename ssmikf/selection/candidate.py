@@ -35,11 +35,17 @@ class Request(NamedTuple):
     family: str
     listed: dict[str, tuple[int, ...]] = {}
     start: Values = {}  # of a pilot fit, if there has been one
+    predictor: bool | int | str = False  # or the number of past outputs, or "auto"
+    earliest: int = 0  # the least delay of an automatic window, but for the output's own past
 
     @property
     def automatic(self) -> bool:
         """Whether anything is left to choose."""
-        return self.auto_noise or any(None in (self.lags[name], self.kernels[name]) for name in self.lags)
+        return (
+            self.predictor is True
+            or self.auto_noise
+            or any(None in (self.lags[name], self.kernels[name]) for name in self.lags)
+        )
 
     def without_choices(self, names: list[str]) -> "Request":
         """Give a plain window and kernel to inputs that the data say nothing about."""

@@ -31,6 +31,8 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
         given = near.request.lags[name]
         sized = []
         for branch, label in zip(spec.branches[name], spec.labels(name)):
+            if not given and name != spec.own:
+                branch = branch._replace(delay=max(branch.delay, near.request.earliest))
             if proposal.tune == "none" and branch in near.spec.branches.get(name, ()):
                 sized.append(branch)  # nothing is tuned, so other knots would only change the llf
                 continue

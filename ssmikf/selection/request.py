@@ -3,10 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .. import kernels
+from ..data.record import Record
 from ..terms.noise import Noise
-from ..terms.specification import INITIALS, TRANSIENT, TRENDS, choice, per_input, read_lags, read_seasons, split_listed
+from ..terms.specification import (
+    INITIALS,
+    TRANSIENT,
+    TRENDS,
+    choice,
+    per_input,
+    read_lags,
+    read_seasons,
+    split_listed,
+    whole_number,
+)
 from .candidate import Request
+from .constants import MOST_EXACT
 
 
 def read_request(
@@ -28,3 +42,25 @@ def read_request(
         family,
         listed,
     )
+
+
+def with_predictor(request: Request, predictor: Any, records: list[Record], plain: bool) -> Request:
+    """Add what is asked of the predictor form. `plain` says that the settings outside the request allow it."""
+    needs = {
+        "an exact engine, a profiled noise variance, and no pool or nonlinear input": plain,
+        "white Gaussian noise, with no random trend or seasonal": request.noise.white and request.family == "gaussian",
+        "no weights or aggregate": all(each.weights is None and each.periods is None for each in records),
+        "no negative lags": all(lags is None or lags.start >= 0 for lags in request.lags.values()),
+        "initial='auto', 'nw' or 'pw'": request.initial != "est",
+    }
+    unmet = [what for what, met in needs.items() if not met]
+    if isinstance(predictor, str):
+        choice(predictor, ["auto"], "predictor, unless it is a bool or a number,")
+        return request._replace(predictor="auto" if request.auto_noise and not unmet else False)
+    if isinstance(predictor, bool | np.bool_):
+        predictor = bool(predictor)
+    else:
+        predictor = whole_number(predictor, "predictor", 1, MOST_EXACT)
+    if predictor and unmet:
+        raise ValueError(f"the predictor form needs {unmet[0]}")
+    return request._replace(predictor=predictor, auto_noise=request.auto_noise and not predictor)

@@ -72,6 +72,7 @@ class Selection:
     engine: Engine | None = None
     solved: dict[int, Posterior] = field(default_factory=dict)
     rivals: list[Rival] = field(default_factory=list)
+    score: float = -math.inf
 
 
 def opening(records: list[Record], request: Request) -> Specification:
@@ -315,9 +316,8 @@ def _selected(loop: Loop) -> Selection:
         engine = engine_of(assemble(best.problem.records, spec, best.problem.scaling))
     engine.coarse = False
     engine.warm = True
-    return Selection(
-        engine.problem, dict(zip(best.problem.space.names, best.z.tolist())), alternatives, loop.tried, engine, solved
-    )
+    start = dict(zip(best.problem.space.names, best.z.tolist()))
+    return Selection(engine.problem, start, alternatives, loop.tried, engine, solved, score=best.score)
 
 
 def _rivals(selection: Selection) -> list[Rival]:

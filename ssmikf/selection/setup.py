@@ -16,12 +16,14 @@ from ..optimize.two_step import noise_variance
 from ..optimize.weights import pilot_fit, with_student_weights
 from ..problem.convolutional import assemble
 from ..problem.generalized import write_out
+from ..problem.own_past import without_own_past
 from ..problem.rows import Pads
 from ..problem.scaling import Scaling, constant_inputs, warn_of_twins
 from ..terms.families import FAMILIES, Family, size_of
 from ..terms.specification import Specification
 from .candidate import Request
 from .explicit import resolve_family
+from .predictor import or_unstable, predictor_form
 from .resolve import Selection, opening, resolve
 
 
@@ -53,7 +55,14 @@ class Setup:
             check_size(engine, first)  # before any choosing, which may take long
         warn_of_twins(records, request.lags)
         single_lags = engine in ("iterative", "kalman")  # they take no knots
-        return cls(request, engine, variance, resolve(first, request, single_lags) if search else Selection(first))
+        if not search:
+            return cls(request, engine, variance, Selection(first))
+        if request.predictor and request.predictor != "auto":
+            return cls(request, engine, variance, predictor_form(records, request))
+        selection = resolve(first, request, single_lags)
+        if request.predictor and not any([*request.lags.values(), *request.kernels.values()]):
+            selection = or_unstable(selection, records, request)
+        return cls(request, engine, variance, selection)
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Setup":
@@ -83,10 +92,16 @@ class Setup:
         """A `Problem`, or with a family a `Generalized` one."""
         return self.selection.problem
 
+    @cached_property
+    def records(self) -> list[Record]:
+        """The user's records."""
+        own = self.problem.spec.own
+        return [without_own_past(record, own) for record in self.problem.records] if own else self.problem.records
+
     @property
     def record(self) -> Record:
-        """The last record, of which predictions and residuals speak."""
-        return self.problem.records[-1]
+        """The last of them, of which predictions and residuals speak."""
+        return self.records[-1]
 
     @property
     def rows(self) -> Array:

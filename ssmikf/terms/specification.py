@@ -78,6 +78,8 @@ class Specification:
         The least variance of the innovations, in the user's units.
     listed : dict of tuple of int
         The only lags of a window at which the response is not zero.
+    own : str
+        In the predictor form, the input that is the output's own past.
     """
 
     lags: dict[str, range]
@@ -97,6 +99,12 @@ class Specification:
     cycles: tuple[float, ...] = ()
     floor: float = 0.0
     listed: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    own: str = ""
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the user's inputs."""
+        return [name for name in self.lags if name != self.own]
 
     @property
     def polynomial(self) -> list[str]:

@@ -20,7 +20,7 @@ def recent(engine: Engine) -> Record | None:
     record = problem.records[-1]
     reach = max(lags[-1] for lags in map(spec.reach, spec.lags)) + 1
     plain = spec.noise.autoregressive and spec.df == np.inf and spec.initial != "est" and not spec.integrated
-    plain &= record.periods is None and record.weights is None and record.forgetting is None
+    plain &= record.periods is None and record.weights is None and record.forgetting is None and not spec.own
     if not (plain and type(engine) is Information and not engine.moments.written and len(problem.records) == 1):
         return None
     first = last_run(problem.design.rows[-500:], problem.noise.order)

@@ -16,6 +16,7 @@ from ...engines.choose import make_engine
 from ...kalman.compiled import Array
 from ...posterior.marginal import Marginal, Normal, quantile
 from ...posterior.prediction import Predictor
+from ...posterior.predictor.prediction import Recursion
 from ...problem.convolutional import Problem, assemble
 from ...problem.explicit import SIZE
 from ...problem.filtering import reusing_columns
@@ -75,6 +76,10 @@ class _FIRPredictor:
 class GaussianPredictor(_FIRPredictor):
     """For Gaussian or Student's t noise. Within the sample it predicts one step ahead."""
 
+    @property
+    def _kind(self) -> type[Predictor]:
+        return Recursion if self.setup.problem.spec.own else Predictor
+
     def alone(self, record: Record, fitted: Problem | None = None) -> Problem:
         """Assemble a record of its own. Unless labels place it in time, it comes after every level shift."""
         problem = fitted or self.setup.problem
@@ -101,10 +106,10 @@ class GaussianPredictor(_FIRPredictor):
         fitted = other or self.estimate.problem
         weighted = fitted.df == np.inf and (sizes is not None or fitted.design.weights is not None)
         weights = sizes_ahead(self.record, low, high, sizes, "weights") if weighted else None
-        return Predictor(fitted, own, self.continues, low, high, cutoff, weights)
+        return self._kind(fitted, own, self.continues, low, high, cutoff, weights)
 
     def _predictor_alone(self, record: Record, other: Problem | None = None) -> Predictor:
-        return Predictor(other or self.estimate.problem, self.alone(record, other), False, 0, len(record), 0)
+        return self._kind(other or self.estimate.problem, self.alone(record, other), False, 0, len(record), 0)
 
     def _averaged(self, predictor: Callable[[Problem | None], Predictor], noise: bool, conditional: bool) -> Marginal:
         """Mix the predictions of the chosen model and of its weightiest alternatives."""

@@ -35,7 +35,7 @@ def backtest(results: Any, start: Any, steps: int, every: int, refit: bool, alph
     if not 0 < first < len(positions):
         raise ValueError(f"start must lie after the first row, {labels[0]}, and no later than {labels[-1]}")
 
-    records = [*setup.problem.records[:-1], _until(record, positions[first - 1] + 1)]
+    records = [*setup.records[:-1], _until(record, positions[first - 1] + 1)]
     model = results.model._with(chosen_again(setup, records))
     fit = results._refit(model, {"cov_type": "approx"} if results.cov_type == "cluster" else {}, warm=False)
     record = replace(record, outliers=fit.setup.record.outliers)

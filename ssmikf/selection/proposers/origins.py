@@ -76,7 +76,7 @@ def integrators(best: Candidate, name: str) -> Iterator[Proposal]:
     spec = best.spec
     record = best.problem.records[0]
     terms = best.terms(name)
-    if best.request.lags[name] or name not in spec.pasts or len(best.problem.records) > 1:
+    if best.request.lags[name] or spec.own or name not in spec.pasts or len(best.problem.records) > 1:
         return
     values = record.inputs[name].values
     (branch, _) = first_term(terms[0][0].delay)
