@@ -302,7 +302,7 @@ class _Job(NamedTuple):
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
-        if self.options.get("nonlinear"):
+        if self.options.get("nonlinear") or self.options.get("predictor", "auto") not in (False, "auto"):
             return
         try:
             model = self.template(outputs.shape[1], [])

@@ -79,6 +79,11 @@ class Response:
         ).window(0, count)
         return taps.cumsum() if self.integrates else taps
 
+    def at(self, theta: Array) -> Array:
+        """Return the response of one fit for a column θ."""
+        taps = self.terms[0].unit * self.terms[0].taps(theta[:, 0])
+        return taps.cumsum() if self.integrates else taps
+
     def impulse(self) -> Marginal:
         """Return the response."""
         return self._averaged(lambda each: each.over(self.lags)._summed(each.integrates))

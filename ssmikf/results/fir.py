@@ -16,6 +16,7 @@ from ..data.continuation import continued
 from ..data.record import Record, spliced
 from ..engines.information import stream
 from ..engines.information.engine import Information
+from ..engines.poles import instability
 from ..io import plots
 from ..kalman.compiled import Array
 from ..optimize.ascent import Optimum
@@ -231,10 +232,15 @@ class FIRResults(CurveViews, EngineResults):
         return self._predictions.mean(self._window(None, None, False, None, None, {}))
 
     @property
+    def _one_step(self) -> bool:
+        """Whether a simulation would stray from the output: the noise holds the trend, or the plant is unstable."""
+        spec = self.setup.problem.spec
+        return spec.noise.nonstationary or bool(spec.own and instability(self.estimate.posterior))
+
+    @property
     def _compared(self) -> tuple[Array, Array, Array | None]:
-        # Noise that wanders holds the trend, so there the fit is one step ahead.
         window = self._window(None, None, False, None, None, {})
-        fitted = self._predictions.mean(window, not self.setup.problem.spec.noise.nonstationary)[self._used]
+        fitted = self._predictions.mean(window, not self._one_step)[self._used]
         weights = self._record.sizes(self.setup.origin, len(self._record))[self._used]
         return self.model.endog[self._used, 0], fitted, None if self.model.family == "t" else weights
 
@@ -428,10 +434,7 @@ class FIRResults(CurveViews, EngineResults):
             mean = draw.posterior.mean[:, None]
             theta = mean + draw.stretch * (draw.posterior.draw(rng, 1) - mean)
             out = {FLAT: effects_of(problem, theta + problem.offset)[:, 0]}
-            for name, response in responses.items():
-                taps = response.terms[0].unit * response.terms[0].taps(theta[:, 0])
-                out[name] = taps.cumsum() if response.integrates else taps
-            return out
+            return out | {name: response.at(theta) for name, response in responses.items()}
 
         sampler = Sampler(estimate.engine, estimate.z, estimate.free, estimate.curvature, self._log_prior(priors))
         return sampler.chain, values, axes | {FLAT: pd.Index(list(problem.scaling.effects), name="effect")}
@@ -485,7 +488,7 @@ class FIRResults(CurveViews, EngineResults):
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
         rows, labels = self._record.reported(np.arange(self.setup.origin, len(self._record)))
-        nonstationary = self.setup.problem.spec.noise.nonstationary
+        nonstationary = self._one_step
         name = "fitted" if self.setup.family else "one step ahead" if nonstationary else "simulated"
         fitted = pd.Series(np.asarray(self.predict(signal_only=not nonstationary)), labels)
         observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)

@@ -27,8 +27,8 @@ _TIMES = np.array([4, 16, 64])  # of exponential averages, which stand for the l
 class Pilot(NamedTuple):
     """What a least-squares ARX fit with no direct term shows.
 
-    It is `unstable` if it has such a pole, and the output runs away or is held by feedback. `direct` is what a direct term would
-    add to the log-likelihood of each row.
+    It is `unstable` if it has such a pole, and the output runs away or is held by feedback. `direct` is what a
+    direct term would add to the log-likelihood of each row.
     """
 
     unstable: bool = False

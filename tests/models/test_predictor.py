@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import signal
 
@@ -103,9 +104,9 @@ def test_simulations_have_the_forecasts_distribution(fitted):
 
 
 def test_a_response_that_stands_alone_starts_from_rest(fitted):
-    res, _, _ = fitted
-    step = res.get_response(np.repeat([0.0, 1.0], [20, 60])).estimate.values
-    assert_allclose(step[:20], 4, atol=0.5)
+    res, _, u = fitted
+    step = res.get_response(u[:500].mean() + np.repeat([0.0, 1.0], [20, 60])).estimate.values
+    assert_allclose(step[:20], 4 + 4 * u[:500].mean(), atol=0.15)
     assert_allclose(step[20:] - step[0], res.impulse_responses(59, cumulative=True), atol=1e-6)
 
 
@@ -152,8 +153,8 @@ def test_several_outputs_and_channels():
         res = ssmikf.FIR(pd.DataFrame({"a": y, "b": other}), u).fit()
     assert_allclose(res.get_impulse_response().estimate.sel(lag=2).squeeze(), [0.105, 0.5], atol=0.02)
     assert np.isnan(res.get_gain().estimate.squeeze()).values.tolist() == [True, False]
-    many = ssmikf.fit_many(np.array([y, y]), u)
-    assert np.isnan(many.gain).all() and "unstable" in many.status.values[0]
+    many = ssmikf.fit_many(xr.DataArray([y, other], dims=["channel", "time"]), u, range(1, 5), predictor=3, kernel="tc")
+    assert_allclose(many.estimate.sel(lag=2).squeeze(), [0.105, 0.5], atol=0.02)
 
 
 @pytest.mark.parametrize(

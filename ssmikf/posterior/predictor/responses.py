@@ -5,6 +5,7 @@ G ≈ (B + Ĝ (A - Â)) / (1 - Â)
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import signal
@@ -125,6 +126,11 @@ class Rational(Response):
     def estimate(self, count: int) -> Array:
         return Response.estimate(self.over(range(self.lags.start, max(count, self.lags.stop))), count)
 
+    def at(self, theta: Array) -> Array:
+        b, a = (each[: self.lags.stop, 0] for each in self.fraction.numerators(theta))
+        taps = signal.lfilter(b, np.append(1, -a[1:]), np.eye(1, self.lags.stop)[0])
+        return self.terms[0].unit * taps[self.lags.start :]
+
     def gain(self) -> Marginal:
         if self.fraction.radius >= 1:
             return Marginal(np.full(1, np.nan), np.full(1, np.inf))
@@ -149,15 +155,12 @@ class Rational(Response):
         turn = np.exp(-1j * np.angle(estimate))[:, None]
 
         def part(sign: complex) -> Marginal:
-            return self._averaged(
-                lambda each: each._spread(
-                    lambda _, theta: (sign * turn * each.transfer(frequencies, theta[:, None])).real[:, 0],
-                    lambda member, _: member.variance_of(
-                        lambda theta: (sign * turn * each.transfer(frequencies, theta)).real
-                    ),
-                ),
-                ("all",),
-            )
+            def answer(each: Any) -> tuple[Array, Array]:
+                term = each.terms[0]
+                value, sd = term.mixture.linear(lambda theta: (sign * turn * each.transfer(frequencies, theta)).real)
+                return term.unit * value, term.unit * sd
+
+            return self._averaged(answer, ("all",))
 
         return estimate, part(1), part(-1j)
 
