@@ -87,6 +87,8 @@ def fit_many(
     """
     if not isinstance(endog, xr.DataArray) or dim not in endog.dims:
         raise ValueError(f"endog must be a DataArray with the dimension {dim!r}; name another with dim=")
+    if options.get("predictor", False) not in (False, "auto"):
+        raise ValueError("fit_many reports one window of taps, which the predictor form does not have; use FIR")
     quantile(alpha)  # refuses a bad one
     series = _by_name(inputs, endog, dim)
     if options.get("groups") is not None:
@@ -302,7 +304,7 @@ class _Job(NamedTuple):
 
     def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
-        if self.options.get("nonlinear") or self.options.get("predictor", "auto") not in (False, "auto"):
+        if self.options.get("nonlinear"):
             return
         try:
             model = self.template(outputs.shape[1], [])

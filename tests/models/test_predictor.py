@@ -116,6 +116,7 @@ def test_later_rows(fitted):
     assert_allclose(later.fittedvalues[0], res.forecast(1, inputs=u[500:501]))
     assert 0.16 < later.resid.std() < 0.24 and 0.16 < np.nanstd(res.apply(y[500:], u[500:]).resid[5:]) < 0.24
     assert res.append(y[500:], u[500:]).get_gain().sd < res.get_gain().sd * 1.05
+    assert_allclose(res.append(y[500:], u[500:], forgetting=0.99).get_gain().estimate, 4, atol=0.5)
     assert 0.15 < res.backtest(470, every=2).rmse.item() < 0.3
 
 
@@ -153,8 +154,8 @@ def test_several_outputs_and_channels():
         res = ssmikf.FIR(pd.DataFrame({"a": y, "b": other}), u).fit()
     assert_allclose(res.get_impulse_response().estimate.sel(lag=2).squeeze(), [0.105, 0.5], atol=0.02)
     assert np.isnan(res.get_gain().estimate.squeeze()).values.tolist() == [True, False]
-    many = ssmikf.fit_many(xr.DataArray([y, other], dims=["channel", "time"]), u, range(1, 5), predictor=3, kernel="tc")
-    assert_allclose(many.estimate.sel(lag=2).squeeze(), [0.105, 0.5], atol=0.02)
+    with pytest.raises(ValueError, match="one window of taps"):
+        ssmikf.fit_many(xr.DataArray([y, other], dims=["channel", "time"]), u, 5, predictor=3)
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_a_loop_with_hardly_any_reference_is_warned_of(seed):
 @seeds
 def test_a_fir_of_an_unstable_plant_says_so_and_has_no_gain(seed):
     with pytest.warns(UserWarning, match=r"unstable, with a pole at about 1\.0[3-7]"):
-        gain = fit(*loop(seed, 1, [0, 0.1], [1, -1.05], 3.5, 0.02, 0, 1000)).get_gain(, predictor=False)
+        gain = fit(*loop(seed, 1, [0, 0.1], [1, -1.05], 3.5, 0.02, 0, 1000), predictor=False).get_gain()
     assert (gain.lower, gain.upper) == (-np.inf, np.inf)
 
 

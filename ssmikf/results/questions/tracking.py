@@ -75,7 +75,8 @@ def _lags_behind(estimate: Any, rows: int) -> bool:
     empty = {name: lags[:0] for name, lags in problem.spec.lags.items()}  # so that no lag is taken as fitted
     design = replace(problem.design, rows=problem.design.rows[-rows:])
     recent = replace(problem, design=design, spec=replace(problem.spec, lags=empty))
-    for name, lags in problem.spec.lags.items():
+    for name in problem.spec.inputs:
+        lags = problem.spec.lags[name]
         correlation = CrossCorrelation(recent, (errors - errors.mean()) / errors.std(), name)
         searched = estimate.request.lags[name] or range(lags.start, rows)
         if np.abs(correlation.scores(searched)).max() > _CLEAR or correlation.reach(searched[-1]):
