@@ -82,7 +82,9 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
     if arguments.save:
         results.save(arguments.save)
     if arguments.table:
-        write_table(band(alpha=arguments.alpha).to_dataframe().dropna(how="all"), arguments.table)
+        write_table(
+            band(alpha=arguments.alpha).to_dataframe().dropna(how="all", subset=["estimate", "sd"]), arguments.table
+        )
     write_plot(lambda: results.plot(alpha=arguments.alpha), arguments.plot)
     print(results.summary(arguments.alpha))
 

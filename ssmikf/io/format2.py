@@ -101,7 +101,7 @@ _STATES = {
 _PARTS = {
     "problem": Entry(dict, "records spec scaling pads"),
     "selection": Entry(dict, "start alternatives tried"),
-    "applied": Entry(dict, "problem origin"),
+    "applied": Entry(dict, "problem origin initial_rows", optional="initial_rows"),
     "adapted": Entry(dict, "logs z weights target roughness order", optional="order"),
 }
 

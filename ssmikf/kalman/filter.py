@@ -83,6 +83,21 @@ def predict(chain: Chain, variance: Array, data: Array, careful: bool = False) -
     return _run(chain, variance, data, True, False, False, careful)[:2]
 
 
+def predict_ahead(chain: Chain, variance: Array, data: Array, steps: int) -> tuple[Array, Array]:
+    """Return the same from the rows at least `steps` earlier. The chain's last step stands for every step ahead."""
+    lead = min(steps - 1, chain.length)
+    predicted, spread = predict(chain, np.full(1, np.inf), data)
+    filtered = _run(chain.head(chain.length - lead), variance, data[: chain.length - lead], True, True, False, False)
+    loading = chain.output[-1]
+    shocks = 0.0
+    for _ in range(lead):
+        shocks += loading @ chain.noise[-1] @ loading
+        loading = loading @ chain.transition[-1]
+    predicted[lead:] = loading @ filtered.states
+    spread[lead:] = filtered.covs @ loading @ loading + shocks
+    return predicted, spread
+
+
 def whiten(chain: Chain, data: Array) -> tuple[Array, Array]:
     """Return standardized innovations of data that follow `chain`, and their log variances."""
     predicted, variance = predict(chain, np.zeros(1), data)
