@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from ..data.time.timeline import Timeline
 from ..extras import needs
 from ..kalman.compiled import Array
 
@@ -21,10 +22,25 @@ _ZERO = "C3"
 
 
 class Step(NamedTuple):
-    """The time between rows, in a unit that may be unnamed."""
+    """The time between rows, in a unit that may be unnamed; and in seconds, or 0 if the labels are not times."""
 
     size: float = 1.0
     unit: str = ""
+    seconds: float = 0.0
+
+    def spoken(self, steps: float) -> str:
+        """Return the time that some steps take, with its unit."""
+        unit = "" if self.unit.startswith("units of") else self.unit
+        time = steps * self.size
+        return f"{time if time == round(time) else float(f'{time:.3g}'):.10g} {unit}".strip()
+
+
+def step_of(timeline: Timeline | None) -> Step:
+    """Return the step of some labels."""
+    if timeline is None:
+        return Step()
+    size, unit = timeline.interval()
+    return Step(size, unit, timeline.seconds() * (timeline.clock != "number" or unit == "s"))
 
 
 def axes_for(ax: Any, rows: int, columns: int, height: float = 3.0) -> Array:
@@ -125,6 +141,16 @@ def _legend(ax: Any) -> None:
     ax.set_title(ax.get_title(), pad=20, parse_math=False, usetex=False)
 
 
+def _named_legend(ax: Any, handles: list, names: list[str], fontsize: str = "small") -> None:
+    """Put a legend of the user's names to the right of the axes."""
+    # A name that starts with an underscore would be left out, and so names are set afterwards.
+    legend = ax.legend(
+        handles, ["x"] * len(names), fontsize=fontsize, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+    )
+    for text, each in zip(legend.get_texts(), names):
+        text.set(text=each, parse_math=False, usetex=False)
+
+
 def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any) -> Any:
     """Draw responses over one axis of lags. Between the dotted lines, a value could be zero."""
     data = _shown(data)
@@ -203,32 +229,47 @@ def stacked(parts: pd.DataFrame, rest: pd.Series, observed: pd.Series | None, na
         names.append("data")
     handles += own.lines[len(handles) - len(names) :]
     own.use_sticky_edges = False
-    # A name that starts with an underscore would be left out, and so names are set afterwards.
-    legend = own.legend(
-        handles, ["x"] * len(names), fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-    )
-    for text, each in zip(legend.get_texts(), names):
-        text.set(text=each, parse_math=False, usetex=False)
+    _named_legend(own, handles, names)
     label(own, None, None, name)
     return own.figure
 
 
-def bode(data: xr.Dataset, output: str, step: Step, ax: Any) -> Any:
-    """Draw magnitude above phase."""
-    unit = {"s": "Hz", "": "cycles per step"}.get(step.unit, f"cycles per {step.unit.removesuffix('s')}")
-    for (top, bottom), cell, title in _cells(data.isel(frequency=slice(1, None)), output, ax, 2):
-        x = cell.frequency.values / step.size
-        (size, lower, upper) = _limits(cell)
+def bode(
+    data: xr.Dataset, output: str, step: Step, delays: Sequence[int], unexcited: Mapping[str, Array], ax: Any
+) -> Any:
+    """Draw magnitude above phase, less each response's delay in steps. Each input's `unexcited` bands are shaded."""
+    data = data.isel(frequency=data.frequency.values > 0)
+    if data.sizes["frequency"] == 0:
+        raise ValueError("a Bode plot needs frequencies above zero")
+    data = data if data.indexes["frequency"].is_monotonic_increasing else data.sortby("frequency")
+    unit = {"": "cycles per step"}.get(step.unit, f"cycles per {step.unit.removesuffix('s')}")
+    unit, interval = ("Hz", step.seconds) if 0 < step.seconds < 60 or step.unit == "s" else (unit, step.size)
+    frequencies = data.frequency.values
+    x = frequencies / interval
+    for ((top, bottom), cell, title), delay in zip(_cells(data, output, ax, 2), delays):
+        size, lower, upper = _limits(cell)
         floor = max(np.nanmin(size), 1e-5 * np.nanmax(size), 1e-300) / 3
-        band(top, x, np.maximum(size, floor), np.maximum(lower, floor), upper, log=True)
-        band(bottom, x, *np.degrees(_limits(cell, ("phase", "phase_lower", "phase_upper"))), log=True)
-        top.set(xscale="log", yscale="log")
-        bottom.set(xscale="log", xlim=top.get_xlim())
-        known = np.degrees(cell.phase.values[lower > 0])  # elsewhere the phase only wanders
+        band(top, x, *20 * np.log10(np.maximum([size, lower, upper], floor)), log=True)
+        phases = np.degrees(_limits(cell, ("phase", "phase_lower", "phase_upper"))) + 360 * delay * frequencies
+        band(bottom, x, *phases, log=True)
+        known = phases[0, lower > 0]  # elsewhere the phase only wanders
         if len(known):
             bottom.set_ylim(known.min() - 45 - 0.1 * np.ptp(known), known.max() + 45 + 0.1 * np.ptp(known))
-        label(top, title, None, "magnitude")
-        label(bottom, None, f"frequency ({unit})", "phase (degrees)")
+        ticks = 45 * 2 ** np.ceil(np.log2(max(np.ptp(bottom.get_ylim()) / 270, 1)))
+        bottom.yaxis.set_major_locator(needs("matplotlib.ticker", "plot").MultipleLocator(ticks))
+        bands = unexcited.get(str(cell.input.item()), np.empty((0, 2))) / interval
+        for own in top, bottom:
+            own.set_xscale("log")
+            own.set_xlim(x[[0, -1]] * (1 if x[0] < x[-1] else [0.5, 2]))
+            own.grid(which="major", lw=0.5, alpha=0.6)
+            own.grid(which="minor", lw=0.3, alpha=0.3)
+            for k, (low, high) in enumerate(bands):
+                own.axvspan(max(low, x[0]), high, color=_DATA, alpha=0.3, lw=0, label="_" * k + "not excited")
+        label(top, title, None, "magnitude (dB)")
+        less = f"\nless a delay of {step.spoken(delay)}" * (delay > 0)
+        label(bottom, None, f"frequency ({unit})", f"phase (degrees){less}")
+        if len(bands):
+            _legend(top)
     return top.figure
 
 
@@ -243,12 +284,15 @@ def points(ax: Any, labels: pd.Index, y: Array) -> None:
     ax.fill_between(*_envelope(x[seen], y[seen], y[seen]), color=_DATA, alpha=0.4, lw=0, label="data")
 
 
-def fit(observed: pd.Series, fitted: pd.Series, what: str, ax: Any) -> Any:
-    """Draw a model's values over the data."""
+def fit(observed: pd.Series, fitted: pd.Series, what: str, ax: Any, limits: tuple | None = None) -> Any:
+    """Draw a model's values over the data, and any band between `limits`."""
     own = axes_for(ax, 1, 1)[0, 0]
     points(own, observed.index, observed.values)
     _line(own, _along(own, fitted.index), fitted.values, color=_LINE, label=what, lw=0.9)
-    label(own, None, observed.index.name, observed.name)
+    if limits:
+        own.fill_between(*_envelope(_along(own, fitted.index), *limits), color=_LINE, alpha=0.25, lw=0)
+    seconds = " (s)" * isinstance(observed.index, pd.TimedeltaIndex)
+    label(own, None, observed.index.name and f"{observed.index.name}{seconds}", observed.name)
     _legend(own)
     return own.figure
 
@@ -283,9 +327,11 @@ def panels(bands: Mapping[str, xr.Dataset], across: Mapping[str, Any], columns: 
     return grid[0].figure
 
 
-def residuals(errors: Array, correlations: Array, ax: Any) -> Any:
-    """Draw standardized residuals in order, their correlations, and their normal quantiles."""
-    series, lagged, normal = axes_for(ax, 1, 3).ravel()
+def residuals(errors: Array, correlations: Array, crossed: pd.DataFrame | None, ax: Any) -> Any:
+    """Draw standardized residuals in order, their correlations, their normal quantiles, and any with the inputs."""
+    series, lagged, normal, *more = axes_for(ax, 1, 3 if crossed is None or np.size(ax) == 3 else 4).ravel()
+    if more:
+        _cross_correlations(more[0], crossed, 1.96 / len(errors) ** 0.5)
     points(series, pd.RangeIndex(len(errors)), errors)
     label(series, "residuals", "row used", "standard deviations")
     lagged.vlines(np.arange(1, len(correlations) + 1), 0, correlations, color=_LINE)
@@ -297,6 +343,16 @@ def residuals(errors: Array, correlations: Array, ax: Any) -> Any:
     normal.axline((0, 0), slope=1, color="k", lw=0.5)
     label(normal, "their distribution", "normal quantile", None)
     return series.figure
+
+
+def _cross_correlations(ax: Any, table: Any, limit: float) -> None:
+    for k, values in enumerate(table.to_numpy().T):
+        _line(ax, table.index.to_numpy(), values, color=f"C{k % _COLOURS}", lw=0.9)
+    if 1 < table.shape[1] <= _COLOURS:
+        _named_legend(ax, list(ax.lines), list(table.columns), fontsize="x-small")
+    ax.axhspan(-limit, limit, color=_DATA, alpha=0.3, lw=0)
+    ax.axvline(0, color="k", lw=0.5)
+    label(ax, f"correlation with {table.columns[0] if table.shape[1] == 1 else 'each input'}", "lag", None)
 
 
 def profiles(curves: Mapping[str, pd.Series], logs: Sequence[bool], drop: float, ax: Any) -> Any:

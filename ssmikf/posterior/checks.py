@@ -209,15 +209,38 @@ def _lingers(response: Response) -> bool:
     return bool(abs(total) > 4 * sd)
 
 
+def _spectrum_of_changes(values: Array, most: int) -> tuple[Array, Array] | None:
+    """Return the reflection coefficients of an input's changes, and their relative power at multiples of 1/512."""
+    changes = np.nan_to_num(np.diff(values))
+    order = min(24, len(changes) // 4, most)
+    if order < 4 or np.count_nonzero(np.abs(changes) > 1e-6 * np.abs(changes).max()) < len(changes) / 4:
+        return None
+    reflections = fit_track(Track(changes / np.abs(changes).max()), order, order, len(changes), 1e-10)
+    power = np.prod(1 - reflections**2) / np.abs(fft.rfft(np.append(1, -levinson(reflections)[0]), 512)) ** 2
+    return reflections, power
+
+
+def unexcited_bands(values: Array) -> Array:
+    """Return the limits, in cycles per step, of each band in which an input has next to no power; shape (bands, 2)."""
+    spectrum = _spectrum_of_changes(values, 24)
+    if spectrum is None:
+        return np.empty((0, 2))
+    power = spectrum[1]
+    dead = power < 1e-6
+    levels = power[1:] / np.sin(np.pi * np.arange(1, 257) / 512) ** 2  # differencing empties the lowest frequencies
+    dead[1:16] &= levels[:15] < 1e-6 * levels.mean()
+    dead[0] = dead[1]
+    edges = np.flatnonzero(np.diff(dead, prepend=False, append=False))
+    return np.clip((edges.reshape(-1, 2) - 0.5) / 512, 0, 0.5)
+
+
 def _unexcited(posterior: Posterior, name: str, automatic: bool) -> list[Finding]:
     """Look for a band in which the input's changes have a millionth of their mean power."""
     values = posterior.problem.records[0].inputs[name].values
-    changes = np.nan_to_num(np.diff(values))
-    order = min(24, len(changes) // 4, max(len(posterior.problem.spec.lags[name]) - 1, 8 * automatic))
-    if order < 4 or np.count_nonzero(np.abs(changes) > 1e-6 * np.abs(changes).max()) < len(changes) / 4:
+    spectrum = _spectrum_of_changes(values, max(len(posterior.problem.spec.lags[name]) - 1, 8 * automatic))
+    if spectrum is None:
         return []
-    reflections = fit_track(Track(changes / np.abs(changes).max()), order, order, len(changes), 1e-10)
-    power = np.prod(1 - reflections**2) / np.abs(fft.rfft(np.append(1, -levinson(reflections)[0]), 512)) ** 2
+    reflections, power = spectrum
     dead = (power < 1e-6)[16:]  # differencing itself empties the lowest frequencies
     if dead.mean() < 0.15:
         return []

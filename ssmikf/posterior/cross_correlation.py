@@ -17,17 +17,37 @@ from ..terms.parameters import levinson
 _FALSE_ALARM = 1e-4
 
 
+def prewhitened(track: Track) -> Track:
+    """Return the innovations of a centred series under an autoregression."""
+    order = min(8, len(track.values) // 10)
+    reflections = fit_track(track, order, track.start + order, track.stop, 1e-4)
+    order = int(np.argmax(prediction_gains(reflections) - 8 * np.arange(order + 1) / len(track.values)))
+    polynomial = np.append(1.0, -levinson(reflections[:order])[0])
+    return Track(np.convolve(track.values, polynomial, "valid"), track.start + order)
+
+
+def scores(white: Track, rows: Array, errors: Array, lags: range, robust: bool = True) -> Array:
+    """Return the standardized correlations of the errors in some rows with a white series, at increasing lags."""
+    low = int(rows[0])
+    high = int(rows[-1]) + 1
+    placed, seen = np.zeros((2, high - low))
+    placed[rows - low] = errors
+    seen[rows - low] = 1.0
+    series = white.window(low - lags[-1], high - lags[0])
+    plain = correlate(series**2, seen)
+    # Uneven noise needs the errors' own sizes, but those say little where few rows count.
+    spread = np.maximum(plain, np.minimum(correlate(series**2, placed**2), 4 * plain)) if robust else plain
+    return (correlate(series, placed) / np.sqrt(np.maximum(spread, 1e-9 * spread.max() + 1e-300)))[::-1]
+
+
 class CrossCorrelation:
     """The correlations between standard normal `errors`, one for each row used, and one input."""
 
     def __init__(self, problem: Problem, errors: Array, name: str) -> None:
         rows = problem.design.rows
         self.lags = problem.spec.lags[name]
-        self.low = int(rows[0])
-        self.high = int(rows[-1]) + 1
-        self.errors, self.seen = np.zeros((2, self.high - self.low))
-        self.errors[rows - self.low] = errors
-        self.seen[rows - self.low] = 1.0
+        self.rows = rows
+        self.errors = errors
         track = next(
             span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
         )
@@ -35,19 +55,11 @@ class CrossCorrelation:
             given = problem.records[0].inputs[name]
             track = Track(np.nan_to_num(given.values - problem.scaling.means[name]), given.start)
             track = track._replace(values=track.values / max(np.abs(track.values).max(), 1e-300))
-        order = min(8, len(track.values) // 10)
-        reflections = fit_track(track, order, track.start + order, track.stop, 1e-4)
-        order = int(np.argmax(prediction_gains(reflections) - 8 * np.arange(order + 1) / len(track.values)))
-        polynomial = np.append(1.0, -levinson(reflections[:order])[0])
-        self.white = Track(np.convolve(track.values, polynomial, "valid"), track.start + order)
+        self.white = prewhitened(track)
 
     def scores(self, lags: range) -> Array:
         """Return the standardized correlations at increasing lags."""
-        series = self.white.window(self.low - lags[-1], self.high - lags[0])
-        plain = correlate(series**2, self.seen)
-        # Uneven noise needs the errors' own sizes, but those say little where few rows count.
-        spread = np.maximum(plain, np.minimum(correlate(series**2, self.errors**2), 4 * plain))
-        return (correlate(series, self.errors) / np.sqrt(np.maximum(spread, 1e-9 * spread.max() + 1e-300)))[::-1]
+        return scores(self.white, self.rows, self.errors, lags)
 
     def reach(self, limit: int) -> int:
         """Return the furthest lag, from the window's end to `limit`, that still shows a response; else 0."""

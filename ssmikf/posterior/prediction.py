@@ -13,7 +13,7 @@ from ..engines.base import Linear, Posterior
 from ..kalman.chain import Chain, delayed
 from ..kalman.compiled import Array, seeded
 from ..kalman.factor import Factor
-from ..kalman.filter import predict
+from ..kalman.filter import predict, predict_ahead
 from ..problem.convolutional import Problem
 from ..problem.design import last_run
 from ..problem.rows import Driver, usable_rows
@@ -36,6 +36,8 @@ class Predictor:
         Outputs from this row on are not looked at.
     weights : ndarray, optional
         The user's, of the rows that are predicted.
+    horizon : int
+        Nor are those fewer than so many rows before the one that is predicted.
     """
 
     def __init__(
@@ -47,7 +49,9 @@ class Predictor:
         high: int,
         cutoff: int,
         weights: Array | None = None,
+        horizon: int = 1,
     ) -> None:
+        self.horizon = horizon
         self.problem = problem
         self.low = low
         self.high = high
@@ -104,9 +108,13 @@ class Predictor:
         if self.fresh:
             variance = variance + posterior.evaluation.scale * self._transient_variance(posterior, effect)
         if noise:
-            own = (self.spread * self._forecast(posterior, self._target())[1])[self.low - self.first :]
+            own = self.noise_variance(posterior)
             variance = variance + posterior.evaluation.scale * self.heaviness * own + self._shifts(posterior)
         return variance * self.problem.scaling.output**2 + 0 * self.offset
+
+    def noise_variance(self, posterior: Posterior) -> Array:
+        """Return the variance of the noise's own prediction errors, over σ²."""
+        return (self.spread * self._forecast(posterior, self._target())[1])[self.low - self.first :]
 
     def _shifts(self, posterior: Posterior) -> Array:
         """Return what later level shifts add, if they come as often and as large as those that were fitted."""
@@ -157,6 +165,8 @@ class Predictor:
     def _forecast(self, posterior: Posterior, residuals: Array) -> tuple[Array, Array]:
         if self.problem.noise.white:
             return np.zeros(1), np.ones(len(residuals))
+        if self.horizon > 1:
+            return predict_ahead(self._noise(posterior), self.unseen, residuals, self.horizon)
         return predict(self._noise(posterior), self.unseen, residuals)
 
     def _to_user(self, values: Array) -> Array:

@@ -1,7 +1,7 @@
 """Linear functions of one input's response, with their distributions, in the user's units."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft, special
@@ -16,6 +16,8 @@ from ..problem.convolutional import Problem
 from ..problem.taps import Taps
 from .marginal import Marginal, Normal
 from .mixture import Mixture
+
+_FEW = 16  # frequencies
 
 Pair = tuple[Array, Array]  # an estimate and its sd
 
@@ -84,6 +86,25 @@ class Response:
         taps = self.terms[0].unit * self.terms[0].taps(theta[:, 0])
         return taps.cumsum() if self.integrates else taps
 
+    def extent(self, share: float) -> int:
+        """Return how many lags from zero hold a share of the sum of the taps' sizes; an integrator's as increments."""
+        sums = np.abs(Track(self._whole._taps(), self.lags.start).window(0, max(self.support, 1))).cumsum()
+        return int(sums.searchsorted(share * sums[-1])) + 1
+
+    def dead_time(self) -> int:
+        """Return the last lag before this model's response sets in."""
+        if self.lags.stop < 2:
+            return 0
+        taps, sd = (Track(each, self.lags.start).window(0, self.lags.stop) for each in self._fixed.increments())
+        return dead_time(taps, sd)
+
+    @property
+    def _fixed(self) -> "Response":
+        """This model's response at its estimated hyperparameters."""
+        fixed = self.over(self.lags)
+        fixed.terms = [term._replace(mixture=Mixture.single(term.mixture.members[0])) for term in self.terms]
+        return fixed
+
     def impulse(self) -> Marginal:
         """Return the response."""
         return self._averaged(lambda each: each.over(self.lags)._summed(each.integrates))
@@ -117,24 +138,24 @@ class Response:
             )
         return out
 
-    def frequency(self, frequencies: Array | int) -> tuple[Array, Marginal, Marginal]:
+    def frequency(self, grid: Array) -> tuple[Array, Marginal, Marginal]:
         """Return the complex response, and its parts along and across the estimate's own direction.
 
-        `frequencies` are in cycles per step; an integer n stands for those of an n-point real FFT.
+        The frequencies are in cycles per step.
         """
-        grid = fft.rfftfreq(frequencies) if isinstance(frequencies, int) else frequencies
         difference = 1 - np.exp(-2j * np.pi * grid)
         summing = np.divide(1, difference, out=np.full(len(grid), np.nan + 0j), where=difference != 0)
         whole = self._whole
-        estimate = whole._transform(frequencies)(whole._taps()[:, None])[:, 0] * (summing if self.integrates else 1)
+        estimate = whole._transform(grid)(whole._taps()[:, None])[:, 0] * (summing if self.integrates else 1)
 
         def parts(response: Response) -> Pair:
             response = response._whole
-            transform = response._transform(frequencies)
+            transform = response._transform(grid)
             turn = np.exp(-1j * np.angle(estimate)) * (summing if response.integrates else 1)
+            turn = turn if self.integrates else np.nan_to_num(turn)
 
             def turned(taps: Array) -> Array:
-                values = (turn if self.integrates else np.nan_to_num(turn))[:, None] * transform(taps)
+                values = turn[:, None] * transform(taps)
                 return np.vstack([values.real, values.imag])
 
             return response.linear(turned)
@@ -155,9 +176,7 @@ class Response:
         """Return each model's answer. All get the variance that the chosen one's hyperparameters add to its own."""
         members = [Normal(*answer(self))]
         if self.alternatives:
-            fixed = self.over(self.lags)
-            fixed.terms = [term._replace(mixture=Mixture.single(term.mixture.members[0])) for term in self.terms]
-            added = np.maximum(members[0].sd ** 2 - answer(fixed)[1] ** 2, 0)
+            added = np.maximum(members[0].sd ** 2 - answer(self._fixed)[1] ** 2, 0)
             for response, odds in self.alternatives:
                 mean, sd = answer(response)
                 members.append(Normal(mean, np.sqrt(sd**2 + added), odds))
@@ -167,25 +186,8 @@ class Response:
         out = Marginal.of(self._answers(answer))
         return Marginal(out.estimate, out.sd + np.inf) if self.unbounded in unbounded else out
 
-    def _transform(self, frequencies: Array | int) -> Linear:
-        if isinstance(frequencies, int):
-            delay = np.exp(-2j * np.pi * fft.rfftfreq(frequencies) * self.lags.start)[:, None]
-
-            def folded(taps: Array) -> Array:
-                padded = np.pad(taps, [(0, -len(taps) % frequencies), (0, 0)])
-                return delay * fft.rfft(padded.reshape(-1, frequencies, taps.shape[1]).sum(axis=0), axis=0)
-
-            return folded
-        # Lags go in equal stretches, so that one small table of phases serves them all.
-        width = min(len(self.lags), 2**20 // len(frequencies) + 1)
-        table = np.exp(-2j * np.pi * np.outer(frequencies, np.arange(width)))
-
-        def transform(taps: Array) -> Array:
-            pieces = ((self.lags[k], taps[k : k + width]) for k in range(0, len(taps), width))
-            terms = (np.exp(-2j * np.pi * frequencies * lag)[:, None] * (table[:, : len(g)] @ g) for lag, g in pieces)
-            return np.asarray(sum(terms))
-
-        return transform
+    def _transform(self, frequencies: Any) -> Linear:
+        return _fourier(self.lags, frequencies)
 
     def _sum_so_far(self) -> Pair:
         if not self.integrates:
@@ -249,6 +251,47 @@ class Response:
 
         pairs = np.array([one(term) for term in self.terms])
         return pairs[:, 0].sum(axis=0), np.hypot.reduce(np.abs(pairs[:, 1]), axis=0)
+
+
+def _fourier(lags: range, frequencies: Array) -> Linear:
+    """Return the map from taps to their transform. Frequencies that lie on an even grid go by FFT."""
+    spacing = abs(frequencies[-1] - frequencies[-2]) if len(frequencies) > _FEW else 0.0
+    size = round(1 / spacing) if spacing * _FEW * len(frequencies) > 1 else 0
+    bins = np.rint(frequencies * size).astype(int)
+    even = (np.abs(frequencies * size - bins) < 1e-7) & (bins >= 0) & (size > 0)
+    others = frequencies[~even]
+    delay = np.exp(-2j * np.pi * frequencies * lags.start)[:, None] if lags.start else None
+    # Lags go in equal stretches, so that one small table of phases serves them all.
+    width = min(len(lags), 2**16 // max(len(others), 1) + 1)
+    angles = -2 * np.pi * np.outer(others, np.arange(width))
+    table = np.vstack([np.cos(angles), np.sin(angles)])
+
+    def transform(taps: Array) -> Array:
+        out = np.zeros((len(frequencies), taps.shape[1]), complex)
+        if even.any():
+            folded = taps
+            if len(taps) > size:
+                folded = np.pad(taps, [(0, -len(taps) % size), (0, 0)]).reshape(-1, size, taps.shape[1]).sum(axis=0)
+            out[even] = fft.rfft(folded, size, axis=0)[bins[even]]
+        total = 0.0
+        for first in range(0, len(taps) if len(others) else 0, width):
+            piece = taps[first : first + width]
+            real, imaginary = np.split(table[:, : len(piece)] @ piece, 2)
+            total += np.exp(-2j * np.pi * others * first)[:, None] * (real + 1j * imaginary)
+        out[~even] = total
+        return out if delay is None else delay * out
+
+    return transform
+
+
+def dead_time(taps: Array, sd: Array) -> int:
+    """Return the last lag before a response sets in, given its taps from lag zero and their sd."""
+    sizes = np.abs(taps)
+    peak = sizes.max()
+    clear = (sizes > (1 + np.sqrt(2 * np.log(len(taps) + 1))) * sd) & (sizes > 0.02 * peak)
+    first = int(clear.argmax())
+    rising = (taps[:first] * taps[first] > 0) & (sizes[:first] > np.clip(sd[:first], 1e-3 * peak, 0.05 * peak))
+    return int(np.flatnonzero(~rising).max(initial=0))
 
 
 def _variance(member: Posterior, taps: Taps, function: Linear) -> Array:

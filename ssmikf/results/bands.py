@@ -30,6 +30,17 @@ def labelled(band: Iterable[Array], coords: dict[str, Any], alpha: float) -> xr.
     return out
 
 
+def in_time(data: xr.Dataset, seconds: float) -> xr.Dataset:
+    """Add the coordinate ``seconds`` beside ``lag``, or ``hertz`` beside ``frequency``, if a step takes any time."""
+    if not seconds:
+        return data
+    if "lag" in data.dims:
+        return data.assign_coords(seconds=("lag", data.indexes["lag"].to_numpy() * seconds))
+    if "frequency" in data.dims:
+        return data.assign_coords(hertz=("frequency", data.indexes["frequency"].to_numpy() / seconds))
+    return data
+
+
 class MixturePrediction(PredictionResults):
     """Predictions whose intervals are quantiles of a mixture. `wrap` labels an array, given a name for it."""
 

@@ -13,7 +13,7 @@ from scipy import stats
 from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
-from ..engines.residuals import autocorrelations, portmanteau
+from ..engines.residuals import portmanteau
 from ..io import plots
 from ..kalman.compiled import Array
 from ..kernels import Kernel
@@ -28,9 +28,11 @@ from ..terms.specification import choice
 from .bands import banded, labelled
 from .draws import FLAT, collect
 from .estimate import Estimate
+from .plant.validation import draw_residuals
 from .questions.inputs import named_test
 from .refusals import USE_STATESPACE, refusing
 from .responses import Responses, ResponseViews
+from .summary import with_details
 
 
 @refusing(USE_STATESPACE, "get_smoothed_decomposition", "llf_obs", "news", "states")
@@ -479,20 +481,23 @@ class EngineResults(Responses, ResponseViews, MLEResults):
         rest = parts.drop(columns=[*inputs, "noise", "resid"], errors="ignore").sum(axis=1, skipna=False)
         return plots.stacked(parts[inputs], rest, observed, name, ax)
 
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """Return tables of the model, its gains and effects, hyperparameters and residual tests.
+    def summary(self, alpha: float = 0.05, title: str | None = None, full: bool = False) -> Summary:
+        """Return tables of the gains and effects, the fit, the hyperparameters if they are few, and the model.
 
         Parameters
         ----------
         alpha : float
             Intervals cover 1 - `alpha`.
         title : str, optional
+        full : bool
+            List every hyperparameter, and give the residual tests in full.
 
         Returns
         -------
         statsmodels.iolib.summary.Summary
         """
-        return self._summary(alpha, title or f"{type(self.model).__name__} Results", not self._kept)
+        summary = self._summary(alpha, title or f"{type(self.model).__name__} Results", not self._kept)
+        return with_details(summary, self, alpha, full)
 
     def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
         raise NotImplementedError
@@ -589,8 +594,3 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     def plot_residuals(self, ax: Any = None) -> Any:
         """Draw the residuals that the tests use, their correlations and their normal quantiles, on three axes."""
         return draw_residuals(self._errors, ax)
-
-
-def draw_residuals(errors: Array, ax: Any) -> Any:
-    """Draw standardized residuals as `plot_residuals` does."""
-    return plots.residuals(errors, autocorrelations(errors, max(min(30, len(errors) // 4), 1)), ax)

@@ -16,7 +16,6 @@ from ..data.continuation import continued
 from ..data.record import Record, spliced
 from ..engines.information import stream
 from ..engines.information.engine import Information
-from ..engines.poles import instability
 from ..io import plots
 from ..kalman.compiled import Array
 from ..optimize.ascent import Optimum
@@ -33,6 +32,7 @@ from .base import EngineResults
 from .curves import CurveViews
 from .draws import FLAT
 from .estimate import Estimate
+from .plant.validation import comparison, cross_correlations, draw_comparison, draw_residuals, unstable
 from .prediction.fir import GaussianPredictor, Window, require_future
 from .questions.backtest import backtest
 from .questions.contributions import further_variance, read_baseline, summing
@@ -62,15 +62,24 @@ class FIRResults(CurveViews, EngineResults):
     _predictor: Any = GaussianPredictor
 
     def __init__(
-        self, model: Any, setup: Setup, estimate: Estimate, optimum: Optimum | None = None, continues: bool = True
+        self,
+        model: Any,
+        setup: Setup,
+        estimate: Estimate,
+        optimum: Optimum | None = None,
+        continues: bool = True,
+        initial_rows: int = 0,
     ) -> None:
-        """`setup` is the model's. `continues` says whether its record is the last that was fitted, carried on."""
+        """`setup` is the model's. `continues` says whether its record is the last that was fitted, carried on.
+
+        If it is not, its first `initial_rows` give its initial state.
+        """
         kept = None if setup.problem is estimate.problem else len(setup.rows)
         super().__init__(model, estimate, optimum, setup.record.timeline is not None, kept)
         self.setup = setup
         self.continues = continues
         self._record = setup.record
-        self._predictions = self._predictor(estimate, setup, continues)
+        self._predictions = self._predictor(estimate, setup, continues, initial_rows)
 
     @property
     def _used(self) -> Array:
@@ -234,8 +243,7 @@ class FIRResults(CurveViews, EngineResults):
     @property
     def _one_step(self) -> bool:
         """Whether a simulation would stray from the output: the noise holds the trend, or the plant is unstable."""
-        spec = self.setup.problem.spec
-        return spec.noise.nonstationary or bool(spec.own and instability(self.estimate.posterior))
+        return self.setup.problem.spec.noise.nonstationary or unstable(self.estimate)
 
     @property
     def _compared(self) -> tuple[Array, Array, Array | None]:
@@ -260,9 +268,9 @@ class FIRResults(CurveViews, EngineResults):
         """`endog` less `fittedvalues`."""
         return self._on_given_rows(self.model.endog[:, 0] - self._fitted)
 
-    def _keeping(self, setup: Setup, continues: bool) -> "FIRResults":
+    def _keeping(self, setup: Setup, continues: bool, initial_rows: int) -> "FIRResults":
         """Return the results of this fit for other rows."""
-        return type(self)(self.model._with(setup), setup, self.estimate, continues=continues)
+        return type(self)(self.model._with(setup), setup, self.estimate, None, continues, initial_rows)
 
     def apply(
         self,
@@ -271,6 +279,8 @@ class FIRResults(CurveViews, EngineResults):
         exog: Any = None,
         refit: bool = False,
         fit_kwargs: dict | None = None,
+        *,
+        estimate_initial: bool = True,
         **size: Any,
     ) -> "FIRResults":
         """Carry the fit over to another record, as for validation. The response is kept.
@@ -283,6 +293,9 @@ class FIRResults(CurveViews, EngineResults):
             Instead fit the same kind of model to the new record alone.
         fit_kwargs : dict, optional
             Passed to `fit`.
+        estimate_initial : bool
+            Estimate the state in which the plant enters the record, from its first outputs. Otherwise what came
+            before is treated as the model's `initial` says, as it is with a family or ``initial="nw"``.
         **size
             `weights`, `exposure` or `trials` of the new rows.
 
@@ -293,7 +306,51 @@ class FIRResults(CurveViews, EngineResults):
         if refit:
             return self._refit(self.model.clone(endog, inputs, exog, **size), fit_kwargs or {}, warm=False)
         record = self.setup.sized(align(endog, inputs, exog, like=self._record), endog, size)
-        return self._keeping(self.setup.on(self._predictions.alone(record)), continues=False)
+        return self._keeping(self.setup.on(self._predictions.alone(record)), False, len(record) * estimate_initial)
+
+    def compare(
+        self,
+        endog: Any = None,
+        inputs: Any = None,
+        horizon: int | None = None,
+        *,
+        alpha: float | None = 0.05,
+        **options: Any,
+    ) -> xr.Dataset:
+        """Set the model's output beside that of a record, whose initial state is estimated.
+
+        Parameters
+        ----------
+        endog, inputs : array_like, optional
+            As for `apply`. By default the rows of these results.
+        horizon : int, optional
+            Predict from the outputs so many steps earlier. By default simulate, from the inputs alone.
+        alpha : float or None
+            The band covers 1 - `alpha`: of the noise-free output, or with a `horizon` of the measured one.
+            None leaves it out, which is quicker.
+        **options
+            `exog`, `estimate_initial` and the sizes, as for `apply`.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate``, ``sd``, ``lower``, ``upper``, ``observed`` and ``error`` over ``time``; and ``fit``, which is
+            100 (1 - |error| / |observed - its mean|). The error is NaN in rows that do not count.
+
+        Examples
+        --------
+        >>> import numpy as np, ssmikf
+        >>> u, noise = np.random.default_rng(0).standard_normal((2, 400))
+        >>> y = np.convolve(u, 0.8 ** np.arange(40))[:400] + 0.1 * noise
+        >>> res = ssmikf.FIR(y[:300], u[:300]).fit()
+        >>> bool(res.compare(y[300:], u[300:]).fit > 90)
+        True
+        """
+        if endog is not None:
+            return self.apply(endog, inputs, **options).compare(horizon=horizon, alpha=alpha)
+        if inputs is not None or options:
+            raise ValueError("compare needs the output, endog, that belongs to the new inputs")
+        return comparison(self.setup, self._predictions, horizon, alpha)
 
     def _longer(self, endog: Any, inputs: Any, exog: Any, size: dict[str, Any]) -> Record:
         record = continued(self._record, inputs, exog, 0, endog)
@@ -373,12 +430,12 @@ class FIRResults(CurveViews, EngineResults):
         FIRResults
         """
         problem = self._predictions.extended(self._longer(endog, inputs, exog, size))
-        return self._keeping(self.setup.on(problem, len(self._record)), self.continues)
+        return self._keeping(self.setup.on(problem, len(self._record)), self.continues, self._predictions.initial_rows)
 
     def _applied(self, saved: dict[str, Any], continues: bool) -> "FIRResults":
         """Return the results of `apply` or `extend` that were saved with this fit."""
         problem = self._predictions.restored(saved["problem"], continues)
-        return self._keeping(self.setup.on(problem, saved["origin"]), continues)
+        return self._keeping(self.setup.on(problem, saved["origin"]), continues, saved.get("initial_rows", 0))
 
     def _components(
         self, conditional: bool, baseline: Any, totals: Any
@@ -478,21 +535,38 @@ class FIRResults(CurveViews, EngineResults):
         return pd.DataFrame(self._findings, columns=Finding._fields).drop(columns="unbounded")
 
     def _state(self) -> dict[str, Any]:
-        kept = self._kept and {"problem": self.setup.problem.ingredients(), "origin": self.setup.origin}
+        own = {"origin": self.setup.origin, "initial_rows": self._predictions.initial_rows}
+        kept = self._kept and {"problem": self.setup.problem.ingredients()} | own
         return super()._state() | {"applied": kept, "continues": self.continues}
 
     @property
     def _timeline(self) -> Any:
         return self._record.timeline
 
+    def _input_values(self) -> dict[str, Array]:
+        records = self.estimate.problem.records
+        return {name: track.values for name, track in records[0].inputs.items() if len(records) == 1}
+
     def plot_fit(self, ax: Any = None) -> Any:
-        """Draw the output, and what the inputs, trend and `exog` explain of it without the noise's help."""
-        rows, labels = self._record.reported(np.arange(self.setup.origin, len(self._record)))
-        nonstationary = self._one_step
-        name = "fitted" if self.setup.family else "one step ahead" if nonstationary else "simulated"
-        fitted = pd.Series(np.asarray(self.predict(signal_only=not nonstationary)), labels)
-        observed = pd.Series(self.model.endog[rows, 0], labels, name=self.model.endog_names)
-        return plots.fit(observed, fitted, name, ax)
+        """Draw the output and its simulation: what the inputs, trend and `exog` explain without the noise's help.
+
+        An unstable plant has none, and is predicted one step ahead.
+        """
+        return self.plot_compare(horizon=1 if unstable(self.estimate) else None, ax=ax, alpha=None)
+
+    def plot_compare(
+        self, endog: Any = None, inputs: Any = None, horizon: int | None = None, *, ax: Any = None, **options: Any
+    ) -> Any:
+        """Draw `compare`, whose arguments it takes, with its band and its fit."""
+        return draw_comparison(self.compare(endog, inputs, horizon, **options), self.model.endog_names, ax)
+
+    def plot_residuals(self, ax: Any = None) -> Any:
+        """Draw the tests' residuals, their correlations, their quantiles, and their correlations with the inputs.
+
+        Given three axes rather than four, it leaves out the last.
+        """
+        crossed = cross_correlations(self.standardized_forecasts_error[0], self._record, self._responses(True))
+        return draw_residuals(self._errors, ax, crossed)
 
     def plot(self, **options: Any) -> Any:
         """Draw an overview: impulse and step responses, or for many inputs their heat map; the fit; and the residuals.
@@ -510,7 +584,7 @@ class FIRResults(CurveViews, EngineResults):
             return self._plot_curves(**options)
         inputs = len(self.model.input_names)
         many = inputs > plots.MOST_PANELS
-        responses, fit, residuals = plots.sections([(1, 1) if many else (inputs, 2), (1, 1), (1, 3)])
+        responses, fit, residuals = plots.sections([(1, 1) if many else (inputs, 2), (1, 1), (1, 4)])
         if many:
             self.plot_heatmap(responses, **options)
         else:
@@ -520,7 +594,8 @@ class FIRResults(CurveViews, EngineResults):
         return self.plot_residuals(residuals)
 
     def _summary(self, alpha: float, title: str, tests: bool) -> Summary:
-        return summarize(self, self.setup, self._errors, self._findings, alpha, title, tests)
+        started = self._predictions.initial_state is not None
+        return summarize(self, self.setup, started, self._findings, alpha, title, tests)
 
 
 class Streamed(FIRResults):
@@ -558,8 +633,8 @@ class Streamed(FIRResults):
     def _whole(self) -> FIRResults:
         return self._first._grown(self._spliced(), None)
 
-    def _keeping(self, setup: Setup, continues: bool) -> FIRResults:
-        return self._whole._keeping(setup, continues)
+    def _keeping(self, setup: Setup, continues: bool, initial_rows: int) -> FIRResults:
+        return self._whole._keeping(setup, continues, initial_rows)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in ("_first", "_whole"):

@@ -20,11 +20,13 @@ from ..kalman.compiled import Array
 from ..posterior.inference.significance import InputTest
 from ..posterior.mixture import Mixture
 from ..posterior.responses import Response, Term
-from .bands import banded
-from .base import draw_residuals
+from .bands import banded, in_time
 from .fir import FIRResults
+from .plant.frequency import asked_frequencies
+from .plant.validation import cross_correlations, draw_comparison, draw_residuals, scored, unstable
 from .refusals import refusing, refusing_the_rest
 from .responses import Responses, ResponseViews
+from .summary import summarize_outputs, with_details
 
 ONE_AT_A_TIME = "with several outputs, call it on one of `channels`"
 _SHAPING = 0.1  # a mode's share of an output's variance
@@ -48,6 +50,8 @@ def mixed(series: list[Any], weights: Array) -> Any:
 
 class _Output(Responses):
     """One output's responses, mixed from those of the channels."""
+
+    _step = plots.Step()
 
     def __init__(self, responses: dict[str, Response]) -> None:
         self.responses = responses
@@ -153,7 +157,8 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def _each_output(self, method: str, alpha: float = 0.05, conditional: bool = False, **more: Any) -> xr.Dataset:
         outputs = map(_Output, self._by_output(conditional))
-        return self._stacked([getattr(output, method)(alpha=alpha, **more) for output in outputs])
+        stacked = self._stacked([getattr(output, method)(alpha=alpha, **more) for output in outputs])
+        return in_time(stacked, self._step.seconds)
 
     def get_impulse_response(self, *args: Any, **kwargs: Any) -> xr.Dataset:
         """As for one output."""
@@ -167,8 +172,11 @@ class MultiFIRResults(MLEResults, ResponseViews):
         """As for one output."""
         return self._each_output("get_gain", *args, **kwargs)
 
-    def get_frequency_response(self, frequencies: Any = None, *args: Any, **kwargs: Any) -> xr.Dataset:
+    def get_frequency_response(
+        self, frequencies: Any = None, *args: Any, hertz: Any = None, **kwargs: Any
+    ) -> xr.Dataset:
         """As for one output. The default is 257 frequencies."""
+        frequencies = asked_frequencies(frequencies, hertz, self._step)
         frequencies = np.linspace(0, 0.5, 257) if frequencies is None else frequencies
         return self._each_output("get_frequency_response", *args, frequencies=frequencies, **kwargs)
 
@@ -301,6 +309,31 @@ class MultiFIRResults(MLEResults, ResponseViews):
         """As for one output."""
         return self._with_data("apply", endog, *args, **kwargs)
 
+    def compare(
+        self,
+        endog: Any = None,
+        inputs: Any = None,
+        horizon: int | None = None,
+        *,
+        alpha: float | None = 0.05,
+        **options: Any,
+    ) -> xr.Dataset:
+        """As for one output."""
+        if endog is not None:
+            return self.apply(endog, inputs, **options).compare(horizon=horizon, alpha=alpha)
+        parts = [res.compare(None, inputs, horizon, alpha=alpha, **options) for res in self.channels.values()]
+        if not self.model.correlated:
+            return self._stacked(parts)
+
+        def output(weights: Array) -> xr.Dataset:
+            names = "estimate", "observed", "error"
+            estimate, observed, error = (mixed([part[name].values for part in parts], weights) for name in names)
+            sd = mixed([part.sd.values**2 for part in parts], weights**2) ** 0.5
+            band = banded(estimate, sd, {"time": parts[0].indexes["time"]}, alpha or 0.5)
+            return scored(band.assign_attrs(parts[0].attrs), observed, error)
+
+        return self._stacked([output(weights) for weights in self._mixing])
+
     def append(self, endog: Any, *args: Any, **kwargs: Any) -> "MultiFIRResults":
         """As for one output."""
         return self._with_data("append", endog, *args, **kwargs)
@@ -330,22 +363,34 @@ class MultiFIRResults(MLEResults, ResponseViews):
     def _output_responses(self) -> dict[str, dict[str, Response]]:
         return dict(zip(self.model.endog_names, self._by_output(True)))
 
+    def _input_values(self) -> dict[str, Array]:
+        return next(iter(self.channels.values()))._input_values()
+
+    @property
+    def _shown_horizon(self) -> int | None:
+        return 1 if any(unstable(res.estimate) for res in self.channels.values()) else None
+
     def plot_fit(self, ax: Any = None) -> Any:
-        """Draw each output on its own axes, with its one-step predictions."""
-        fitted = self.fittedvalues
-        for own, (name, observed) in zip(plots.axes_for(ax, len(self.channels), 1).flat, (fitted + self.resid).items()):
-            figure = plots.fit(observed, fitted[name], "one step ahead", own)
-        return figure
+        """Draw each output on its own axes, with its simulation."""
+        return self.plot_compare(horizon=self._shown_horizon, ax=ax, alpha=None)
+
+    def plot_compare(
+        self, endog: Any = None, inputs: Any = None, horizon: int | None = None, *, ax: Any = None, **options: Any
+    ) -> Any:
+        """As for one output, with each on its own axes."""
+        return draw_comparison(self.compare(endog, inputs, horizon, **options), "", ax)
 
     def plot_residuals(self, ax: Any = None) -> Any:
-        """Draw each output's standardized residuals, their correlations and their quantiles, on a row of three axes."""
-        errors = [res.scale**0.5 * res.standardized_forecasts_error[0] for res in self.channels.values()]
-        sds = np.sqrt(self._mixing**2 @ [res.scale for res in self.channels.values()])
-        grid = plots.axes_for(ax, len(sds), 3)
-        for row, name, weights, sd in zip(grid, self.model.endog_names, self._mixing, sds):
-            own = mixed(errors, weights / sd)
-            figure = draw_residuals(own[~np.isnan(own)], row)
-            plots.label(row[0], f"residuals of {name}")
+        """As for one output, with a row of axes for each."""
+        fits = list(self.channels.values())
+        errors = [res.scale**0.5 * res.standardized_forecasts_error[0] for res in fits]
+        sds = np.sqrt(self._mixing**2 @ [res.scale for res in fits])
+        grid = plots.axes_for(ax, len(sds), 3 if np.size(ax) == 3 * len(sds) else 4)
+        for k, (name, responses) in enumerate(self._output_responses().items()):
+            own = mixed(errors, self._mixing[k] / sds[k])
+            crossed = cross_correlations(own, fits[k].setup.record, responses)
+            figure = draw_residuals(own[~np.isnan(own)], grid[k], crossed)
+            plots.label(grid[k, 0], f"residuals of {name}")
         return figure
 
     def plot(self, **options: Any) -> Any:
@@ -356,12 +401,16 @@ class MultiFIRResults(MLEResults, ResponseViews):
         self.plot_impulse_response(responses, **options)
         return self.plot_fit(fits)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the channels' summaries, one after another."""
+    def summary(self, alpha: float = 0.05, full: bool = False) -> Summary:
+        """Return the gains and the fit of each output, or if `full` the channels' summaries, one after another."""
         fits = self.channels.values()
-        parts = [res._summary(alpha, "FIR Results", not (self.model.correlated or res._kept)) for res in fits]
+        mixing = [f"Weights of the modes in the outputs:\n{self.model.mixing.to_string()}"] * self.model.correlated
+        tested = not (self.model.correlated or next(iter(fits))._kept)
+        if not full:
+            compared = self.compare(horizon=self._shown_horizon, alpha=None)
+            return summarize_outputs(self, compared, self._output_responses(), self._step, alpha, tested, mixing)
+        parts = [with_details(res._summary(alpha, "FIR Results", tested), res, alpha, True) for res in fits]
         summary = TextSummary()
         summary.tables = [table for part in parts for table in part.tables]
-        mixing = [f"Weights of the modes in the outputs:\n{self.model.mixing.to_string()}"] * self.model.correlated
         summary.add_extra_txt([part.extra_txt for part in parts] + mixing)
         return summary

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import fft
 
 from ..extras import needs
 from ..io import plots
-from ..io.plots import Step
+from ..io.plots import Step, step_of
+from ..kalman.compiled import Array
+from ..posterior.checks import unexcited_bands
 from ..posterior.marginal import Marginal
 from ..posterior.responses import Response
-from .bands import labelled
+from .bands import in_time, labelled
+from .plant.frequency import asked_frequencies, bode_grid, even_grid, frequency_response
 from .questions.contrasts import Contrasts
 
 
@@ -31,7 +33,7 @@ class ResponseViews:
 
     @property
     def _step(self) -> Step:
-        return Step() if self._timeline is None else Step(*self._timeline.interval())
+        return step_of(self._timeline)
 
     def _get(self, what: str, **options: Any) -> xr.Dataset:
         return getattr(self, f"get_{what}_response")(**options)
@@ -62,9 +64,34 @@ class ResponseViews:
         """Draw the taps as colours, by input and lag, with an axes for each output. It suits many inputs."""
         return plots.heatmap(self._get("impulse", **options), self.model.endog_names, self._step, ax)
 
-    def plot_bode(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the magnitude above the phase, so `ax` has two rows for each output."""
-        return plots.bode(self._get("frequency", **options), self.model.endog_names, self._step, ax)
+    def plot_bode(self, ax: Any = None, *, delay: bool = False, **options: Any) -> Any:
+        """Draw the magnitude in decibels above the phase. Frequencies that an input never excited are shaded.
+
+        Parameters
+        ----------
+        ax : array of Axes, optional
+            Two rows for each output.
+        delay : bool
+            Leave the dead time in the phase. By default it is taken out, and the label says how long it is.
+        **options
+            Those of `get_frequency_response`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        outputs = self._output_responses()
+        responses = [each for own in outputs.values() for each in own.values()]
+        if options.get("frequencies") is None and options.get("hertz") is None:
+            options["frequencies"] = bode_grid(responses)
+        data = self._get("frequency", **options)
+        delays = [0 if delay else each.dead_time() for each in responses]
+        unexcited = {name: unexcited_bands(values) for name, values in self._input_values().items()}
+        return plots.bode(data, self.model.endog_names, self._step, delays, unexcited, ax)
+
+    def _input_values(self) -> dict[str, Array]:
+        """Return each input as it was fitted, where the model holds it as one series."""
+        return {}
 
     def _system(self, order: Any, dt: float | None) -> tuple[Any, float]:
         from ..io.systems import realize  # scipy.sparse.linalg is slow to import
@@ -114,6 +141,8 @@ class ResponseViews:
 class Responses(Contrasts):
     """The responses of one output, as Datasets."""
 
+    _step: Any
+
     def _over_lags(self, pick: Callable[[Response], Marginal], alpha: float, conditional: bool) -> xr.Dataset:
         responses = self._responses(conditional)
         low = min(r.lags.start for r in responses.values())
@@ -121,7 +150,8 @@ class Responses(Contrasts):
         values = np.full((4, len(responses), high - low), np.nan)
         for k, response in enumerate(responses.values()):
             values[:, k, response.lags.start - low : response.lags.stop - low] = pick(response).band(alpha)
-        return labelled(values, {"input": tuple(responses), "lag": range(low, high)}, alpha)
+        band = labelled(values, {"input": tuple(responses), "lag": range(low, high)}, alpha)
+        return in_time(band, self._step.seconds)
 
     def get_impulse_response(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the taps g(k) with pointwise bands.
@@ -138,7 +168,8 @@ class Responses(Contrasts):
         -------
         xarray.Dataset
             ``estimate``, ``sd``, ``lower`` and ``upper`` over (``input``, ``lag``); NaN outside an
-            input's window. The taps are not divided by the sampling interval.
+            input's window. The taps are not divided by the sampling interval. Where the labels are times, the
+            coordinate ``seconds`` lies beside ``lag``.
         """
         return self._over_lags(Response.impulse, alpha, conditional)
 
@@ -153,7 +184,7 @@ class Responses(Contrasts):
         return labelled(bands, {"input": tuple(responses)}, alpha)
 
     def get_frequency_response(
-        self, frequencies: Any = None, alpha: float = 0.05, conditional: bool = False
+        self, frequencies: Any = None, alpha: float = 0.05, conditional: bool = False, *, hertz: Any = None
     ) -> xr.Dataset:
         """Return the magnitude and phase of the sum of g(k) exp(-2πi f k).
 
@@ -163,28 +194,17 @@ class Responses(Contrasts):
             In cycles per step. By default an even grid from 0 to 0.5.
         alpha, conditional
             As for `get_impulse_response`.
+        hertz : array_like, optional
+            The frequencies in cycles per second instead, where the labels are times.
 
         Returns
         -------
         xarray.Dataset
             Over (``input``, ``frequency``): the magnitude as ``estimate``, ``sd``, ``lower`` and
             ``upper``; and ``phase``, ``phase_lower`` and ``phase_upper``, unwrapped, in radians.
+            Where the labels are times, the coordinate ``hertz`` lies beside ``frequency``.
         """
         responses = self._responses(conditional)
-        if frequencies is None:
-            grid: Any = 2 * fft.next_fast_len(max(256, *(len(r.lags) for r in responses.values())), real=True)
-            frequencies = fft.rfftfreq(grid)
-        else:
-            grid = frequencies = np.atleast_1d(np.asarray(frequencies, float))
-            if grid.ndim > 1 or grid.size == 0 or not (np.abs(grid) <= 0.5).all():
-                raise ValueError("frequencies are in cycles per step: give a list of them, none above 0.5")
-        value, along, across = zip(*(response.frequency(grid) for response in responses.values()))
-        size = np.abs(value)
-        phase = np.unwrap(np.nan_to_num(np.angle(value)))
-        bands, aside = (np.stack([each.band(alpha) for each in parts], axis=1) for parts in (along, across))
-        out = labelled((size, *bands[1:]), {"input": tuple(responses), "frequency": frequencies}, alpha)
-        # Where the band around the complex value takes in zero, the phase could be anything.
-        ratios = np.abs(aside[2:]) / np.maximum(size, 1e-300)
-        below, above = np.where((ratios < 1).all(axis=0) & (bands[2] > 0), np.arcsin(np.minimum(ratios, 1)), np.pi)
-        phases = {"phase": phase, "phase_lower": phase - below, "phase_upper": phase + above}
-        return out.assign({name: (out.sd.dims, v) for name, v in phases.items()}).assign(lower=out.lower.clip(0))
+        grid = asked_frequencies(frequencies, hertz, self._step)
+        grid = even_grid(max(len(each.lags) for each in responses.values())) if grid is None else grid
+        return in_time(frequency_response(responses, grid, alpha), self._step.seconds)

@@ -47,7 +47,8 @@ def test_the_response_is_drawn_in_time_units_on_the_given_axes(res):
 
 
 def test_bode_components_and_profiles(res):
-    assert_allclose(res.plot_bode().axes[0].lines[0].get_ydata(), res.get_frequency_response().estimate[0, 1:])
+    per_hour, decibels = res.plot_bode().axes[0].lines[0].get_data()
+    assert_allclose(10 ** (decibels / 20), res.get_frequency_response(hertz=per_hour / 3600).estimate[0])
     assert [ax.get_ylabel() for ax in res.plot_components().axes] == ["u", "trend", "noise"]
     x, height = res.plot_profile("ar.L1").axes[0].lines[0].get_data()
     assert_allclose(np.interp(res.conf_int(method="profile").loc["ar.L1"], x, height), -1.92, atol=0.1)

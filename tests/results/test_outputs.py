@@ -58,7 +58,7 @@ def test_each_outputs_residuals_are_drawn(correlated):
     y, u = pair(300)
     y.loc[7, "q"] = np.nan
     res = ssmikf.FIR(y, u, 15, correlated=correlated, **OPTIONS).fit()
-    for name, axes in zip(y, res.plot_residuals().axes[::3]):
+    for name, axes in zip(y, res.plot_residuals().axes[::4]):
         drawn, resid = axes.lines[0].get_ydata(), res.resid[name].dropna()
         assert name in axes.get_title() and np.std(drawn) == pytest.approx(1, abs=0.1)
         assert np.corrcoef(drawn, resid)[0, 1] > 0.9

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import signal
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ...data.continuation import continued
@@ -13,18 +14,21 @@ from ...data.frame import Frame
 from ...data.record import Record
 from ...data.sizes import sizes_ahead
 from ...engines.choose import make_engine
+from ...engines.poles import instability, own_taps
 from ...kalman.compiled import Array
 from ...posterior.marginal import Marginal, Normal, quantile
+from ...posterior.plant.initial_state import InitialState, assumed_pasts, estimate_initial_state, with_pasts
 from ...posterior.prediction import Predictor
 from ...posterior.predictor.prediction import Recursion
 from ...problem.convolutional import Problem, assemble
 from ...problem.explicit import SIZE
 from ...problem.filtering import reusing_columns
-from ...problem.rows import overhang
+from ...problem.rows import overhang, transient_size
 from ...selection.setup import Setup
 from ..bands import MixturePrediction
 from .terms import TermPredictor
 
+_UNINFORMED = 100  # times the usual sd, that of a prediction made before wandering noise has been seen
 _MOST_MODELS = 6  # alternatives, each of which costs a pass over the record
 
 
@@ -37,12 +41,17 @@ class Window(NamedTuple):
     inputs: Any = None
     exog: Any = None
     sizes: Any = None
+    horizon: int = 1
 
 
 class _FIRPredictor:
-    """`setup` holds the record. If it `continues`, that is the last one that `estimate` was fitted to, carried on."""
+    """`setup` holds the record. If it `continues`, that is the last one that `estimate` was fitted to, carried on.
 
-    def __init__(self, estimate: Any, setup: Setup, continues: bool) -> None:
+    Its first `initial_rows` give the state in which it starts. With none, that is as the model assumes.
+    """
+
+    def __init__(self, estimate: Any, setup: Setup, continues: bool, initial_rows: int = 0) -> None:
+        self.initial_rows = initial_rows
         self.estimate = estimate
         self.setup = setup
         self.continues = continues
@@ -80,6 +89,34 @@ class GaussianPredictor(_FIRPredictor):
     def _kind(self) -> type[Predictor]:
         return Recursion if self.setup.problem.spec.own else Predictor
 
+    @cached_property
+    def initial_state(self) -> InitialState | None:
+        """The state in which the record starts, unless it is as the model assumes."""
+        own = self.setup.problem
+        rows = self.initial_rows
+        pasts = assumed_pasts(own) if rows and own.spec.initial != "nw" and not own.spec.own else {}
+        if not pasts:
+            return None
+        assumed = assemble([with_pasts(self.record, pasts)], own.spec, own.scaling, own.pads)
+        posterior = self.estimate.posterior
+        simulated = Predictor(self.estimate.problem, assumed, False, 0, rows, 0).mean(posterior)
+        responses = self.estimate.responses(conditional=True)
+        return estimate_initial_state(own, posterior, responses, self.record.output[:rows] - simulated)
+
+    def _started(self, record: Record, for_fitting: bool = False) -> Record:
+        """Return a record with its estimated past. A likelihood takes that only in place of a rest that was guessed."""
+        if self.initial_state is None:
+            return record
+        own = self.setup.problem
+        pasts = self.initial_state.pasts
+        if for_fitting:
+            tied = [name for name, pad in own.pads[0].items() if transient_size(own.spec, name, pad)]
+            pasts = {name: past for name, past in pasts.items() if name not in tied and own.spec.initial == "auto"}
+        return with_pasts(record, pasts)
+
+    def appended(self, record: Record) -> Any:
+        return super().appended(self._started(record, for_fitting=True))
+
     def alone(self, record: Record, fitted: Problem | None = None) -> Problem:
         """Assemble a record of its own. Unless labels place it in time, it comes after every level shift."""
         problem = fitted or self.setup.problem
@@ -97,16 +134,17 @@ class GaussianPredictor(_FIRPredictor):
 
     def _predictor(self, window: Window, other: Problem | None = None) -> Predictor:
         """Return the predictor of the chosen model, or of an `other` that was fitted to the same records."""
-        low, high, cutoff, inputs, exog, sizes = window
+        low, high, cutoff, inputs, exog, sizes, horizon = window
         own = self.setup.problem
         if other is not None:
             own = other if self.continues else self.alone(self.record, other)
-        if high > len(self.record) or inputs is not None or exog is not None or own.records[0] is not self.record:
-            own = assemble([self._longer(window, own)], own.spec, own.scaling, own.pads[-1:])
+        changed = inputs is not None or exog is not None or self.initial_state is not None
+        if changed or high > len(self.record) or own.records[0] is not self.record:
+            own = assemble([self._started(self._longer(window, own))], own.spec, own.scaling, own.pads[-1:])
         fitted = other or self.estimate.problem
         weighted = fitted.df == np.inf and (sizes is not None or fitted.design.weights is not None)
         weights = sizes_ahead(self.record, low, high, sizes, "weights") if weighted else None
-        return self._kind(fitted, own, self.continues, low, high, cutoff, weights)
+        return self._kind(fitted, own, self.continues, low, high, cutoff, weights, horizon)
 
     def _predictor_alone(self, record: Record, other: Problem | None = None) -> Predictor:
         return self._kind(other or self.estimate.problem, self.alone(record, other), False, 0, len(record), 0)
@@ -133,8 +171,71 @@ class GaussianPredictor(_FIRPredictor):
 
     def distribution(self, window: Window, signal_only: bool, conditional: bool) -> PredictionResults:
         """Return them with intervals."""
-        predictor = partial(self._predictor, window._replace(cutoff=0) if signal_only else window)
-        return MixturePrediction(self._averaged(predictor, not signal_only, conditional), self._wrap(window))
+        return MixturePrediction(self._marginal(window, signal_only, conditional), self._wrap(window))
+
+    def _marginal(self, window: Window, signal_only: bool, conditional: bool) -> Marginal:
+        window = window._replace(cutoff=0) if signal_only else window
+        marginal = self._averaged(partial(self._predictor, window), not signal_only, conditional)
+        state = self.initial_state
+        if state is None:
+            return marginal
+        # Where the outputs are seen, the state was fitted to them and adds nothing to their errors.
+        rows = np.arange(window.low, window.high)
+        added = np.interp(rows, state.rows, state.variance) * (rows >= window.cutoff)
+        return Marginal.of([each._replace(sd=np.sqrt(each.sd**2 + added)) for each in marginal.members])
+
+    def _band(self, window: Window, signal_only: bool, alpha: float | None) -> Array:
+        if alpha is None:
+            return self.mean(window, signal_only) * np.array([[1], [np.nan], [np.nan], [np.nan]])
+        return self._marginal(window, signal_only, conditional=False).band(alpha)
+
+    def _compared_by_recursion(self, horizon: int | None, alpha: float | None) -> tuple[Array, Array]:
+        """The predictor form's state is its past outputs, so a simulation is started from the first that are measured.
+
+        Its error k steps ahead is the sum of k errors one step ahead, weighted by the taps of 1 / (1 - A).
+        """
+        length = len(self.record)
+        posterior = self.estimate.posterior
+        a = own_taps(posterior.problem)(posterior.mean[:, None])[:, 0]
+        sums = np.abs(a).cumsum()
+        first = min(int(sums.searchsorted(0.99 * sums[-1])) + 1, length // 4) * bool(self.initial_rows)
+        if horizon is None:
+            if instability(posterior):
+                raise ValueError("the plant is unstable, so its simulation would diverge; give a horizon, such as 1")
+            predictor = partial(self._predictor, Window(0, length, first))
+            band = self._averaged(predictor, False, alpha is None).band(alpha or 0.5)
+            band[1:] *= 1.0 if alpha else np.nan
+            return band, np.arange(length) >= first
+        band = self._band(Window(0, length, length), False, alpha)
+        weights = signal.lfilter([1], np.append(1, -a), np.eye(1, min(horizon, length))[0])
+        errors = np.nan_to_num(self.record.output - band[0])
+        errors[:first] = 0.0
+        estimate = band[0] + errors - signal.convolve(errors, weights)[:length]
+        size = np.linalg.norm(weights)
+        band = np.array([estimate, size * band[1], *(estimate + size * (band[2:] - band[0]))])
+        return band, np.arange(length) >= first + horizon - 1
+
+    def compared(self, horizon: int | None, alpha: float | None) -> tuple[Array, Array]:
+        """Return the band of the simulated or predicted output over the record, and which rows can judge the model."""
+        length = len(self.record)
+        window = Window(0, length, length, horizon=horizon or 1)
+        if self.setup.problem.spec.own:
+            return self._compared_by_recursion(horizon, alpha)
+        noise = self.setup.problem.noise
+        band = self._band(window, horizon is None, alpha)
+        rows = self.setup.rows + self.setup.origin
+        errors = (self.record.output - band[0])[rows]
+        informative = np.ones(length, bool)
+        wandering = max(noise.differences, noise.walk)
+        if horizon is None and len(rows) > wandering > 0:  # where it stands is part of the initial state
+            band[[0, 2, 3]] += np.polynomial.Polynomial.fit(rows, errors, wandering - 1)(np.arange(length))
+        elif noise.nonstationary and horizon:
+            variance = self._predictor(window).noise_variance(self.estimate.posterior)
+            informative = variance < _UNINFORMED**2 * variance[-1]
+        if state := self.initial_state:
+            lost = state.rows[state.unresolved > np.mean(errors[len(errors) // 2 :] ** 2)]
+            informative[: min(lost.max(initial=-1) + 1, self.initial_rows // 2)] = False
+        return band, informative
 
     def paths(self, window: Window, rng: np.random.Generator, count: int) -> Array:
         """Return `count` columns of simulated outputs."""
@@ -153,9 +254,10 @@ class GaussianPredictor(_FIRPredictor):
         """The log density of rows that were not fitted, given those that were."""
         estimate = self.estimate
         own = self.setup.problem
+        record = self._started(self.record, for_fitting=True)
 
         def total(rows: int) -> float:
-            last = [replace(self.record, output=self.record.output[:rows])] if rows else []
+            last = [replace(record, output=record.output[:rows])] if rows else []
             pads = estimate.problem.pads[: len(self.earlier)] + own.pads[:rows]
             problem = assemble(self.earlier + last, own.spec, own.scaling, pads)
             engine = make_engine(self.setup.engine_name, problem, estimate.posterior.evaluation.scale)
@@ -176,9 +278,10 @@ class FamilyPredictor(_FIRPredictor, TermPredictor):
     """For a family: a query is a window. Within the sample its predictions are smoothed."""
 
     _fresh = True
+    initial_state = None
     fitted: Any
 
-    def __init__(self, estimate: Any, setup: Setup, continues: bool) -> None:
+    def __init__(self, estimate: Any, setup: Setup, continues: bool, initial_rows: int = 0) -> None:
         super().__init__(estimate, setup, continues)
         own = setup.problem
         later = () if own is estimate.problem else (own, own.last_rows < setup.origin)
@@ -198,7 +301,7 @@ class FamilyPredictor(_FIRPredictor, TermPredictor):
 
     def _frame(self, window: Window) -> Frame:
         fitted = self.fitted
-        low, high, cutoff, *given = window
+        low, high, cutoff, *given, _ = window
         if cutoff < min(high, len(self.record)):
             raise ValueError("with a family, predictions in the sample are smoothed, so they cannot be dynamic")
         sample = (low, high) == (0, fitted.frame.length) == (0, len(self.record)) and len(fitted.records) == 1
@@ -218,6 +321,15 @@ class FamilyPredictor(_FIRPredictor, TermPredictor):
         eta, sd = TermPredictor(self.estimate).spread(rows._replace(loadings={}), known, frame.length, conditional)
         reach = quantile(alpha) * sd
         return np.array([family.rate(eta), family.rate_slope(eta) * sd, *family.rate(eta + np.array([-reach, reach]))])
+
+    def compared(self, horizon: int | None, alpha: float | None) -> tuple[Array, Array]:
+        """Return the band of the expected outcome over the record, and which rows can judge the model."""
+        if horizon is not None:
+            raise ValueError("with a family, predictions in the sample are smoothed, so compare takes no horizon")
+        length = len(self.record)
+        band = self.response(self.record, alpha or 0.5, alpha is None) * self.record.sizes(0, length)
+        band[1:] *= 1.0 if alpha else np.nan
+        return band, np.ones(length, bool)
 
 
 def require_future(record: Record, problem: Any, low: int, high: int) -> None:

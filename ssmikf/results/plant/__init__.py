@@ -1,0 +1,1 @@
+"""Validation, models to tune with, and frequency responses, with units and labels."""
