@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
 from ..data.record import Track
 from ..engines.base import Posterior
@@ -16,6 +16,7 @@ from ..kernels.pooled import Pooled
 from ..optimize.weights import pilot_fit
 from ..problem.convolutional import TooFewRows, assemble
 from ..problem.design import Span, gather
+from ..problem.filtering import once_an_input
 from ..terms.parameters import levinson
 from .cross_correlation import CrossCorrelation
 from .mixture import Mixture
@@ -163,8 +164,10 @@ def _loop(posterior: Posterior, name: str) -> tuple[float, float]:
     )
     table = gather([Span(u, range(order + 1)), Span(y, range(order + 1)), Span(Track(np.ones(len(record))))], rows)
 
+    table = linalg.qr(table, mode="r", check_finite=False)[0][: table.shape[1]]  # the same fits, on few rows
+
     def regress(target: int, columns: list[int]) -> tuple[Array, float]:
-        coefficients = np.linalg.lstsq(table[:, columns], table[:, target], rcond=None)[0]
+        coefficients = np.linalg.lstsq(table[:, columns], table[:, target], rcond=np.finfo(float).eps * len(rows))[0]
         return coefficients, float(np.sum((table[:, target] - table[:, columns] @ coefficients) ** 2))
 
     inputs = [*range(1, order + 1)]
@@ -209,6 +212,7 @@ def _lingers(response: Response) -> bool:
     return bool(abs(total) > 4 * sd)
 
 
+@once_an_input
 def _spectrum_of_changes(values: Array, most: int) -> tuple[Array, Array] | None:
     """Return the reflection coefficients of an input's changes, and their relative power at multiples of 1/512."""
     changes = np.nan_to_num(np.diff(values))

@@ -12,6 +12,7 @@ from ..engines.iterative.burg import fit_track, prediction_gains
 from ..kalman.compiled import Array
 from ..problem.convolution import correlate
 from ..problem.convolutional import Problem
+from ..problem.filtering import once_an_input
 from ..terms.parameters import levinson
 
 _FALSE_ALARM = 1e-4
@@ -24,6 +25,12 @@ def prewhitened(track: Track) -> Track:
     order = int(np.argmax(prediction_gains(reflections) - 8 * np.arange(order + 1) / len(track.values)))
     polynomial = np.append(1.0, -levinson(reflections[:order])[0])
     return Track(np.convolve(track.values, polynomial, "valid"), track.start + order)
+
+
+@once_an_input
+def _given_innovations(values: Array, start: int, mean: float) -> Track:
+    values = np.nan_to_num(values - mean)
+    return prewhitened(Track(values / max(np.abs(values).max(), 1e-300), start))
 
 
 def scores(white: Track, rows: Array, errors: Array, lags: range, robust: bool = True) -> Array:
@@ -52,10 +59,9 @@ class CrossCorrelation:
             span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input == name
         )
         if len(problem.records) == 1:  # the design holds only as much history as the window needs
-            given = problem.records[0].inputs[name]
-            track = Track(np.nan_to_num(given.values - problem.scaling.means[name]), given.start)
-            track = track._replace(values=track.values / max(np.abs(track.values).max(), 1e-300))
-        self.white = prewhitened(track)
+            self.white = _given_innovations(*problem.records[0].inputs[name], problem.scaling.means[name])
+        else:
+            self.white = prewhitened(track)
 
     def scores(self, lags: range) -> Array:
         """Return the standardized correlations at increasing lags."""

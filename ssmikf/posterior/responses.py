@@ -13,6 +13,7 @@ from ..engines.information.moments import square
 from ..kalman.compiled import Array
 from ..problem.aggregation import EXTRA_STEPS, level_gain
 from ..problem.convolutional import Problem
+from ..problem.filtering import once_an_input
 from ..problem.taps import Taps
 from .marginal import Marginal, Normal
 from .mixture import Mixture
@@ -311,9 +312,13 @@ def lags_seen(problem: Problem, name: str) -> int:
     reaches = []
     for record in problem.records:
         values, start = record.inputs[name]
-        moves = np.abs(values - values[0]) > 1e-6 * (np.nanmax(values) - np.nanmin(values))
-        reaches.append(record.forgotten + len(record) - start - int(moves.argmax()))
+        reaches.append(record.forgotten + len(record) - start - _first_move(values))
     return max(*reaches, 1)
+
+
+@once_an_input
+def _first_move(values: Array) -> int:
+    return int((np.abs(values - values[0]) > 1e-6 * (np.nanmax(values) - np.nanmin(values))).argmax())
 
 
 def effects_of(problem: Problem, theta: Array) -> Array:

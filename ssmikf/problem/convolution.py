@@ -14,6 +14,8 @@ def convolve(series: Array, taps: Array) -> Array:
     """Return the fully overlapping part of `series` convolved with each column of `taps`."""
     count, width = taps.shape
     rows = len(series) - count + 1
+    if width == 1 and 12 <= count <= 64 and rows > _THREADED:
+        return _by_blocks(series, taps[:, 0])[:rows, None]
     if width == 1 and (count <= 48 or count * rows <= 400_000):
         return np.convolve(series, taps[:, 0], "valid")[:, None]
     if width > 1 and min(count, rows) <= 256:
@@ -28,12 +30,24 @@ def convolve(series: Array, taps: Array) -> Array:
     return frames.reshape(width, -1)[:, :rows].T
 
 
+def _by_blocks(series: Array, taps: Array) -> Array:
+    """Cut the series into blocks as long as the taps. A block of the result is two of them times Toeplitz matrices."""
+    count = len(taps)
+    blocks = np.append(series, np.zeros(count + -len(series) % count)).reshape(-1, count).T
+    padded = np.concatenate([np.zeros(count), taps[::-1], np.zeros(count)])
+    toeplitz = padded[count + np.arange(2 * count)[:, None] - np.arange(count)].T
+    out = blas.dgemm(1.0, toeplitz[:, :count], blocks[:, :-1])
+    return blas.dgemm(1.0, toeplitz[:, count:], blocks[:, 1:], 1.0, out, overwrite_c=True).T.ravel()
+
+
 def correlate(long: Array, short: Array) -> Array:
     """Return sum_t long[t + k] short[t] for k = 0 .. len(long) - len(short)."""
     count = len(long) - len(short) + 1
     if count <= 24 or count * len(short) <= 1_000_000:
         if len(short) > _THREADED:
-            return np.einsum("ij,j->i", sliding_window_view(long, len(short)), short)
+            starts = range(0, len(short), _THREADED)
+            pieces = [np.correlate(long[k : k + _THREADED + count - 1], short[k : k + _THREADED]) for k in starts]
+            return np.sum(pieces, axis=0)
         return np.correlate(long, short, "valid")
     size, hop, blocks = _overlap(len(short), count)
     total = np.zeros(size // 2 + 1, complex)

@@ -4,9 +4,11 @@ A window may reach far back into a past where the input is constant. That part i
 sum of B, so only the lags that reach recorded input are convolved.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ..kalman.compiled import Array
 from ..terms.knots import Knots
 from .convolution import convolve
 
+T = TypeVar("T")
 _MOST_KEPT = 2**25  # numbers
 _NEAR = 128  # lags that are convolved directly
 
@@ -27,8 +30,8 @@ class ScopedCache:
         self.get = self._current.get
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
-        token = self._current.set({})
+    def __call__(self, kept: dict | None = None) -> Iterator[None]:
+        token = self._current.set({} if kept is None else kept)
         try:
             yield
         finally:
@@ -36,6 +39,23 @@ class ScopedCache:
 
 
 reusing_columns = ScopedCache()  # an input is convolved with the same knots only once, whatever the delay
+same_inputs = ScopedCache()  # while the outputs of one model are checked
+
+
+def once_an_input(function: Callable[..., T]) -> Callable[..., T]:
+    """Inside `same_inputs`, remember what a function gives for an array and some hashable arguments."""
+
+    @wraps(function)
+    def remembered(values: Array, *arguments: Hashable) -> T:
+        memory = same_inputs.get()
+        if memory is None:
+            return function(values, *arguments)
+        key = function, values[:: len(values) // 64 + 1].tobytes(), arguments
+        if key not in memory or not np.array_equal(memory[key][0].view(np.uint64), values.view(np.uint64)):
+            memory[key] = values, function(values, *arguments)
+        return memory[key][1]
+
+    return remembered
 
 
 def _moving(track: Track, low: int, high: int) -> tuple[float, Track]:

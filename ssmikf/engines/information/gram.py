@@ -15,11 +15,11 @@ _MOST_KEPT = 2000
 remembering = ScopedCache()  # the same two inputs are correlated only once. The last span, the output, is not kept.
 
 
-def _remembered(span: Span, other: Span, low: int, high: int) -> Array:
+def _remembered(span: Span, other: Span, low: int, high: int, marks: tuple) -> Array:
     memory = remembering.get()
-    if memory is None:
+    if memory is None or len(marks) < 2:
         return first_row(span, other, low, high)
-    key = low, high, *((hash(each.track.values.tobytes()), each.track.start, each.lags) for each in (span, other))
+    key = low, high, *marks
     if key not in memory and len(memory) < _MOST_KEPT:
         memory[key] = first_row(span, other, low, high)
     return memory[key] if key in memory else first_row(span, other, low, high)
@@ -32,14 +32,16 @@ def gram(spans: list[Span], low: int, high: int) -> Array:
     out = np.empty((size, size))
     before = np.empty(size)
     last = np.empty(size)
+    kept = spans[:-1] if remembering.get() is not None else []
+    marks = [(hash(each.track.values.tobytes()), each.track.start, each.lags) for each in kept]
     for k, (span, where) in enumerate(zip(spans, columns)):
         before[where] = span.track.window(low - 1 - span.last, low - span.first)[::-1]
         last[where] = span.track.window(high - 1 - span.last, high - span.first)[::-1]
         # A span of one lag has its whole row from the others' first rows.
         for j, (other, there) in enumerate(zip(spans, columns)):
             if j <= k or len(other.lags) > 1:
-                products = _remembered if max(j, k) < len(spans) - 1 else first_row
-                out[where.start, there] = out[there, where.start] = products(span, other, low, high)
+                pair = (*marks[k : k + 1], *marks[j : j + 1])
+                out[where.start, there] = out[there, where.start] = _remembered(span, other, low, high, pair)
     _fill(out, np.array([where.start for where in columns] + [size]), before, last)
     return out
 
