@@ -48,7 +48,11 @@ def ridge(y, u):
     def score(alpha):
         return np.mean([fitted(alpha, train).score(u[test], y[test]) for train, test in KFold(5).split(u)])
 
-    return (fitted(max(np.logspace(4, 8, 5), key=score), slice(None)).coef_,)
+    return fitted(max(np.logspace(4, 8, 5), key=score), slice(None)).coef_
+
+
+def error(taps, g):
+    return np.linalg.norm(taps - g) / np.linalg.norm(g)
 
 
 def main():
@@ -60,13 +64,22 @@ def main():
     parser.add_argument("--mne", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    y, u, _ = record(0)
+    ours(y[:3000], u[:3000, :4])  # imports and compiled code are loaded before any timing
+    if arguments.mne:
+        ridge(y[:300], u[:300])
     for seed in range(*arguments.seeds):
         y, u, g = record(seed, arguments.channels)
         start = time.process_time()
-        taps, *band = ridge(y, u) if arguments.mne else ours(y, u, lags=arguments.lags or "auto", pool=arguments.pool)
+        taps, lower, upper = ours(y, u, lags=arguments.lags or "auto", pool=arguments.pool)
         seconds = time.process_time() - start
-        covered = f", covers {np.mean(((band[0] <= g) & (g <= band[1]))[..., :20]):.0%} of lags 0-19" if band else ""
-        print(f"seed {seed}: error {np.linalg.norm(taps - g) / np.linalg.norm(g):.2f} in {seconds:.2f} s{covered}")
+        covered = np.mean(((lower <= g) & (g <= upper))[..., :20])
+        print(f"seed {seed}: error {error(taps, g):.2f} in {seconds:.2f} s, covers {covered:.0%} of lags 0-19")
+        if arguments.mne:
+            start = time.process_time()
+            taps = ridge(y, u)
+            theirs = time.process_time() - start
+            print(f"  MNE: error {error(taps, g):.2f} in {theirs:.2f} s, which is {theirs / seconds:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -14,10 +14,17 @@ import pandas as pd
 from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from ..data.conventions import for_output
+from ..engines.information.gram import remembering
 from ..kalman.compiled import Array
 from ..problem.design import slices
+from ..problem.filtering import same_inputs
 from ..results.outputs import ONE_AT_A_TIME, MultiFIRResults, mixed, output_table
 from ..results.refusals import refusing_the_rest
+from ..selection.pooling import sharing
+
+_MANY = 4  # outputs, from which those of pooled inputs share their search
+_PILOTS = 8
+_SHARING = {"family": "gaussian", "engine": "auto", "noise_variance": "profile", "nonlinear": None, "groups": None}
 
 
 @refusing_the_rest(MLEModel, ONE_AT_A_TIME)
@@ -35,9 +42,23 @@ class MultiFIR(MLEModel):
         self.k_endog = len(first)
         if correlated:  # before each output's automatic choices, which take long
             self._require_rows(sum(max(map(len, table.values())) for table in self._tables))
-        self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
+        with remembering(), sharing({"pilots": self._pilots()}):
+            self._separate = {name: self._channel(name, [table[name] for table in self._tables]) for name in first}
         self.conventions = {name: model.conventions for name, model in self._separate.items()}
         self.nobs = max(model.nobs for model in self._separate.values())
+
+    def _pilots(self) -> list:
+        """Return the records of the outputs that choose a prior for all, if their inputs may be pooled."""
+        pilots: list = []
+        if self.k_endog < _MANY or not all(_is_default(self._make, *pair) for pair in _SHARING.items()):
+            return pilots
+        with warnings.catch_warnings(), sharing({"collecting": True, "pilots": pilots}):
+            warnings.simplefilter("ignore")  # each is built again
+            for name in _most_typical_first(self._tables[0])[:_PILOTS]:
+                self._channel(name, [table[name] for table in self._tables])
+                if not pilots:
+                    break
+        return pilots
 
     def _channel(self, name: str, series: list, **options: Any) -> Any:
         """Return the model of one output, or one mix of them, given its series in each record."""
@@ -140,11 +161,25 @@ class MultiFIR(MLEModel):
         return self.smooth(params).simulate(nsimulations, **kwargs)
 
 
+def _is_default(make: partial, name: str, default: str | None) -> bool:
+    given = make.keywords.get(name, default)
+    return isinstance(given, type(default)) and given == default
+
+
+def _most_typical_first(outputs: dict[str, Any]) -> list[str]:
+    """Order the outputs by their correlation with the others, so that the order of the call changes nothing."""
+    table = pd.DataFrame({name: pd.Series(np.asarray(series)) for name, series in outputs.items()})
+    with np.errstate(all="ignore"):
+        scores = np.nan_to_num(((table - table.mean()) / table.std()).to_numpy(), posinf=0.0, neginf=0.0)
+    return list(table.columns[np.argsort(-np.linalg.norm(scores.T @ scores, axis=0), kind="stable")])
+
+
 def _fit_each(models: dict[str, Any], **options: Any) -> dict[str, Any]:
     """Fit some models, and put each one's name before its warnings."""
     fits = {}
+    known: dict = {}
     for name, model in models.items():
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, same_inputs(known):
             warnings.simplefilter("always")
             fits[name] = model.fit(**options)
         for each in caught:

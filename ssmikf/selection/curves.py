@@ -27,9 +27,10 @@ from ..terms.gaps import fill_gaps
 from ..terms.specification import choice, per_input
 from .candidate import Request
 from .explicit import as_gaussian, gaussian_request
-from .pooling import Choose, pooled
+from .pooling import pooled
 from .resolve import opening
 from .setup import Setup
+from .sharing import Choose
 
 KINDS = "input", "surface"
 _KNOTS = {"input": 25, "surface": 9}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,13 +13,16 @@ from .. import kernels
 from ..data.record import Record
 from ..engines.base import Engine
 from ..engines.choose import make_engine
+from ..engines.information.several import Several
 from ..kalman import covariance
 from ..kernels import Kernel
 from ..kernels.pooled import Pooled
 from ..optimize.search import Search
 from ..problem.convolutional import TooFewRows, assemble
+from ..problem.filtering import ScopedCache
 from ..problem.scaling import Unidentified
 from ..terms.families import FAMILIES
+from ..terms.noise import Noise
 from ..terms.specification import Specification, choice
 from . import constants
 from .candidate import Candidate, Request
@@ -28,10 +31,12 @@ from .look import look
 from .resolve import opening
 from .score import score
 from .setup import Setup
+from .sharing import UNSEEN, Template, chosen_fit
 
 POOLS = "auto", "none", "prior", "smooth"
-Choose = Callable[[list[Record], Request], Setup]
 Wrap = Callable[[Kernel], Pooled]
+# While the outputs of one model are built. First some are "collecting" as "pilots", which then choose a "template".
+sharing = ScopedCache()
 
 _MANY = 4  # inputs, from which pooling is tried unasked
 _FIRST_LAGS = 32
@@ -39,7 +44,7 @@ _MOST = 2500  # coefficients of a pool, in an automatic window
 _MOST_UNASKED = 1200  # and in one that is tried unasked
 _DEAD = 1e-4  # of the prior's largest variance: an automatic window stops there
 _LIVELY = 0.01  # and is doubled if it ends above this
-_UNSEEN = 5.5  # in sd, what the residuals' correlation with an input stays under at all lags
+_LIVELY_WEAK = 0.04  # or this, if no tap is clear and each output is then scanned for later lags
 _WEAK = 10.0  # the signal's energy for each coefficient, over the noise variance, under which no tap is clear alone
 
 
@@ -55,8 +60,13 @@ def _tuned(engine: Engine, request: Request, near: Candidate | None) -> Candidat
     return found
 
 
-def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int = _MOST) -> tuple[Request, Candidate]:
-    """Return `request` with a window and the best of the `wraps` for their members, and the pilot fit that chose."""
+def pooled(
+    records: list[Record], request: Request, wraps: list[Wrap], most: int = _MOST, others: Sequence[list[Record]] = ()
+) -> tuple[Request, Candidate]:
+    """Return `request` with a window and the best of the `wraps` for their members, and the pilot fit that chose.
+
+    `others` are the records of further outputs, with the same rows, that have a say.
+    """
     members = wraps[0](kernels.DC()).members
     if len({(request.lags[name], repr(request.kernels[name]), request.listed.get(name)) for name in members}) > 1:
         raise ValueError("inputs that share a prior need the same lags and the same kernel")
@@ -72,13 +82,16 @@ def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int
         lags: Any = {name: asked or range(length) for name, asked in request.lags.items()}
         asked = gaussian._replace(lags=lags, kernels=request.kernels | dict.fromkeys(members, shared))
         spec = opening(records, asked)
+        if others:
+            return replace(spec, noise=Noise(1))
         return replace(spec, noise=replace(spec.noise, order=1)) if request.auto_noise else spec
 
     def fitted(length: int, shared: Pooled, near: Candidate | None = None) -> Candidate:
         spec = spec_of(length, shared)
         if near and near.spec.lags == spec.lags:
             return _tuned(near.engine.variant(near.problem.variant(spec)), request, near)
-        return _tuned(make_engine("auto", assemble(records, spec)), request, near)
+        problems = [assemble(each, spec) for each in (records, *others)]
+        return _tuned(Several(problems) if others else make_engine("auto", problems[0]), request, near)
 
     def alive(found: Candidate, share: float) -> int:
         block = next(block for block in found.problem.prior.blocks if block.input == members[0])
@@ -94,7 +107,8 @@ def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int
     if kernel is None:
         best = max(best, fitted(length, wrap(kernels.SS()), best), key=lambda each: each.score)
     shared: Any = best.spec.kernels[members[0]]
-    while window is None and alive(best, _LIVELY) == length < longest and request.initial != "nw":
+    lively = _LIVELY_WEAK if others and _weak(best) else _LIVELY
+    while window is None and alive(best, lively) == length < longest and request.initial != "nw":
         length = min(2 * length, longest)
         best = fitted(length, shared, best)
     lags = request.lags | dict.fromkeys(members, window or range(min(max(alive(best, _DEAD), 9), length)))
@@ -105,10 +119,14 @@ def pooled(records: list[Record], request: Request, wraps: list[Wrap], most: int
 
 def _evidence(setup: Setup) -> float:
     """Return the score of the model that was chosen, with a charge for the hyperparameters that `cost` leaves out."""
-    engine = setup.engine
-    z = Search(engine).run().z if setup.start is None else setup.start
-    found = Candidate(engine, z, engine.evaluate(z).llf, setup.request)
-    return score(found) - constants.PARAMETER * engine.problem.prior.size * (not found.spec.branches)
+    found = chosen_fit(setup)
+    return score(found) - constants.PARAMETER * found.problem.prior.size * (not found.spec.branches)
+
+
+def _weak(fit: Candidate) -> bool:
+    """Return whether no tap is clear alone."""
+    part, *leads = fit.problem.prior.components
+    return not leads and math.exp(fit.z[0]) * fit.problem.design.dof <= _WEAK * part.length
 
 
 def _evident(pilot: Candidate) -> bool:
@@ -116,12 +134,13 @@ def _evident(pilot: Candidate) -> bool:
 
     It does if no tap is clear alone, nothing is left at any lag, and sizes of their own would gain the inputs nothing.
     """
-    part, *leads = pilot.problem.prior.components
-    if leads or math.exp(pilot.z[part.index]) * pilot.problem.design.dof > _WEAK * part.length:
-        return False
-    for span in pilot.problem.design.spans[: len(pilot.spec.lags)]:
-        if np.abs(np.divide(*look(pilot).scan(span.track))).max() > _UNSEEN:
-            return False
+    spans = pilot.problem.design.spans[: len(pilot.spec.lags)]
+    seen = (np.abs(np.divide(*look(pilot).scan(span.track))).max() > UNSEEN for span in spans)
+    return _weak(pilot) and not any(seen) and _beats_own_sizes(pilot)
+
+
+def _beats_own_sizes(pilot: Candidate) -> bool:
+    part = pilot.problem.prior.components[0]
     shape = {name: value for name, value in part.values(pilot.z).items() if name != "across"}
     own: Any = dict.fromkeys(pilot.spec.lags, part.kernel.kernel.fixed(**shape))  # type: ignore[attr-defined]
     engine = pilot.engine.variant(pilot.problem.variant(replace(pilot.spec, kernels=pilot.spec.kernels | own)))
@@ -130,8 +149,8 @@ def _evident(pilot: Candidate) -> bool:
     return optimum.llf + engine.problem.log_jacobian - constants.PARAMETER * len(own) < pilot.score - constants.HOPELESS
 
 
-def choose_pooled(choose: Choose, pool: str, records: list[Record], request: Request) -> Setup:
-    """Make the automatic choices, with the inputs pooled as `pool` says, or if it is "auto" as the evidence does."""
+def _wraps(pool: str, records: list[Record], request: Request) -> list[Wrap]:
+    """Return the ways of pooling that are to be tried."""
     names = list(request.lags)
     wraps: dict[str, Wrap] = {
         "smooth": partial(Pooled, label="pooled", members=names, places=np.arange(float(len(names)))),
@@ -140,14 +159,50 @@ def choose_pooled(choose: Choose, pool: str, records: list[Record], request: Req
     if choice(pool, POOLS, "pool") in wraps:
         if len(names) < 2:
             raise ValueError(f"pool={pool!r} needs several inputs, and there is only {names[0]!r}")
-        return replace(choose(records, pooled(records, request, [wraps[pool]])[0]), request=request)
+        return [wraps[pool]]
     window, *others = set(request.lags.values())
     plain = request.family == "gaussian" and request.initial in ("auto", "pw") and not any(request.kernels.values())
     few = len(names) < _MANY or len(names) * len(window or range(_FIRST_LAGS // 2)) > _MOST_UNASKED
     if pool == "none" or others or few or not plain or request.listed or _has_gaps_or_constants(records):
-        return choose(records, request)
+        return []
+    return list(wraps.values())
+
+
+def _template(pool: str, wraps: list[Wrap], pilots: list[list[Record]], request: Request) -> Template | None:
+    """Return the prior that some outputs choose together, unless it is in doubt that they are pooled at all."""
+    gaps = [np.isnan(np.concatenate([record.output for record in records])) for records in pilots]
+    alike = max(([k for k, other in enumerate(gaps) if np.array_equal(other, own)] for own in gaps), key=len)
+    first, *others = (pilots[k] for k in alike)
+    if not others:
+        return None
     try:
-        asked, pilot = pooled(records, request, list(wraps.values()), _MOST_UNASKED)
+        asked, pilot = pooled(first, request, wraps, _MOST_UNASKED if pool == "auto" else _MOST, others)
+    except (TooFewRows, Unidentified, np.linalg.LinAlgError):
+        return None
+    if len(pilot.problem.prior.components) > 1 or (pool == "auto" and not (_weak(pilot) and _beats_own_sizes(pilot))):
+        return None
+    return Template(assemble(first, opening(first, asked)), pilot.z[: pilot.problem.prior.size], pool == "auto")
+
+
+def choose_pooled(choose: Callable[..., Setup], pool: str, records: list[Record], request: Request) -> Setup:
+    """Make the automatic choices, with the inputs pooled as `pool` says, or if it is "auto" as the evidence does."""
+    wraps = _wraps(pool, records, request)
+    shared = sharing.get() or {}
+    if shared.get("collecting"):
+        shared["pilots"] += [records] * (bool(wraps) and not _has_gaps_or_constants(records))
+        return choose(records, request, search=False)
+    if not wraps:
+        return choose(records, request)
+    if shared.get("pilots"):
+        if "template" not in shared:
+            shared["template"] = _template(pool, wraps, shared["pilots"], request)
+        followed = shared["template"] and shared["template"].follow(choose, records, request)
+        if followed and (pool != "auto" or _weak(followed[1])):
+            return followed[0]
+    if pool != "auto":
+        return replace(choose(records, pooled(records, request, wraps)[0]), request=request)
+    try:
+        asked, pilot = pooled(records, request, wraps, _MOST_UNASKED)
     except (TooFewRows, Unidentified, np.linalg.LinAlgError):
         return choose(records, request)
     setups = [] if _evident(pilot) else [choose(records, request)]

@@ -8,6 +8,8 @@ from simulated import lagged
 
 import ssmikf
 from ssmikf import FIR
+from ssmikf.engines.information.engine import Information
+from ssmikf.engines.information.several import Several
 
 K = np.arange(10)
 
@@ -93,3 +95,62 @@ def test_what_a_pool_refuses(options, message):
     y, u, _ = bands(rows=100, count=2)
     with pytest.raises(ValueError, match=message):
         FIR(y, u, **{"lags": 3, "pool": "prior"} | options).fit()
+
+
+def channels(seed=0, rows=1500, outputs=5, colour=0.0):
+    """Return weak outputs of the same inputs, those inputs, and the responses."""
+    rng = np.random.default_rng(seed)
+    clean, u, g = bands(seed, rows, sd=0.0)
+    sizes = rng.uniform(0.7, 1.3, outputs)
+    noise = signal.lfilter([3], [1, -colour], rng.standard_normal((rows, outputs)), axis=0)
+    return np.outer(clean, sizes) + noise, u, np.multiply.outer(sizes, g)
+
+
+def shares(res):
+    return [
+        not any(name.endswith("across") for name in each.model.param_names) and each.model.problem.prior.pooled
+        for each in res.channels.values()
+    ]
+
+
+def test_outputs_share_a_pooled_shape_and_agree_with_the_dense_engine(tmp_path):
+    y, u, g = channels(rows=500)
+    res = FIR(y, u, 9, pool="smooth").fit()
+    assert all(shares(res))
+    taps = res.get_impulse_response()
+    assert np.linalg.norm(taps.estimate - g) < 0.5 * np.linalg.norm(g)
+    first = res.channels["y1"]
+    assert (ssmikf.cross_check(first) < 1e-6).all(axis=None)
+    alone = FIR(y[:, 0], u, 9, kernel=first.model.problem.spec.kernels["u1"], noise=0, pool="none").fit()
+    assert_allclose([first.llf, *first.params, *first.bse], [alone.llf, *alone.params, *alone.bse], rtol=1e-2)
+    assert_allclose(first.get_gain().sd, alone.get_gain().sd, rtol=1e-2)
+    res.save(tmp_path / "fit.nc")
+    assert_allclose(ssmikf.load(tmp_path / "fit.nc").get_impulse_response().sd, taps.sd, rtol=1e-5)
+    assert "pooled.snr" in str(res.summary())
+    assert_allclose(first.append(y[:5, 0], u[:5]).get_gain().estimate, first.get_gain().estimate, atol=0.05)
+    turned = FIR(1e3 * y[:, ::-1], u, 9, pool="smooth").fit().get_impulse_response().estimate
+    assert_allclose(turned[::-1] / 1e3, taps.estimate, atol=2e-3)
+
+
+def test_an_output_unlike_the_others_gets_its_own_noise_or_prior():
+    y, u, _ = channels(outputs=11)
+    y[:, 0] = channels(colour=0.7)[0][:, 0]
+    y[700, 1] += 100
+    y[:, 2] += np.convolve(u[:, 0], np.pad([1.0], (60, 0)))[: len(y)]
+    y[:, 3] += np.convolve(u[:, 4], (-1.0) ** K)[: len(y)] / 2
+    model = FIR(y, u, pool="smooth")
+    problems = [each.problem for each in model.channels.values()]
+    assert problems[0].noise.order == 1 and problems[0].prior.size == 1
+    assert problems[1].records[0].outliers.tolist() == [700]
+    assert [problem.prior.size > 1 for problem in problems[2:]] == [True, True] + [False] * 7
+
+
+def test_the_likelihood_of_several_outputs_is_the_sum_of_theirs():
+    y, u, _ = channels(rows=200, outputs=3)
+    problems = [FIR(each, u, 5, kernel="dc", noise=1, pool="smooth").problem for each in y.T]
+    engine = Several(problems)
+    z = np.array([-3, -1, -0.5, -1.5, *engine.noise])
+    found = engine.differentiate(z)
+    each = [Information(problem).differentiate(z) for problem in problems]
+    assert_allclose(found.llf, sum(one.llf for one in each))
+    assert_allclose(found.gradient[:-1], sum(one.gradient for one in each)[:-1], atol=1e-6)
