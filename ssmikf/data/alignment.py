@@ -15,6 +15,7 @@ from .codes import Extent, customary, jumps_with
 from .columns import Column, match_names, refuse_single_row, split_columns
 from .conventions import Conventions
 from .grid import choose_grid, locate_output, refuse_strays, scatter
+from .periodic import in_steady_state
 from .record import Record, Track
 from .time.periods import Periods, instants_on, own_timeline
 from .time.stamps import as_stamps
@@ -55,7 +56,8 @@ def align(
     labelled = any(column.labels is not None for column in given)
     output, columns = _share_labels(output, columns, conventions)
     record = _frame(output, columns[: len(drivers)], conventions, labelled, like)
-    return _filled_in(record, output, columns[: len(drivers)], columns[len(drivers) :])
+    record = _filled_in(record, output, columns[: len(drivers)], columns[len(drivers) :])
+    return in_steady_state(record, required=like is None)
 
 
 def align_records(records: Sequence[Sequence[Any]], conventions: Conventions) -> list[Record]:

@@ -158,7 +158,10 @@ def numeric(column: Column) -> Column:
         values = piece.to_numpy(float, na_value=np.nan, copy=True)
     else:
         cells = pd.Series(np.ravel(piece), dtype=object)
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+        numbers = pd.to_numeric(cells, errors="coerce")
+        if numbers.dtype.kind == "c":
+            raise ValueError(f"column {name!r} holds complex numbers as objects; convert it by astype(complex)")
+        values = numbers.to_numpy(float, na_value=np.nan)
         refuse(np.isnan(values) & cells.notna().to_numpy(), "text")
     refuse(np.isinf(values), "an infinite value")
     return column._replace(values=values)

@@ -46,6 +46,8 @@ class Conventions:
         The effects by which the constants of earlier records differ from the last one's.
     curves : dict of Curve
         Of each input that does not act linearly.
+    period : int or None
+        The steps after which the inputs repeat, with the plant in its steady state.
     """
 
     codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -58,9 +60,12 @@ class Conventions:
     coded: dict[str, int] = field(default_factory=dict)
     constants: tuple[str, ...] = ()
     curves: dict[str, Curve] = field(default_factory=dict)
+    period: int | None = None
 
     @classmethod
-    def parse(cls, missing: Any = None, between: Any = None, aggregate: Any = None) -> "Conventions":
+    def parse(
+        cls, missing: Any = None, between: Any = None, aggregate: Any = None, period: Any = None
+    ) -> "Conventions":
         """Read the arguments of `FIR` that have these names."""
         listed = {name: np.ravel(np.array(each, object)).tolist() for name, each in _by_column(missing).items()}
         codes = {name: tuple(_code(code) for code in each if code != "none") for name, each in listed.items()}
@@ -71,7 +76,9 @@ class Conventions:
                 raise ValueError(f"between must be one of {', '.join(map(repr, RULES))}, not {rule!r}")
         if aggregate is not None and (not isinstance(aggregate, str) or aggregate not in AGGREGATES):
             raise ValueError(f"aggregate must be one of {', '.join(map(repr, AGGREGATES))}, not {aggregate!r}")
-        return cls(codes, trusted, rules, aggregate)
+        if period is not None and not (isinstance(period, Real) and 2 <= float(period) < np.inf and period % 1 == 0):
+            raise ValueError(f"period must be a whole number of steps, and at least 2, not {period!r}")
+        return cls(codes, trusted, rules, aggregate, period=None if period is None else int(float(period)))
 
     def settled(self, output: Column, inputs: list[Column], exog: list[Column]) -> "Conventions":
         """Check the settings against a first record's columns, as `split_columns` gives them, and find the levels."""
@@ -161,6 +168,7 @@ class Conventions:
         lines += [f"Between the stamps of {name}: {rule}" for name, rule in self.between.items() if self.fills(name)]
         lines += [f"Reference level of {name}: {levels[0] or 'no event'}" for name, levels in self.levels.items()]
         lines += ["const is the last record's, and const[k] is record k's less that."] * bool(self.constants)
+        lines += [f"Steady state: the inputs repeat every {self.period} steps."] * bool(self.period)
         lines += [curve.note(name) for name, curve in self.curves.items()]
         return lines + [f"Missing-value codes in {name}: {count:,}" for name, count in self.coded.items()]
 

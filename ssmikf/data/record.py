@@ -10,6 +10,7 @@ import pandas as pd
 from ..kalman.compiled import Array
 from .columns import Column
 from .conventions import Conventions
+from .spectrum import Spectrum
 from .time.periods import Periods
 from .time.timeline import ROWS, Timeline, check_horizon
 
@@ -91,6 +92,8 @@ class Record:
     means : dict of float
         Where it has a level of its own, what stands for each input before it was recorded.
     forgetting : Forgetting or None
+    spectrum : Spectrum or None
+        If there is one, the first rows are those of a frequency response, and not times.
     """
 
     name: str
@@ -108,6 +111,7 @@ class Record:
     constant: str = ""
     means: dict[str, float] = field(default_factory=dict)
     forgetting: Forgetting | None = None
+    spectrum: Spectrum | None = None
 
     def __len__(self) -> int:
         return len(self.output)

@@ -10,6 +10,7 @@ from ..data.curves import Curve
 from ..data.frame import Frame
 from ..data.panel import Panel
 from ..data.record import Forgetting, Record, Track
+from ..data.spectrum import Spectrum
 from ..data.time.periods import Periods
 from ..data.time.timeline import Timeline
 from ..posterior.inference.sandwich import Sandwich
@@ -32,14 +33,15 @@ _OBJECTS = {
     "record": Entry(
         Record,
         "name output inputs exog timeline given epoch outliers weights forgotten conventions periods constant means "
-        "forgetting",
-        optional="constant means forgetting",
+        "forgetting spectrum",
+        optional="constant means forgetting spectrum",
     ),
+    "spectrum": Entry(Spectrum, "frequencies weights summed sd"),
     "forgetting": Entry(Forgetting, "factor present"),
     "conventions": Entry(
         Conventions,
-        "codes trusted between aggregate levels extents periods coded constants curves",
-        optional="constants curves",
+        "codes trusted between aggregate levels extents periods coded constants curves period",
+        optional="constants curves period",
     ),
     "curve": Entry(Curve, "names knots values reference covariance"),
     "extent": Entry(Extent, "low high varied"),
@@ -92,6 +94,7 @@ _STATES = {
         dict, f"{_RESULTS} problem request engine noise_variance selection applied continues", optional="sandwich"
     ),
     **dict.fromkeys(["MultiFIR", "JointFIR"], Entry(dict, "model outputs correlated mixing channels conventions")),
+    "ComplexFIR": Entry(dict, "model phases channels"),
     "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to sandwich"),
     "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted", optional="sandwich"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to sandwich"),

@@ -15,8 +15,10 @@ from ..data.alignment import align, align_records, refuse_crowd
 from ..data.columns import count_columns
 from ..data.constants import with_own_constants
 from ..data.conventions import Conventions
+from ..data.parts import is_complex
 from ..data.record import Record
 from ..data.sizes import with_sizes
+from ..data.spectrum import read_measurement
 from ..data.time.reach import in_steps
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, check_support
@@ -30,14 +32,17 @@ from ..problem.generalized import terms_of
 from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
 from ..results.generalized import CountFIRResults, GeneralizedEstimate
+from ..results.measurements.frequency import FrequencyEstimate, FrequencyResults
 from ..results.refusals import NotAvailable
 from ..selection.curves import choose_nonlinear
 from ..selection.pooling import choose_pooled
 from ..selection.request import read_request, with_predictor
 from ..selection.setup import Setup, asked_size
+from ..selection.spectrum import choose_for_spectrum
 from ..terms.families import FAMILIES, size_name
 from ..terms.specification import choice
 from .base import EngineModel
+from .complex import ComplexFIR
 from .formula import read_formula
 from .joint import several_outputs
 from .panel import PanelFIR
@@ -58,7 +63,7 @@ class FIR(EngineModel):
     Parameters
     ----------
     endog : array_like, Series, DataFrame or DataArray
-        The output. Rows with NaN are skipped. Several columns give a `MultiFIR`.
+        The output. Rows with NaN are skipped. Several columns give a `MultiFIR`, and complex values a `ComplexFIR`.
     inputs : array_like, Series, DataFrame, DataArray, Dataset, or a dict or list of series
         Labelled inputs are aligned with `endog` by label, and may start earlier and end later.
         A categorical one has a response for each level but the first.
@@ -112,6 +117,8 @@ class FIR(EngineModel):
     predictor : "auto", bool or int
         The predictor form, or regularized ARX: past outputs are regressors too, under kernels of their own, and the
         noise is white. An int is how many. It can describe an unstable plant, for which "auto" chooses it.
+    period : int, optional
+        The inputs repeat every so many steps, as a multisine does, and the plant is in its steady state.
 
     Examples
     --------
@@ -128,9 +135,14 @@ class FIR(EngineModel):
             raise ValueError("correlated outputs are mixed linearly, which needs Gaussian or Student's t noise")
         if correlated and kwargs.get("nonlinear"):
             raise ValueError("correlated outputs are mixed linearly, and each would have its own nonlinear curve")
+        signals = endog, args[0] if args else kwargs.get("inputs"), kwargs.get("exog")
+        if not isinstance(endog, _Aligned) and any(map(is_complex, signals)):
+            return ComplexFIR(cls.from_records, endog, *args, **kwargs)
         grouped = kwargs.get("groups") is not None
         if grouped and (correlated or isinstance(endog, _Aligned)):
             raise ValueError("groups goes with neither correlated=True nor from_records")
+        if grouped and kwargs.pop("period", None) is not None:
+            raise ValueError("groups does not go with period; give the units to FIR.from_records")
         if endog is None or isinstance(endog, _Aligned) or count_columns(endog) < 2:
             return PanelFIR(endog, *args, **kwargs) if grouped else super().__new__(cls)
         return several_outputs(
@@ -163,6 +175,7 @@ class FIR(EngineModel):
         pool: str = "auto",
         nonlinear: Any = None,
         predictor: bool | int | str = "auto",
+        period: int | None = None,
     ) -> None:
         choice(family, ("gaussian", "t", *FAMILIES), "family")
         choice(engine, ["auto", *ENGINES], "engine")
@@ -173,7 +186,7 @@ class FIR(EngineModel):
         if isinstance(endog, _Aligned):
             records = list(endog)
         else:
-            record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate))
+            record = align(endog, inputs, exog, conventions=Conventions.parse(missing, between, aggregate, period))
             records = [with_sizes(record, endog, sizes, size_name(FAMILIES.get(family)))]
         refuse_crowd(records)
         lags = in_steps(records[0].conventions.by_level(lags), records[0].timeline)
@@ -225,7 +238,7 @@ class FIR(EngineModel):
             return several_outputs(
                 make, [each[0] for each in records], correlated, [tuple(each[1:]) for each in records]
             )
-        conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate")))
+        conventions = Conventions.parse(*map(options.get, ("missing", "between", "aggregate", "period")))
         aligned = align_records(records, conventions)
         if not shared_constant and options.get("trend") != "n":
             aligned = with_own_constants(aligned)
@@ -263,6 +276,56 @@ class FIR(EngineModel):
             raise ValueError(f"the formula sets {twice.pop()!r} already")
         return cls(arguments.pop("endog"), arguments.pop("inputs"), **arguments, **options)
 
+    @classmethod
+    def from_frequency_response(
+        cls,
+        frequencies: Any,
+        response: Any = None,
+        sd: Any = None,
+        *,
+        unit: str | None = None,
+        dt: float | None = None,
+        lags: Any = "auto",
+        kernel: Any = "auto",
+    ) -> "FIR":
+        """Return the model of a measured frequency response.
+
+        ``response(f) = sum over lags k of g(k) exp(-2πi f k) + noise(f)``
+
+        Parameters
+        ----------
+        frequencies : array_like or control.FrequencyResponseData
+            In any order and at any spacing. An FRD of one input and output brings its response, unit and step.
+        response : array_like
+            Complex. Lines with NaN are skipped.
+        sd : array_like or float, optional
+            The root mean square of each line's complex error. It is scaled up if the residuals are larger.
+            By default it is estimated, as a smooth function of the frequency and the magnitude.
+        unit : {"cycles", "radians", "Hz", "rad/s"}, optional
+            The first two are per step. By default "cycles", or with a `dt` "Hz".
+        dt : float, optional
+            The seconds between taps. Without it, "Hz" and "rad/s" are those of a continuous plant,
+            which gets eight taps in a period of the highest frequency.
+        lags, kernel
+            As for `FIR`, in steps.
+
+        Returns
+        -------
+        FIR
+            Its `fit` gives `FrequencyResults`.
+
+        Examples
+        --------
+        >>> f = np.geomspace(0.002, 0.5, 80)
+        >>> noise = np.random.default_rng(0).standard_normal((80, 2)) @ [0.02, 0.02j]
+        >>> res = FIR.from_frequency_response(f, 0.3 / (1 - 0.7 * np.exp(-2j * np.pi * f)) + noise).fit()
+        >>> round(res.get_gain().estimate.item(), 1)
+        1.0
+        """
+        measured = read_measurement(frequencies, response, sd, unit, dt)
+        request = read_request([measured.input], in_steps(lags, None), kernel, "white", "n", None, "pw", "gaussian")
+        return cls._with(choose_for_spectrum(measured, request))
+
     def _hold(self, setup: Setup) -> None:
         self.setup = setup
         self.problem = setup.problem
@@ -298,6 +361,8 @@ class FIR(EngineModel):
             return CountFIRResults(self, setup, counts, optimum)
         if optimum is not None:
             z = sized_by_output(self._engine, z, self._fixed_params or {})
+        if setup.record.spectrum:
+            return FrequencyResults(self, setup, FrequencyEstimate(setup, z, self._free()), optimum)
         estimate = FIREstimate(setup, z, self._free())
         if optimum is not None and setup.request.automatic:
             for finding in estimate.findings:

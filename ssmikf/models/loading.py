@@ -7,13 +7,16 @@ from typing import Any
 from ..io import storage
 from ..kernels import Kernel
 from .additive import Additive
+from .complex import ComplexFIR
 from .fir import FIR
 from .joint import JointFIR
 from .outputs import MultiFIR
 from .panel import PanelFIR
 from .smoother import Smoother
 
-_MODELS: dict[str, Any] = {kind.__name__: kind for kind in (FIR, Additive, Smoother, MultiFIR, JointFIR, PanelFIR)}
+_MODELS: dict[str, Any] = {
+    kind.__name__: kind for kind in (FIR, Additive, Smoother, MultiFIR, JointFIR, PanelFIR, ComplexFIR)
+}
 
 
 def load(path: str | os.PathLike, kernels: Iterable[Kernel] = ()) -> Any:

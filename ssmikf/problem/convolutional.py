@@ -67,6 +67,8 @@ class Problem(BaseProblem):
         effects = sum(math.log(unit.scale) for unit in self.scaling.effects.values())
         if self.design.discounts is not None:  # an engine takes them for precisions
             effects += float(np.log(self.design.discounts).sum()) / 2
+        if spectrum := self.records[0].spectrum:
+            effects -= float(np.log(np.tile(spectrum.weights, 2)[self.design.rows]).sum())
         return _heavy_tails(self.design.weights, self.df) + (-self.design.dof * math.log(self.unit) - effects)
 
     @property
@@ -160,6 +162,7 @@ def assemble(
     }
     pads = [{name: driver.pad for name, driver in each.items()} for each in drivers]
     spans, prior = lagged(records, spec, scaling.variances, pads, starts, tracks)
+    spans = [span._replace(spectrum=records[0].spectrum) for span in spans] if records[0].spectrum else spans
     effects, targets = zip(*(_effects(record, spec, scaling, used) for record, used in zip(records, rows)))
     spans = aggregated(spans, records, starts) + [Span(_end_to_end(column, starts)) for column in zip(*effects)]
     all_rows = rows[0] if len(rows) == 1 else np.concatenate([used + start for used, start in zip(rows, starts)])

@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..data.record import Track
+from ..data.spectrum import Spectrum
 from ..kalman.chain import RESTART
 from ..kalman.compiled import Array
 from ..terms.knots import Knots
 from .convolution import convolve
-from .filtering import filtered, filtered_basis
+from .filtering import column_ends, filtered, filtered_basis, reusing_columns
+from .fourier import Fourier
 
 _MOST_CELLS = 2**22
+_TRANSFORM_CELLS = 2**17
 
 
 class Uneven(NamedTuple):
@@ -39,7 +42,8 @@ class Span(NamedTuple):
     """Columns track(t - lag) of Z, one for each lag. Leads run downwards: -1, -2, ...
 
     With `knots` they are multiplied by its B, which leaves a column for each of its coefficients. With `kept`,
-    a 0 or 1 for each lag, the others' columns are zero. With `uneven`, only the ends of periods have rows.
+    a 0 or 1 for each lag, the others' columns are zero. With `uneven`, only the ends of periods have rows. With a
+    `spectrum` the rows are its lines, and the track plays no part.
     """
 
     track: Track
@@ -47,6 +51,7 @@ class Span(NamedTuple):
     knots: Knots | None = None
     kept: Array | None = None
     uneven: Uneven | None = None
+    spectrum: Spectrum | None = None
 
     @property
     def size(self) -> int:
@@ -66,7 +71,7 @@ class Span(NamedTuple):
     @property
     def irregular(self) -> bool:
         """Whether the columns are more than shifts of the track, even before any knots."""
-        return self.kept is not None or self.uneven is not None
+        return self.kept is not None or self.uneven is not None or self.spectrum is not None
 
     def taps(self, coefficients: Array, count: int | None = None) -> Array:
         """Return the first `count` taps, by increasing lag, for each column of `coefficients`."""
@@ -114,7 +119,35 @@ def gather(spans: Sequence[Span], rows: Array) -> Array:
     return out
 
 
+def _transformed(span: Span, coefficients: Array) -> Array:
+    """Return all the rows of a span with a spectrum, times `coefficients`."""
+    width = _TRANSFORM_CELLS // len(span.lags) + 1
+    pieces = []
+    for batch in np.split(coefficients, range(width, coefficients.shape[1], width), axis=1):
+        # Most columns of B end long before the window does.
+        count = int(column_ends(span.knots)[batch.any(axis=1)].max(initial=1)) if span.knots else len(span.lags)
+        fourier = Fourier(cast(Spectrum, span.spectrum), range(span.first, span.first + count))
+        pieces.append(fourier(span.taps(batch, count)))
+    return np.hstack(pieces)
+
+
+def _lines(span: Span) -> Array:
+    """Return the same for its own columns. On knots a search finds them once, since a delay only turns each line."""
+    memory = reusing_columns.get()
+    spectrum = cast(Spectrum, span.spectrum)
+    if memory is None or not span.knots or span.kept is not None:
+        return _transformed(span, np.eye(span.size))
+    key = span.knots, spectrum.excitation.tobytes()
+    if key not in memory:
+        memory[key] = 0, _transformed(span._replace(lags=range(len(span.lags))), np.eye(span.size))
+    real, imaginary = np.split(memory[key][1], 2)
+    turned = np.exp(-2j * np.pi * spectrum.frequencies * span.first)[:, None] * (real + 1j * imaginary)
+    return np.vstack([turned.real, turned.imag])
+
+
 def _gather_irregular(span: Span, rows: Array) -> Array:
+    if span.spectrum:
+        return _lines(span)[rows]
     if span.uneven:
         steps = span._replace(track=span.uneven.track, uneven=None)
         # Without knots a row is as wide as the window, so the steps are written out a stretch at a time.
@@ -130,6 +163,10 @@ def _applied(span: Span, coefficients: Array, low: int, high: int) -> Array:
     """Return rows `low` to `high` - 1 of one span's columns times `coefficients`."""
     if not span.irregular:
         return Design([span], 0, span.track, np.arange(0), np.zeros(1)).apply(coefficients, low, high)
+    if span.spectrum:
+        kept = span.knots and reusing_columns.get() is not None
+        lines = _lines(span) @ coefficients if kept else _transformed(span, coefficients)
+        return np.pad(lines, [(0, max(high - len(lines), 0)), (0, 0)])[low:high]
     if span.uneven is None:
         return _applied(Span(span.track, range(span.first, span.last + 1)), span.taps(coefficients), low, high)
     steps = span._replace(track=span.uneven.track, uneven=None)

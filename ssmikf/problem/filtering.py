@@ -101,12 +101,17 @@ def filtered_basis(track: Track, knots: Knots, delay: int, low: int, high: int) 
     return columns[np.maximum(np.arange(low - delay - first, high - delay - first), 0)] + level * knots.sums
 
 
+def column_ends(knots: Knots) -> Array:
+    """Return the lag from which each column of B is zero."""
+    ends = np.append(knots.lags[3:], [knots.length] * 3)[: len(knots.lags)]
+    ends[-6:] = knots.length  # the last polynomial serves to the end
+    return ends.repeat(knots.size // len(ends))
+
+
 def _columns(moving: Track, knots: Knots, low: int, high: int) -> Array:
     out = np.zeros((high - low, knots.size))
     reached = min(knots.length, len(moving.values))
-    ends = np.append(knots.lags[3:], [knots.length] * 3)[: len(knots.lags)]
-    ends[-6:] = knots.length  # the last polynomial serves to the end
-    ends = np.minimum(ends.repeat(knots.size // len(ends)), reached)
+    ends = np.minimum(column_ends(knots), reached)
     near = int(ends.searchsorted(_NEAR, "right"))
     seen = min(knots.size, (int(knots.lags.searchsorted(reached)) + 6) * knots.size // len(knots.lags))
     width = max(2**21 // len(out), 1)

@@ -1,0 +1,1 @@
+"""The results of measurements that are no real record in time."""
