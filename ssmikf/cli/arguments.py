@@ -110,6 +110,9 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--pool", default="auto", choices=["auto", "none", "prior", "smooth"], help=pools)
     curves = "input, for a static curve, or surface; INPUT=KIND for one input"
     group.add_argument("--nonlinear", action="append", default=[], metavar="KIND", help=curves)
+    group.add_argument(
+        "--period", type=int, metavar="STEPS", help="the inputs repeat, and the plant is in steady state"
+    )
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
     group = command.add_argument_group("after the summary")
     group.add_argument("--baseline", type=float, metavar="LEVEL", help="each input's total part, counted from LEVEL")

@@ -92,7 +92,7 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
 def fit(arguments: Arguments) -> None:
     """Fit a FIR."""
     options = {"family": arguments.family, "engine": arguments.engine, "correlated": arguments.correlated}
-    options |= {"groups": arguments.groups, "pool": arguments.pool}
+    options |= {"groups": arguments.groups, "pool": arguments.pool, "period": arguments.period}
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
     if arguments.baseline is not None:

@@ -28,6 +28,13 @@ class Step(NamedTuple):
     unit: str = ""
     seconds: float = 0.0
 
+    @property
+    def frequency_unit(self) -> tuple[str, float]:
+        """The unit in which frequencies are shown, and what divides cycles per step to give it."""
+        if 0 < self.seconds < 60 or self.unit == "s":
+            return "Hz", self.seconds
+        return f"cycles per {self.unit.removesuffix('s') or 'step'}", self.size
+
     def spoken(self, steps: float) -> str:
         """Return the time that some steps take, with its unit."""
         unit = "" if self.unit.startswith("units of") else self.unit
@@ -242,8 +249,7 @@ def bode(
     if data.sizes["frequency"] == 0:
         raise ValueError("a Bode plot needs frequencies above zero")
     data = data if data.indexes["frequency"].is_monotonic_increasing else data.sortby("frequency")
-    unit = {"": "cycles per step"}.get(step.unit, f"cycles per {step.unit.removesuffix('s')}")
-    unit, interval = ("Hz", step.seconds) if 0 < step.seconds < 60 or step.unit == "s" else (unit, step.size)
+    unit, interval = step.frequency_unit
     frequencies = data.frequency.values
     x = frequencies / interval
     for ((top, bottom), cell, title), delay in zip(_cells(data, output, ax, 2), delays):

@@ -268,6 +268,8 @@ def _fourier(lags: range, frequencies: Array) -> Linear:
     table = np.vstack([np.cos(angles), np.sin(angles)])
 
     def transform(taps: Array) -> Array:
+        if np.iscomplexobj(taps):
+            return transform(taps.real) + 1j * transform(taps.imag)
         out = np.zeros((len(frequencies), taps.shape[1]), complex)
         if even.any():
             folded = taps

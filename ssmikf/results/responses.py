@@ -86,8 +86,11 @@ class ResponseViews:
             options["frequencies"] = bode_grid(responses)
         data = self._get("frequency", **options)
         delays = [0 if delay else each.dead_time() for each in responses]
-        unexcited = {name: unexcited_bands(values) for name, values in self._input_values().items()}
-        return plots.bode(data, self.model.endog_names, self._step, delays, unexcited, ax)
+        return plots.bode(data, self.model.endog_names, self._step, delays, self._unexcited(), ax)
+
+    def _unexcited(self) -> dict[str, Array]:
+        """Return the lowest and highest frequency of each band that an input left alone."""
+        return {name: unexcited_bands(values) for name, values in self._input_values().items()}
 
     def _input_values(self) -> dict[str, Array]:
         """Return each input as it was fitted, where the model holds it as one series."""

@@ -202,7 +202,12 @@ def _large(problem: Problem) -> bool:
 def engine_of(problem: Problem) -> Engine:
     """Return the fastest engine. Transients cost the iterative one little, so here they do not count against it."""
     taps = sum(map(len, problem.spec.lags.values()))
-    plain = problem.noise.autoregressive and not problem.design.on_knots and fastest(problem) == "information"
+    plain = (
+        not problem.by_rows
+        and problem.design.weights is None
+        and not problem.design.on_knots
+        and fastest(problem) == "information"
+    )
     large = _large(problem) and problem.design.size > 1.5 * constants.MOST_EXACT and not problem.prior.pooled
     return make_engine("iterative" if large and plain and problem.design.dof > 2 * taps else "auto", problem)
 

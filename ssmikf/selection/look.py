@@ -16,6 +16,7 @@ from ..engines.residuals import innovations, residuals
 from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
 from ..problem.convolution import convolve
+from ..problem.fourier import Fourier
 from .candidate import Candidate
 from .score import unexplained
 
@@ -115,11 +116,31 @@ class Look:
             values[first - low : track.start - low] = np.nan_to_num(unit.standardize(given.window(first, track.start)))
         return Track(values, low)
 
+    def covariances(self, name: str) -> Array:
+        """Return x'x for an input's whitened regressors that lie 0, 1, ... lags apart."""
+        if spectrum := self.candidate.problem.records[0].spectrum:
+            fourier = Fourier(spectrum, range(self.length))
+            return fourier.adjoint(fourier(np.eye(self.length, 1)))[:, 0]
+        series = self.whitened(self.input(name))[-self.length :]
+        return fft.irfft(np.abs(fft.rfft(series - series.mean(), self.size)) ** 2, self.size) * self.seen.mean()
+
+    def _scan_lines(self) -> tuple[Array, Array]:
+        """Return `scan` for a frequency response, in which a tap has the same energy at every lag."""
+        spectrum = self.candidate.problem.records[0].spectrum
+        assert spectrum is not None
+        rows = fft.irfft(self.spectra, self.size)[:, : 2 * len(spectrum.frequencies)]
+        products = Fourier(spectrum, range(self.length)).adjoint(rows.T).T
+        energy = np.sum(np.abs(spectrum.excitation) ** 2)
+        left = energy - np.einsum("ij,ij->j", products[1:], products[1:])
+        return products[0], np.sqrt(np.where(left > 1e-9 * energy, left, np.inf))
+
     def lags(self, name: str) -> tuple[Array, Array]:
         """Return `scan` of an input over the lags that a term may set in at; the others have an infinite sd."""
         if name not in self._lags:
-            products, sd = self.scan(self.input(name), robust=True)
+            record = self.candidate.problem.records[0]
+            products, sd = self._scan_lines() if record.spectrum else self.scan(self.input(name), robust=True)
             window = self.candidate.request.lags[name] or range(int(0.9 * self.candidate.length))
+            window = window[: record.conventions.period]  # later lags only repeat these
             sd[: max(window.start, 0)] = np.inf
             self._lags[name] = products[: max(window.stop, 1)].copy(), sd[: max(window.stop, 1)].copy()
         return self._lags[name]

@@ -110,7 +110,7 @@ def _previewed(problem: Problem, request: Request) -> Candidate | None:
     """Return a long record's first candidate from a search of its first rows, if nothing in them is slow."""
     rows = constants.PREVIEW
     heads = []
-    if max(map(len, problem.records)) < 3 * rows or request.start:
+    if max(map(len, problem.records)) < 3 * rows or request.start or problem.records[0].spectrum:
         return None
     for record in problem.records:
         inputs = {
@@ -164,7 +164,7 @@ def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candida
         spec = replace(spec, initial="auto")  # until the windows are known
     if free or request.auto_noise:
         floor = max(constants.PRECISION * problem.unit**2, max(rounding(r.output) for r in records) ** 2 / 12)
-        spec = replace(spec, floor=floor)
+        spec = replace(spec, floor=max(floor, spec.floor))
     pasts = {name: _past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
     proposal = Proposal(replace(spec, pasts=pasts), request.start, "all")
     for name in free:

@@ -62,9 +62,7 @@ def resonances(best: Candidate, name: str) -> Iterator[Proposal]:
         new = all(abs(other.carrier - frequency) > 0.5 / other.offset for other, _ in modes)
         return [best.with_terms(name, [*others, (branch, values)])] * new
 
-    series = seen.whitened(seen.input(name))[-seen.length :]
-    covariances = fft.irfft(np.abs(fft.rfft(series - series.mean(), seen.size)) ** 2, seen.size)
-    square, frequency, rate, energy = _strongest(products, covariances * seen.seen.mean() + 1e-300)
+    square, frequency, rate, energy = _strongest(products, seen.covariances(name) + 1e-300)
     if square > constants.CLEAR**2 + math.log(len(products)) / 2:
         yield from ringing(terms, frequency, rate, math.log(energy / unit))
 
