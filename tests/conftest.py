@@ -12,7 +12,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--data", type=Path, help="a folder of the public records that tests/selection/test_records.py names"
+        "--data", type=Path, help="a folder of the public records that tests/selection/test_real_records.py names"
     )
 
 

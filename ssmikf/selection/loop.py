@@ -41,6 +41,7 @@ PROPOSERS = {
     "effect": Proposer(disturbances.effects, "noise", large=True),
     "swap": Proposer(disturbances.swaps, "noise"),
     "drift": Proposer(responses.slow_noises, "noise"),
+    "smooth drift": Proposer(responses.smooth_drifts, "noise"),
     "rough": Proposer(roughness.roughness, "input", large=True),
     "onset": Proposer(faint.onsets, "input"),
     "ripple": Proposer(faint.ripples, "input"),

@@ -9,15 +9,14 @@ import numpy as np
 from .. import kernels
 from ..data.record import Record, Track
 from ..engines.base import Engine, Posterior
-from ..kalman.compiled import Array
 from ..kernels import Kernel
 from ..optimize.weights import gap_costs, with_student_weights
 from ..problem.convolutional import Problem, TooFewRows, assemble
 from ..problem.filtering import reusing_columns
-from ..problem.rows import resting_value, rounding
+from ..problem.rows import rounding
 from ..problem.scaling import Unidentified
 from ..progress import watching
-from ..terms.specification import TRANSIENT, Past, Specification
+from ..terms.specification import TRANSIENT, Specification
 from . import constants
 from .candidate import (
     Candidate,
@@ -34,7 +33,7 @@ from .fitting import fit, fitted, with_windows, work
 from .loop import PROPOSERS, Loop
 from .partial import transplanted
 from .proposers.responses import first_term
-from .score import is_slow, score
+from .score import first_past, score
 
 TRIED = ["step", "input", "candidate", "llf", "evidence", "chosen"]  # the keys of a row of `Selection.tried`
 
@@ -165,7 +164,7 @@ def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candida
     if free or request.auto_noise:
         floor = max(constants.PRECISION * problem.unit**2, max(rounding(r.output) for r in records) ** 2 / 12)
         spec = replace(spec, floor=max(floor, spec.floor))
-    pasts = {name: _past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
+    pasts = {name: first_past(records[0].inputs[name].values) for name in free if spec.initial == "auto"}
     proposal = Proposal(replace(spec, pasts=pasts), request.start, "all")
     for name in free:
         proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0), longest)])
@@ -206,14 +205,6 @@ def _ranked(record: Record) -> list[str]:
         return -abs(pair[0] @ pair[1]) / (np.linalg.norm(pair[0]) + 1e-300)
 
     return sorted(record.inputs, key=likeness) if len(record.inputs) > 1 else list(record.inputs)
-
-
-def _past(values: Array) -> Past:
-    """Return the first guess: an input that moves slowly was near its first value, and any other near its mean."""
-    known = values[~np.isnan(values)]
-    if (rest := resting_value(known)) is not None:
-        return Past("first" if rest == known[0] else "last", 0.0)
-    return Past("first" if is_slow(known) else "mean", 1.0)
 
 
 def _searched(first: Candidate) -> Loop:

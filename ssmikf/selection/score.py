@@ -12,7 +12,7 @@ from ..kalman.filter import whiten
 from ..problem.convolutional import Problem
 from ..problem.rows import Driver, moves, resting_value, usable_rows
 from ..terms.noise import Noise
-from ..terms.specification import Specification
+from ..terms.specification import Past, Specification
 from . import constants
 from .candidate import Candidate, rings, swings, time_constant
 
@@ -24,7 +24,7 @@ def cost(spec: Specification, problem: Problem) -> float:
     total += constants.EFFECT * (spec.slope > bool(spec.integrated)) + (constants.EFFECT + rows) * len(
         spec.shifts + spec.cycles
     )
-    total += constants.WALK * spec.noise.walk
+    total += constants.WALK * bool(spec.noise.walk)
     for branches in spec.branches.values():
         total += sum(constants.DELAY + math.log(delay) for delay in {each.delay for each in branches} if delay > 1)
         for branch in branches:
@@ -49,6 +49,14 @@ def may_rest(values: Array) -> bool:
     return is_slow(head) or not moves(head)[0] or resting_value(head) is not None
 
 
+def first_past(values: Array) -> Past:
+    """Return the first guess: an input that moves slowly was near its first value, and any other near its mean."""
+    known = values[~np.isnan(values)]
+    if (rest := resting_value(known)) is not None:
+        return Past("first" if rest == known[0] else "last", 0.0)
+    return Past("first" if is_slow(known) else "mean", 1.0)
+
+
 def score(candidate: Candidate) -> float:
     """Return a candidate's score. Its llf lacks the rows that it leaves out, and a prior on the effects it adds."""
     problem = candidate.problem
@@ -62,7 +70,7 @@ def score(candidate: Candidate) -> float:
     single = [term for name in spec.branches if candidate.is_rough(name) for term in candidate.terms(name)]
     if single and all(swings(term) < constants.FEWEST_SWINGS for term in single):
         return -math.inf  # knots follow what is so smooth, and leave the other proposers something to work on
-    asked = replace(spec, integrated={}, slope=False).polynomial
+    asked = replace(spec, integrated={}, slope=False, noise=candidate.request.noise).polynomial
     optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]
     optional += [k for k in spec.polynomial if k not in asked]
     outliers = sum(len(record.outliers) for record in problem.records)

@@ -65,7 +65,7 @@ def test_chicago_with_no_settings_has_a_short_window_and_is_not_linear(read):
     assert len(res.model.lags["temp"]) < 400  # the seasons are no response
 
 
-@pytest.mark.parametrize(("name", "most"), [pytest.param("tclab_step", 0.1, marks=HEATERS), ("robot_arm", 0.06)])
+@pytest.mark.parametrize(("name", "most"), [("tclab_step", 0.1), ("robot_arm", 0.06)])
 def test_responses_that_outlast_their_record_simulate_as_well_as_arx(read, name, most):
     data = read(name)
     u, y, cut = data.iloc[:, -2], data.iloc[:, -1], int(0.7 * len(data))

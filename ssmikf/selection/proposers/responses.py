@@ -11,6 +11,7 @@ from ...terms.noise import Noise
 from ...terms.specification import Branch, Past
 from .. import constants
 from ..candidate import Candidate, Proposal, Term, decay, rings, time_constant, with_noise, with_terms
+from ..score import first_past, is_slow
 
 _KERNELS = {name: kernels.get(name) for name in ("ssmis2", "dc", "ss", "tc", "exp")}
 
@@ -73,6 +74,32 @@ def slow_noises(best: Candidate) -> Iterator[Proposal]:
         ratio = math.log(1 / best.posterior.evaluation.scale / best.length)
         yield with_noise(proposal, Noise(walk=1), {"trend.ratio": min(ratio, 2.0)}, 1.0)
         yield with_noise(proposal, Noise(1), {"ar.L1": 2.0}, 1.0)
+
+
+def smooth_drifts(best: Candidate) -> Iterator[Proposal]:
+    """Plain responses beside a smooth drift, which is what a real plant's slight nonlinearity leaves of a step test.
+
+    Without it, further terms and integrators would have to explain that misfit, and would extrapolate it.
+    """
+    spec = best.spec
+    record = best.problem.records[0]
+    ornate = spec.integrated or spec.slope or any(len(each) > 1 for each in spec.branches.values())
+    if not (spec.polynomial and len(best.problem.records) == 1) or best.request.noise.nonstationary or best.rough:
+        return
+    if (
+        spec.noise.walk == 2
+        or not (ornate or spec.noise.walk)
+        or not all(is_slow(u.values) for u in record.inputs.values())
+    ):
+        return
+    pasts = {name: first_past(record.inputs[name].values) for name in spec.pasts}
+    proposal = best.changed(integrated={}, slope=False, pasts=pasts)
+    for name, branches in spec.branches.items():
+        branch = first_term(branches[0].delay)[0]._replace(kernel=_KERNELS["ssmis2"])
+        proposal = with_terms(proposal, name, [(branch, {})])
+    # It starts as large as the output, since the likelihood is flat in a drift that is too small.
+    ratio = 3 / best.posterior.evaluation.scale / best.length**3
+    yield with_noise(proposal, Noise(walk=2), {"trend.ratio": math.log(ratio)}, 1.0)
 
 
 def shapes(best: Candidate, name: str) -> Iterator[Proposal]:
