@@ -60,13 +60,13 @@ def pilot(record: Record) -> Pilot:
     series = (series - series.mean(axis=1, keepdims=True)) / (series.std(axis=1, keepdims=True) + 1e-300)
     known = ~np.isnan(record.output[low:high])
     rows = lags + np.flatnonzero(known[lags:] & known[lags - 1 : -1])
+    if len(rows) < 2 * (lags + len(decays) + 2) * len(tracks):
+        return Pilot()
     recent = np.stack([series[:, rows - lag] for lag in range(1, lags + 1)], axis=1)
     past = np.concatenate([recent, _averages(series, decays)[:, :, rows]], axis=1).reshape(-1, len(rows))
     starts = np.append(decays, 1)[:, None] ** rows  # the averages' unknown starts, and a constant
     table = np.vstack([past, starts, series[1:, rows], series[0, rows]])
     size = len(past) + len(starts)
-    if len(rows) < 2 * len(table):
-        return Pilot()
     gram = table @ table.T + 1e-9 * len(rows) * np.eye(len(table))
     root = linalg.cholesky(gram, check_finite=False)
     a = linalg.solve_triangular(root[:size, :size], root[:size, -1], check_finite=False)

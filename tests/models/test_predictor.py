@@ -62,6 +62,12 @@ def test_a_plant_that_runs_away_in_an_open_loop():
     assert_allclose(ssmikf.FIR(y, u).fit().get_poles().estimate[0], 1.04, atol=0.003)
 
 
+def test_an_output_with_no_two_rows_in_succession_stays_a_fir():
+    y, u = stable(3, 400)
+    y[::2] = np.nan
+    assert not ssmikf.FIR(y, u).predictor
+
+
 def test_few_coefficients_and_many_rows_give_least_squares():
     y, u = stable(1, 20_000)
     res = ssmikf.FIR(y, u, 2, predictor=2, kernel="dc", initial="nw").fit()
