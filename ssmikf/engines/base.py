@@ -82,6 +82,10 @@ class Posterior(ABC):
         """Return the variance of the sum of θ[taps], shape (1,)."""
         return self.variance_of(lambda theta: theta[taps].sum(axis=0, keepdims=True))
 
+    def weighted_variance(self, taps: Array, weights: Array) -> Array:
+        """Return the variance of weights . θ[taps], shape (1,)."""
+        return self.variance_of(lambda theta: weights[None] @ theta[taps])
+
 
 def sampled_variance(draw: Callable[[np.random.Generator, int], Array], cost: int) -> Array:
     """Return the mean square of seeded draws: 100 to 2,000 of them, fewer the more numbers each `cost`s."""

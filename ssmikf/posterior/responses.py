@@ -38,6 +38,8 @@ class Response:
     ----------
     alternatives : list of (Response, float)
         The same response under other models, with their odds beside this one.
+    reverberates : bool
+        Whether the bands of the taps allow for a tail that outlasts the prior.
     seen : int
         How many lags the record reaches.
     unbounded : str
@@ -50,6 +52,7 @@ class Response:
         self.lags = lags
         self.integrates = integrates
         self.alternatives: Sequence[tuple[Response, float]] = ()
+        self.reverberates = False
         self.seen = len(lags)
         self.unbounded = ""
 
@@ -108,7 +111,12 @@ class Response:
 
     def impulse(self) -> Marginal:
         """Return the response."""
-        return self._averaged(lambda each: each.over(self.lags)._summed(each.integrates))
+
+        def answer(each: Response) -> Pair:
+            taps, sd = each.over(self.lags)._summed(each.integrates)
+            return taps, np.maximum(sd, _faint_tail(sd)) if self.reverberates else sd
+
+        return self._averaged(answer)
 
     def increments(self) -> Pair:
         """Return this model's taps as they were fitted, and their sd."""
@@ -204,7 +212,8 @@ class Response:
 
     def _total(self) -> Pair:
         def variance(member: Posterior, taps: Taps) -> Array:
-            return member.variance_of(taps.total) if taps.indices is None else member.total_variance(taps.indices)
+            indices = taps.over(taps.reach).indices
+            return member.variance_of(taps.total) if indices is None else member.total_variance(indices)
 
         return self._spread(lambda taps, theta: taps.total(theta[:, None])[:, 0], variance)
 
@@ -220,9 +229,11 @@ class Response:
             return taps
 
         def variance(member: Posterior, taps: Taps) -> Array:
-            if taps.indices is None or times > 1:
+            indices = taps.over(range(taps.reach.start, taps.lags.stop)).indices  # from after any delay
+            if indices is None or times > 1:
                 return _variance(member, taps, summed)
-            return (member.cumulative_variance if times else member.variance)(taps.indices)
+            variances = (member.cumulative_variance if times else member.variance)(indices)
+            return np.pad(variances, (len(taps.lags) - len(indices), 0))
 
         return self._spread(lambda taps, theta: summed(taps(theta)), variance)
 
@@ -232,6 +243,17 @@ class Response:
             lambda taps, theta: function(taps(theta[:, None]))[:, 0],
             lambda member, taps: _variance(member, taps, function),
         )
+
+    def weighted(self, weights: Array) -> Pair:
+        """Return `linear` for one weighted sum over `lags`, which an iterative engine finds by a single solve."""
+
+        def variance(member: Posterior, taps: Taps) -> Array:
+            indices = taps.over(range(taps.reach.start, taps.lags.stop)).indices
+            if indices is None:
+                return _variance(member, taps, weights[None].dot)
+            return member.weighted_variance(indices, weights[-len(indices) :])
+
+        return self._spread(lambda taps, theta: weights[None] @ taps(theta), variance)
 
     def read(self, reader: Callable[["Response"], Callable[[Taps, Array], Array]]) -> Marginal:
         """Return a linear function of θ, which `reader` gives for each model's response."""
@@ -285,6 +307,16 @@ def _fourier(lags: range, frequencies: Array) -> Linear:
         return out if delay is None else delay * out
 
     return transform
+
+
+def _faint_tail(sd: Array) -> float:
+    """Return the sd of a lasting tail that the data cannot exclude, given that of the taps.
+
+    With a share ε of the variance and the spectrum of the early taps' errors, it costs at most n ε² / 4 in llf over
+    n lags. A cost of 2 goes unnoticed.
+    """
+    errors = max(np.mean(part**2) for part in np.array_split(sd, 64))
+    return float(errors * (8 / len(sd)) ** 0.5) ** 0.5
 
 
 def dead_time(taps: Array, sd: Array) -> int:

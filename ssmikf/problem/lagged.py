@@ -49,9 +49,17 @@ def _response(prior: Prior, spec: Specification, name: str, track: Track) -> Ite
     """Add the components of an input's lags and leads to the prior, and yield their spans."""
     for side in sides(spec.lags[name]):
         if side.step > 0 and name in spec.branches:
+            terms: list[tuple[Span, list[Source]]] = []
             for label, branch in zip(spec.labels(name), spec.branches[name]):
                 span = Span(track, range(branch.delay, branch.delay + branch.length), branch.knots)
-                yield span, prior.add(name, label, [branch.kernel], branch.length, knots=branch.knots)
+                sources = prior.add(name, label, [branch.kernel], branch.length, knots=branch.knots)
+                # Twice the same columns would stall the iterative engine, so such terms share them.
+                if terms and spec.reverberates(name) and terms[-1][0].first == span.first:
+                    other, earlier = terms.pop()
+                    span = max(other, span, key=lambda each: each.size)
+                    sources = earlier + sources
+                terms.append((span, sources))
+            yield from terms
         else:
             label, delay = (f"{name}.lead", 0) if side.step < 0 else (name, spec.delays.get(name, 0))
             yield Span(track, side), prior.add(name, label, spec.kernels[name].parts, len(side) - delay, delay=delay)

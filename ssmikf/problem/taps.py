@@ -36,6 +36,11 @@ class Taps:
             return None
         return np.concatenate([np.arange(where.start, where.stop)[:: span.lags.step] for span, where in spans])
 
+    @property
+    def reach(self) -> range:
+        """The lags from the spans' first to their last."""
+        return range(min(span.first for span, _ in self.spans), max(span.last for span, _ in self.spans) + 1)
+
     def __call__(self, theta: Array) -> Array:
         """Return the taps of θ, or of each of its columns."""
         if theta.ndim == 1:

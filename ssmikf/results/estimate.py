@@ -225,6 +225,7 @@ class FIREstimate(Estimate):
     def response(self, name: str, conditional: bool) -> Response:
         """Return the response to one input, under this model alone or with all that the bands allow for."""
         response = response_of(self.problem, self.mixture(conditional), name)
+        response.reverberates = not conditional and self.problem.spec.reverberates(name)
         others = self.alternatives(conditional, name)
         response.alternatives = [(response_of(each.problem, Mixture.single(each), name), odds) for each, odds in others]
         if not conditional and (self.request.automatic or self.problem.spec.own) and not self.problem.origin:

@@ -13,7 +13,7 @@ from ..engines.base import Engine, Posterior
 from ..engines.choose import fastest, make_engine
 from ..engines.residuals import residuals
 from ..kalman.compiled import Array
-from ..kernels import TC, Kernel
+from ..kernels import TC, Kernel, OscRest
 from ..problem.convolutional import Problem, assemble
 from ..terms.noise import Noise
 from ..terms.specification import Branch, Specification
@@ -91,7 +91,7 @@ def decay(kernel: Kernel, time: float) -> Values:
 
 def time_constant(term: Term) -> float:
     """Invert `decay`."""
-    hyper = term[0].kernel.hypers(1)[0]
+    hyper = term[0].kernel.hypers(1)[isinstance(term[0].kernel, OscRest)]  # which lasts as long as its drive
     return hyper.upper / 12 / (term[0].kernel.values.get(hyper.name) or math.exp(term[1][hyper.name]))
 
 

@@ -36,7 +36,8 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
             if proposal.tune == "none" and branch in near.spec.branches.get(name, ()):
                 sized.append(branch)  # nothing is tuned, so other knots would only change the llf
                 continue
-            values = {key: proposal.start.get(f"{label}.{key}", math.nan) for key in ("snr", "alpha", "beta", "omega")}
+            keys = "snr", "alpha", "beta", "gamma", "omega"
+            values = {key: proposal.start.get(f"{label}.{key}", math.nan) for key in keys}
             longest = given.stop - branch.delay if given else min(constants.RECORDS * rows, rows + constants.BEYOND)
             length = min(branch.length, longest)
             if branch.spacing and not given and math.isfinite(values["snr"]):
@@ -50,7 +51,8 @@ def with_windows(proposal: Proposal, near: Candidate) -> Proposal:
                 energy = values["snr"] + math.log(rows / time * near.problem.scaling.inputs[name].scale ** 2)
                 most = max(min(room * (1 - 0.1 * (len(spec.lags) > 1)) - branch.delay, rows), min(rows, 100))
                 needed = min(time * max(energy + 3, 4) + 8, most)
-                if not needed / 1.25 <= length <= min(1.6 * needed, most):
+                slack = 4.0 if spec.reverberates(name) else 1.6  # a strong band may show such a tail for far longer
+                if not needed / 1.25 <= length <= min(slack * needed, most):
                     length = max(int(needed), 1)
             if branch.carrier and abs(math.exp(values["omega"]) - branch.carrier) > 0.5 / branch.offset:
                 branch = branch._replace(carrier=math.exp(values["omega"]))

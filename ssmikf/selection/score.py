@@ -68,7 +68,7 @@ def score(candidate: Candidate) -> float:
         if total_of(posterior.mean[:, None]).item() ** 2 < constants.LEVEL**2 * posterior.variance_of(total_of).item():
             return -math.inf
     single = [term for name in spec.branches if candidate.is_rough(name) for term in candidate.terms(name)]
-    if single and all(swings(term) < constants.FEWEST_SWINGS for term in single):
+    if single and not spec.reverberates() and all(swings(term) < constants.FEWEST_SWINGS for term in single):
         return -math.inf  # knots follow what is so smooth, and leave the other proposers something to work on
     asked = replace(spec, integrated={}, slope=False, noise=candidate.request.noise).polynomial
     optional = [k for k in problem.scaling.effects if k.startswith(("trend.shift", "cycles."))]

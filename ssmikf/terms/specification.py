@@ -13,6 +13,7 @@ from .noise import Noise
 from .prior import labels
 
 MAX_LAGS = 20_000_000
+LONG = 1500  # single lags of a response that reverberates
 TRENDS = {"n": [], "c": ["const"], "ct": ["const", "trend"], "level": ["const"], "smooth": ["const", "trend"]}
 INITIALS = ("auto", "nw", "pw", "est")
 TRANSIENT = "transient"  # the name that initial="est" gives its kernel
@@ -117,6 +118,11 @@ class Specification:
         if name in self.branches:
             return max(branch.delay for branch in self.branches[name])
         return self.lags[name][0] + self.delays.get(name, 0)
+
+    def reverberates(self, name: str = "") -> bool:
+        """Return whether the choice for an input, or for any, was a coefficient for each of thousands of lags."""
+        terms = (term for each, own in self.branches.items() if name in ("", each) for term in own)
+        return any(not term.spacing and term.length >= LONG for term in terms)
 
     def reach(self, name: str) -> range:
         """Return all the lags at which an input acts. Its branches may run on past the window that is reported."""

@@ -79,7 +79,7 @@ def noises(best: Candidate) -> Iterator[Proposal]:
         height, variance, z = max(fits)
         found.append((height, noise, dict(zip(names, z)), variance))
     found.sort(key=lambda each: -each[0])
-    for height, noise, start, variance in found[:3]:
+    for height, noise, start, variance in found[: 1 if best.spec.reverberates() else 3]:
         if height > found[0][0] - constants.HOPELESS / 2 - rows / 200 and noise != best.spec.noise:
             yield with_noise(best.changed(), noise, start, best.posterior.evaluation.scale / variance)
 

@@ -26,6 +26,7 @@ def pasts(best: Candidate) -> Iterator[Proposal]:
     names = [name for name in present if problem.records[0].inputs[name].start > -best.spec.lags[name][-1]]
     # Among many changes of an input, the first few rows of a long record hardly matter.
     names = [k for k in names if moves(problem.records[0].inputs[k].values).sum() < 10 * best.spec.lags[k].stop + 1000]
+    names = [name for name in names if not best.spec.reverberates(name)]  # the opening fit has seen to those
     for group in [names] * bool(names) if problem.many_inputs else [[name] for name in names]:
         level, transient = present[group[0]]
         values = problem.records[0].inputs[group[0]].values
