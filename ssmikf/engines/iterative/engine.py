@@ -5,6 +5,7 @@ surrogate, which gets the data under which its own likelihood has the true value
 maximizes that cheap likelihood and expands again where it ends.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -12,20 +13,24 @@ import numpy as np
 
 from ...data.record import Track
 from ...kalman import covariance
+from ...kalman.chain import Chain
 from ...kalman.compiled import Array, seeded
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
 from ...terms.prior import Block, Component, Sized
 from ..base import REGULAR, Engine, Evaluation, Expansion, Posterior, Shifted
 from ..information.moments import Moments
-from .krylov import conjugate_gradients, dot
+from .krylov import dot
 from .posterior import Probed
 from .preconditioned import Probes, System
 from .products import Products
+from .spectra import Whittle
 from .surrogate import Surrogate
 
 _NUDGE = 1e-4
 _SHORT = 600  # lags whose covariance is cheap to write out
+_LONG = 4000  # lags over which Whittle's likelihood is quicker than the filter
+_DETERMINED = 1000  # the least log-determinant at which it can be trusted
 
 
 class Iterative(Engine):
@@ -130,7 +135,7 @@ class Local(Engine):
         penalty = white[0, : products.random] @ white[0, : products.random]
         self.residual = products.border[-1, -1] - self.mean @ (products.border[-1, :-1] + pull) + penalty
         self.data = [s.observation(self.mean[where], pull[where]) for s, where in zip(self.surrogates, system.blocks)]
-        self._seen: list[dict[bytes, tuple[float, float]]] = [{} for _ in self.data]
+        self._seen: list[dict[bytes, Array]] = [{} for _ in self.data]
 
     def _solve(self, guide: list[Array] | None) -> Array:
         system = self.system
@@ -151,7 +156,7 @@ class Local(Engine):
             scale = self.noise_variance or np.maximum((unexplained - explained) / design.dof, self.problem.floor)
             return np.maximum(allowed * scale, 1e-15 * total)
 
-        return start + conjugate_gradients(system.multiply, system.precondition, left, enough).solution
+        return start + system.solve(left, enough)
 
     @cached_property
     def _batches(self) -> tuple[Probes, np.random.Generator]:
@@ -214,6 +219,30 @@ class Local(Engine):
         """A transient that many inputs share is dear and tells little about any, so it stays as it is at `z`."""
         return len(block.input_names) > 1 and self.problem.many_inputs
 
+    def _likelihood(self, surrogate: Surrogate, chain: Chain, data: Array) -> Callable[[Chain], Array]:
+        """Return what gives a block's sum of squares and log-determinant under other chains than its `chain` at `z`."""
+
+        def filtered(other: Chain) -> Array:
+            return np.array(surrogate.run(other, data)[:2])
+
+        if not self.rough or surrogate.length < _LONG or self._sharp:
+            return filtered
+        whittle = Whittle(surrogate, data)
+        exact = filtered(chain)
+        ratios = exact / (whittle(chain) + 1e-300)
+        if exact[1] < _DETERMINED or abs(ratios[0] - 1) > 0.5 or abs(ratios[1] - 1) > 0.1:
+            return filtered
+        return lambda other: whittle(other) * ratios
+
+    @property
+    def _sharp(self) -> bool:
+        """Whether a kernel has a frequency, whose peak may be narrower than a spectrogram resolves."""
+        return not all(hyper.grid for part in self.problem.prior.components for hyper in part.hypers)
+
+    @cached_property
+    def _likelihoods(self) -> list[Callable[[Chain], Array]]:
+        return list(map(self._likelihood, self.surrogates, self.system.chains, self.data))
+
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""
         prior = self.problem.prior
@@ -223,14 +252,14 @@ class Local(Engine):
             key = b"" if self._shared(block) else z[block.indices].tobytes()
             if key not in seen:
                 sized |= {part: part.sized(z) for part, _ in block.sources if part not in sized}
-                seen[key] = self.surrogates[k].run(block.chain(sized), self.data[k])[:2]
+                seen[key] = self._likelihoods[k](block.chain(sized))
             total += seen[key]
         return total
 
     @cached_property
     def _offsets(self) -> Array:
         """What takes the surrogate's sum of squares and log-determinant to the true ones at `z`."""
-        logdet = self.system.rough_logdet + (0.0 if self.rough else self.probes.logdets.mean())
+        logdet = self.system.rough_logdet + (self.system.equalized if self.rough else self.probes.logdets.mean())
         return np.array([self.residual - self._noise_at_z[0], logdet]) - self._blocks(self.z)
 
     @cached_property

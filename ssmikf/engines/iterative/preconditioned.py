@@ -1,7 +1,8 @@
 """The system M w = L'b, with M = I + L'GL, and its surrogate M̂ = I + L'ĜL. Vectors are rows.
 
 As in the information engine θ = L w, and the flat effects have L = I and no I. The surrogate is
-block diagonal, and M̂⁻¹ = I - L'S Σ⁻¹ S L is a Kalman smoother.
+block diagonal, and M̂⁻¹ = I - L'S Σ⁻¹ S L is a Kalman smoother. Conjugate gradients run on T'MT,
+where the equalizer T takes out what the surrogate misses of the inputs' spectra.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,8 @@ import numpy as np
 from ...kalman.chain import Chain
 from ...kalman.compiled import Array
 from ...kalman.factor import Factor
-from .krylov import conjugate_gradients, dot
+from .equalizer import Equalizer
+from .krylov import Run, conjugate_gradients, dot
 from .products import Products
 from .surrogate import Surrogate
 
@@ -46,6 +48,8 @@ class System:
         self.flat_root = np.linalg.cholesky(products.border[:-1, self.flat])
         self.flat_inverse = np.linalg.inv(products.border[:-1, self.flat])
         self.rough_logdet = sum(run[1] for run in runs) + 2 * np.log(self.flat_root.diagonal()).sum()
+        self.equalizers = {k: Equalizer(s, chains[k]) for k, s in enumerate(surrogates) if s.uneven}
+        self.equalized = -2 * sum(each.logdet for each in self.equalizers.values())  # about log|M| - log|M̂|
 
     def _by_block(self, vectors: Array, apply: Callable[[int, Array], Array]) -> Array:
         out = np.empty_like(vectors)
@@ -67,6 +71,23 @@ class System:
         out = self.pull_back(self.products(self.color(vectors)))
         out[:, : self.flat.start] += vectors[:, : self.flat.start]
         return out
+
+    def _equalize(self, vectors: Array, apply: Callable[[Equalizer, Array], Array] = Equalizer.apply) -> Array:
+        if not self.equalizers:
+            return vectors
+        return self._by_block(vectors, lambda k, rows: apply(self.equalizers[k], rows) if k in self.equalizers else rows)
+
+    def _run(self, rhs: Array, enough: Callable[[Array, Array], Array], keep: bool = False) -> Run:
+        """Solve T'MT v = rhs."""
+
+        def multiply(vectors: Array) -> Array:
+            return self._equalize(self.multiply(self._equalize(vectors)), Equalizer.transposed)
+
+        return conjugate_gradients(multiply, self.precondition, rhs, enough, keep)
+
+    def solve(self, rhs: Array, enough: Callable[[Array, Array], Array]) -> Array:
+        """Return M⁻¹ times each row, to the accuracy that `conjugate_gradients` reads from `enough`."""
+        return self._equalize(self._run(self._equalize(rhs, Equalizer.transposed), enough).solution)
 
     def smoothed(self, k: int, data: Array) -> Array:
         """Return the w of one block that the surrogate infers from rows of `data`."""
@@ -93,11 +114,9 @@ class System:
         return out
 
     def probe(self, rng: np.random.Generator, count: int) -> Probes:
-        """Run Lanczos from random shocks. For B = M̂⁻¹M it gives both log B and B^(-1/2) on each."""
+        """Run Lanczos from random shocks. For B = M̂⁻¹T'MT it gives both log B and B^(-1/2) on each."""
         shocks = self.shocks(rng, count)
-        run = conjugate_gradients(
-            self.multiply, self.precondition, shocks, lambda seen, _: _PROBE_TOLERANCE * seen, True
-        )
+        run = self._run(shocks, lambda seen, _: _PROBE_TOLERANCE * seen, True)
         weights = np.zeros(run.steps.shape, np.float32)
         logdets = np.empty(count)
         spreads = np.empty(count)
@@ -110,10 +129,10 @@ class System:
         exact = np.zeros_like(shocks)
         for weight, vectors in zip(weights, run.basis):
             exact += weight[:, None] * vectors
-        return Probes(exact, run.basis[0] * np.sqrt(run.norms[0])[:, None], logdets, spreads)
+        rough = run.basis[0] * np.sqrt(run.norms[0])[:, None]
+        return Probes(self._equalize(exact), rough, logdets + self.equalized, spreads)
 
     def variance_of_sum(self, weights: Array) -> float:
         """Return the variance of weights . θ over σ², by one solve."""
         rhs = self.pull_back(weights[None])
-        run = conjugate_gradients(self.multiply, self.precondition, rhs, lambda seen, _: 1e-4 * seen)
-        return float(dot(run.solution, rhs)[0])
+        return float(dot(self.solve(rhs, lambda seen, _: 1e-4 * seen), rhs)[0])
