@@ -22,6 +22,7 @@ from .spectra import local_spectra
 from .surrogate import Surrogate
 
 _ONSET = 64  # lags over which T sets in. A filter that the window's edge cut off would let the strongest band leak.
+_ENDING = 256  # and those over which it fades
 _PIECES = 6  # the gaps between the filters' lags double, up to this share of the window
 _RESOLUTION = 4  # a filter at lag t resolves P as this many times t lags do
 _IDLE = 1e-3  # the mean square log gain of a filter that is not worth applying
@@ -57,6 +58,7 @@ class Equalizer:
         variances = covariance.variances(chain)
         first = int(np.argmax(variances > 0))  # after any delay
         self.onset = np.concatenate([np.zeros(first), _rising(_ONSET), np.ones(length)])[:length]
+        ending = np.append(_rising(_ENDING), np.ones(length))[length - 1 :: -1]
         self.pieces = []
         diagonal = np.zeros(length)
         coarse = np.append(np.geomspace(1 / length, 0.2, 32), np.linspace(0.25, np.pi, 32))
@@ -75,7 +77,7 @@ class Equalizer:
             cepstrum *= np.exp(-np.minimum(max(fall, 0) * np.arange(len(cepstrum)), 50))
             taps = fft.irfft(np.exp(fft.rfft(cepstrum, size)))[: min(2 * (node - first), length // 3)]
             taps[0] = np.expm1(cepstrum[0])
-            weights = np.append(_rising(node - start), 1 - _rising(stop - node))[: length - start]
+            weights = np.append(_rising(node - start), 1 - _rising(stop - node))[: length - start] * ending[start:stop]
             diagonal[start:stop] += taps[0] * weights
             size = fft.next_fast_len(len(weights) + len(taps) - 1, real=True)
             self.pieces.append(_Piece(start, weights, len(taps) - 1, size, fft.rfft(taps[::-1], size)))

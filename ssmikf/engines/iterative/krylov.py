@@ -57,7 +57,7 @@ class _History:
 
     def __init__(self, rows: int, size: int) -> None:
         room = 2**24 // (rows * size)
-        self.room = min(room, size) if room >= 100 else 0
+        self.room = min(room, size) if room >= 24 else 0
         self.count = 0
         self.residuals, self.duals = np.empty((2, rows, min(self.room, 12), size))
 

@@ -1,11 +1,12 @@
 """Posterior variances without a covariance matrix.
 
 The surrogate's variance is the control variate. Each probe pairs an exact draw with one of the
-surrogate, and the ratio of their squares, smoothed along the output, corrects it.
+surrogate, and the ratio of their squares, smoothed along the output, corrects it. Where there is an
+equalizer, draws with it and without correct the variance first, and leave the probes little to do.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -19,6 +20,7 @@ from .preconditioned import Probes, System
 _TARGET = 0.025  # the root-mean-square relative error of the taps' sd at which probing stops
 _MOST_NUMBERS = 2**22  # in the probes, unless that would be fewer than eight of them
 _BATCH = 2**17
+Pairs = Iterable[list[Array]]  # batches of draws of w, each beside its control variate
 
 
 class Probed(Posterior):
@@ -35,28 +37,45 @@ class Probed(Posterior):
         batch = _BATCH // len(self.mean) + 1
         return (self.system.probe(rng, min(batch, count - done)) for done in range(0, count, batch))
 
+    def _paired(self, probes: Probes) -> list[Array]:
+        return [probes.exact, self.system.equalize(probes.rough)]
+
+    def _equalized(self, rng: np.random.Generator, count: int) -> Iterator[list[Array]]:
+        """Yield the surrogate's draws with the equalizer and without, which takes no solve."""
+        for _ in range(count):
+            rough = self.system.precondition(self.system.shocks(rng, 1))
+            yield [self.system.equalize(rough), rough]
+
     @cached_property
     def _settled(self) -> tuple[Array, Array]:
-        """Probe until the variances of the responses settle. Return those over σ², and the pairs of draws."""
+        """The variances over σ², and the pairs of draws that corrected them last."""
         system = self.system
         rng = seeded(1)
         rough = [s.run(chain, keep=2)[2].variances() for s, chain in zip(system.surrogates, system.chains)]
+        with watching("bands"):
+            if system.equalizers:
+                rough = self._settle(rough, self._equalized(rng, 4), partial(self._equalized, rng))[0]
+            variances, pairs = self._settle(
+                rough, [self._paired(self.first)], lambda count: map(self._paired, self._probes(rng, count))
+            )
+        flat = _corrected(system.flat_inverse.diagonal(), pairs[:, :, system.flat], smooth=False)[0]
+        return np.concatenate([*variances, flat]), pairs
+
+    def _settle(self, rough: list[Array], batches: Pairs, more: Callable[[int], Pairs]) -> tuple[list[Array], Array]:
+        """Correct each block's variances by ever `more` pairs of draws, until those of the responses settle."""
+        system = self.system
         wanted = [k for k, span in enumerate(system.products.lagged) if len(span.track.values) > 1] or [0]
-        batches = [self.first]
         most = int(np.clip(_MOST_NUMBERS // len(self.mean), 8, 1024))
         pairs = np.empty((2, 0, len(self.mean)), np.float32)
-        with watching("bands"):
-            while True:
-                fresh = [np.array([system.color(b.exact), system.color(b.rough)], np.float32) for b in batches]
-                pairs = np.concatenate([pairs, *fresh], axis=1)
-                count = pairs.shape[1]
-                if count > 1:
-                    results = [_corrected(v, pairs[:, :, where]) for v, where in zip(rough, system.blocks)]
-                    if max(results[k][1] for k in wanted) < _TARGET or count >= most:
-                        break
-                batches = list(self._probes(rng, min(count, most - count)))
-        flat = _corrected(system.flat_inverse.diagonal(), pairs[:, :, system.flat], smooth=False)
-        return np.concatenate([variance for variance, _ in (*results, flat)]), pairs
+        while True:
+            fresh = [np.array([system.color(draws) for draws in batch], np.float32) for batch in batches]
+            pairs = np.concatenate([pairs, *fresh], axis=1)
+            count = pairs.shape[1]
+            if count > 1:
+                results = [_corrected(v, pairs[:, :, where]) for v, where in zip(rough, system.blocks)]
+                if max(results[k][1] for k in wanted) < _TARGET or count >= most:
+                    return [variance for variance, _ in results], pairs
+            batches = more(min(count, most - count))
 
     def variance(self, taps: Array) -> Array:
         return self.evaluation.scale * self._settled[0][taps]
@@ -70,7 +89,8 @@ class Probed(Posterior):
         system = self.system
         pairs = self._settled[1]
         rough = sampled_variance(
-            lambda rng, size: linear(system.color(system.precondition(system.shocks(rng, size))).T), len(self.mean)
+            lambda rng, size: linear(system.color(system.equalize(system.precondition(system.shocks(rng, size)))).T),
+            len(self.mean),
         )
         halves = np.zeros((2, 2, len(rough)))
         batch = _BATCH // max(len(rough), len(self.mean)) + 1

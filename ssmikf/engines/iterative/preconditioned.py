@@ -72,7 +72,8 @@ class System:
         out[:, : self.flat.start] += vectors[:, : self.flat.start]
         return out
 
-    def _equalize(self, vectors: Array, apply: Callable[[Equalizer, Array], Array] = Equalizer.apply) -> Array:
+    def equalize(self, vectors: Array, apply: Callable[[Equalizer, Array], Array] = Equalizer.apply) -> Array:
+        """Return T times each vector."""
         if not self.equalizers:
             return vectors
         return self._by_block(vectors, lambda k, rows: apply(self.equalizers[k], rows) if k in self.equalizers else rows)
@@ -81,13 +82,13 @@ class System:
         """Solve T'MT v = rhs."""
 
         def multiply(vectors: Array) -> Array:
-            return self._equalize(self.multiply(self._equalize(vectors)), Equalizer.transposed)
+            return self.equalize(self.multiply(self.equalize(vectors)), Equalizer.transposed)
 
         return conjugate_gradients(multiply, self.precondition, rhs, enough, keep)
 
     def solve(self, rhs: Array, enough: Callable[[Array, Array], Array]) -> Array:
         """Return M⁻¹ times each row, to the accuracy that `conjugate_gradients` reads from `enough`."""
-        return self._equalize(self._run(self._equalize(rhs, Equalizer.transposed), enough).solution)
+        return self.equalize(self._run(self.equalize(rhs, Equalizer.transposed), enough).solution)
 
     def smoothed(self, k: int, data: Array) -> Array:
         """Return the w of one block that the surrogate infers from rows of `data`."""
@@ -130,7 +131,7 @@ class System:
         for weight, vectors in zip(weights, run.basis):
             exact += weight[:, None] * vectors
         rough = run.basis[0] * np.sqrt(run.norms[0])[:, None]
-        return Probes(self._equalize(exact), rough, logdets + self.equalized, spreads)
+        return Probes(self.equalize(exact), rough, logdets + self.equalized, spreads)
 
     def variance_of_sum(self, weights: Array) -> float:
         """Return the variance of weights . θ over σ², by one solve."""
