@@ -17,7 +17,7 @@ from ..look import look
 _DC = kernels.DC()
 
 
-def _stretch(scores: Array) -> tuple[range, float, float]:
+def stretch(scores: Array) -> tuple[range, float, float]:
     """Return the lags whose scores are too large, by Page's test, their excess in sd, and how many are distinct."""
     squares = np.minimum(scores**2, 12.0)
     sums = np.append(0, np.cumsum(squares - 1.3))
@@ -55,7 +55,7 @@ def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
     if best.is_rough(name):
         return
     scores = np.divide(*look(best).lags(name))
-    lags, excess, distinct = _stretch(scores)
+    lags, excess, distinct = stretch(scores)
     # One lag that stands far above all others is an echo, and the rest may be its doing.
     highest = np.sort(scores**2)[-8:]
     echo = highest[-1] > 6 * highest[0]
@@ -67,7 +67,7 @@ def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag, as far as the innovations follow the input or the prior outruns its knots."""
     scores = np.divide(*look(best).lags(name))
     terms = best.terms(name)
-    lags, excess, _ = _stretch(scores)
+    lags, excess, _ = stretch(scores)
     # A stretch far out had many places to be, and a window of single lags already follows its own decay.
     least = constants.CLEAR - 1 + math.log(1 + lags.start / len(lags)) + constants.CLEAR * best.is_rough(name)
     ends = [lags.stop] if excess > least and np.count_nonzero(np.abs(scores[lags]) > 2.5) > 3 else []

@@ -1,0 +1,142 @@
+"""The first candidate for a response of thousands of rough taps, such as a room's.
+
+Knots cannot follow one, and fitting them to a long record only to find that out is slow. Spectral division shows its
+onset and decay at the cost of one convolution.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage, special
+
+from ... import kernels
+from ...data.record import Record
+from ...kalman.compiled import Array
+from ...terms.specification import LONG, Branch, Past
+from .. import constants
+from ..candidate import Candidate, Proposal, Request, decay, with_terms
+from ..fitting import fit, with_windows
+from ..look import look
+from ..score import score
+from .roughness import stretch
+
+_DC = kernels.DC()
+_REST = Past("zero", 0.0)
+_UNKNOWN = Past("mean", 1.0)
+_BANDS = 256  # of frequency, each of which gets the same weight
+_RIDGE = 0.1  # of the input's power in each band
+_MARGIN = 32  # lags that are allowed before the onset
+_SNR = 50.0  # at which the first window is sized
+_FALL = 3.0  # the least by which the power of the response's first quarter exceeds that of its last
+_QUIET = 0.4  # the most power in the first rows of a plant at rest, over that in later ones
+
+
+class Outline(NamedTuple):
+    """The lag at which a response sets in, and the time constant of its power."""
+
+    onset: int
+    time: float
+
+
+def _by_band(power: Array) -> Array:
+    """Return a spectrum's local mean, which is smooth so that dividing by it spreads a tap over few lags."""
+    edges = np.linspace(0, len(power), _BANDS + 1).astype(int)
+    logs = np.log(np.add.reduceat(power, edges[:-1]) / np.diff(edges) + 1e-300)
+    return np.exp(np.interp(np.arange(len(power)), (edges[:-1] + edges[1:]) / 2, ndimage.gaussian_filter1d(logs, 1)))
+
+
+def _scores(output: Array, values: Array) -> Array:
+    """Return the taps by division, with a flat spectrum, in units of the noise that most lags hold."""
+    size = fft.next_fast_len(len(output) * 5 // 4, real=True)
+    heard, played = (fft.rfft(np.nan_to_num(each - np.nanmean(each)), size) for each in (output, values))
+    power = np.abs(played) ** 2
+    ratio = heard * played.conj() / (power + _RIDGE * _by_band(power))
+    taps = fft.irfft(ratio / np.sqrt(_by_band(np.abs(ratio) ** 2)), size)[: len(output) // 2]
+    return taps / (np.median(np.abs(taps[::7])) / special.ndtri(0.75) + 1e-300)
+
+
+def _outline(record: Record, name: str) -> Outline | None:
+    """Return that of an input's response, if it is long and rough and dies away."""
+    values = record.inputs[name].window(0, len(record), np.nan)
+    if np.isnan(values).all():
+        return None
+    scores = _scores(record.output, values)
+    lags, _, distinct = stretch(scores)
+    squares = scores[lags.start : lags.stop] ** 2
+    quarter = len(lags) // 4
+    # A few echoes or modes leave most lags empty or alike, and a periodic input repeats a short response.
+    if len(lags) < LONG or distinct < LONG / 2 or np.median(squares[:quarter]) < 2:
+        return None
+    if squares[:quarter].mean() < _FALL * squares[-quarter:].mean():
+        return None
+    # The direct sound and the first echoes are no part of the decay.
+    power = np.array([np.median(each) for each in np.array_split(squares, 16)]) / special.ndtri(0.75) ** 2
+    excess = np.maximum(power - 1, 0.1)
+    slope = np.polyfit(np.arange(16), np.log(excess), 1, w=excess / (excess + 1))[0]
+    onset = lags.start + int(np.argmax(squares > min(squares.max(), power[0]) / 2))
+    return Outline(max(onset - _MARGIN, 0), len(lags) / 16 / max(-slope, 0.1))
+
+
+def outlines(records: list[Record], request: Request) -> dict[str, Outline]:
+    """Return the outline of every response that is left to choose, or nothing unless they all reverberate."""
+    record = max(records, key=len)
+    if len(record) < 3 * constants.PREVIEW or not request.noise.autoregressive or request.listed or request.start:
+        return {}
+    if record.weights is not None or record.periods is not None or request.family != "gaussian":
+        return {}  # the iterative engine would refuse them
+    found = {}
+    for name, given in request.lags.items():
+        if given and request.kernels[name]:
+            continue
+        outline = None if given and given.stop < LONG else _outline(record, name)
+        if outline is None or (given and given.stop < max(outline.onset, given.start) + LONG):
+            return {}
+        found[name] = outline
+    return found
+
+
+def _at_rest(record: Record, outline: Outline) -> bool:
+    """Return whether the output builds up, as it does if the input was zero before the record."""
+    first = record.output[: outline.onset + int(outline.time / 8) + 8]
+    later = record.output[len(first) :][: int(4 * outline.time)]
+    first, later = (each[~np.isnan(each)] for each in (first, later))
+    return min(len(first), len(later)) > 1 and first.var() < _QUIET * later.var()
+
+
+def _mended(best: Candidate, found: dict[str, Outline]) -> Proposal:
+    """Give a transient to a plant that was not at rest after all, and any lags before the onset that matter."""
+    proposal = best.changed("all")
+    seen = look(best)
+    for name, outline in found.items():
+        ((branch, values),) = best.terms(name)
+        early = seen.errors[: outline.onset + int(outline.time)]
+        if name in best.spec.pasts and np.mean(early**2) > 1 + 2 * constants.CLEAR / len(early) ** 0.5:
+            proposal = proposal._replace(spec=replace(proposal.spec, pasts=proposal.spec.pasts | {name: _UNKNOWN}))
+        first = max(best.spec.lags[name].start, 0)
+        before = np.divide(*seen.lags(name))[first : branch.delay] if branch.delay > first else np.zeros(0)
+        if len(before) and (np.abs(before).max() > constants.CLEAR + 1 or stretch(before)[1] > 2 * constants.CLEAR):
+            branch = branch._replace(delay=first, length=branch.delay - first + branch.length)
+            proposal = with_terms(proposal, name, [(branch, values)])
+    return with_windows(proposal, best)
+
+
+def opened(proposal: Proposal, near: Candidate, found: dict[str, Outline]) -> Candidate:
+    """Fit a coefficient for every lag of each outline, in place of a proposal's terms."""
+    record = near.problem.records[0]
+    pasts = {name: _REST if _at_rest(record, found[name]) else _UNKNOWN for name in proposal.spec.pasts}
+    proposal = proposal._replace(spec=replace(proposal.spec, pasts=pasts))
+    for name, (onset, time) in found.items():
+        size = math.log(_SNR / len(found) / near.problem.scaling.inputs[name].scale ** 2)
+        given = near.request.lags[name]
+        branch = Branch(_DC, max(onset, given.start), given.stop) if given else Branch(_DC, onset, 1)
+        proposal = with_terms(proposal, name, [(branch, {"snr": size} | decay(_DC, time) | {"delta": -1.0})])
+    best = fit(with_windows(proposal, near), near)
+    for _ in range(3):
+        proposal = _mended(best, found)
+        if (proposal.spec.branches, proposal.spec.pasts) == (best.spec.branches, best.spec.pasts):
+            break
+        best = fit(proposal, best)
+    best.score = score(best)
+    return best
