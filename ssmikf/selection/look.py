@@ -49,12 +49,17 @@ class Look:
         return unexplained(self.candidate.problem, self.candidate.posterior.mean)
 
     @cached_property
-    def drawn(self) -> Array:
-        """The residuals of the rows used at a draw from the posterior, which unlike the mean does not smooth them."""
+    def draw(self) -> Array:
+        """A draw of θ from the posterior, as a column."""
         posterior = self.candidate.posterior
         sign = np.sign(self.errors[np.abs(self.errors).argmax()])  # so that the output's own sign changes nothing
         error = posterior.draw(seeded(3), 1) - posterior.mean[:, None]
-        return residuals(posterior.problem, posterior.mean[:, None] + sign * error)[:, 0]
+        return posterior.mean[:, None] + sign * error
+
+    @cached_property
+    def drawn(self) -> Array:
+        """The residuals of the rows used at that draw, which unlike the mean does not smooth them."""
+        return residuals(self.candidate.problem, self.draw)[:, 0]
 
     @cached_property
     def filter(self) -> Array:

@@ -5,7 +5,6 @@ surrogate, which gets the data under which its own likelihood has the true value
 maximizes that cheap likelihood and expands again where it ends.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -13,11 +12,10 @@ import numpy as np
 
 from ...data.record import Track
 from ...kalman import covariance
-from ...kalman.chain import Chain
 from ...kalman.compiled import Array, seeded
 from ...kalman.factor import Factor
 from ...problem.convolutional import Problem
-from ...terms.prior import Block, Component, Sized
+from ...terms.prior import Block
 from ..base import REGULAR, Engine, Evaluation, Expansion, Posterior, Shifted
 from ..information.moments import Moments
 from .krylov import dot
@@ -29,6 +27,7 @@ from .surrogate import Surrogate
 
 _NUDGE = 1e-4
 _SHORT = 600  # lags whose covariance is cheap to write out
+_FEW_PROBES = 8000  # coefficients beyond which the first probes are all
 _LONG = 4000  # lags over which Whittle's likelihood is quicker than the filter
 _DETERMINED = 1000  # the least log-determinant at which it can be trusted
 
@@ -63,7 +62,9 @@ class Iterative(Engine):
 
     def variant(self, problem: Problem) -> "Iterative":
         engine = super().variant(problem)
-        engine._last = None
+        last = self._last
+        same = problem.prior is self.problem.prior and problem.design.size > _FEW_PROBES
+        engine._last = last.on(problem) if last and same else None
         return engine
 
     def statistics(self, z: Array) -> tuple[Products, list[Surrogate]]:
@@ -136,6 +137,13 @@ class Local(Engine):
         self.residual = products.border[-1, -1] - self.mean @ (products.border[-1, :-1] + pull) + penalty
         self.data = [s.observation(self.mean[where], pull[where]) for s, where in zip(self.surrogates, system.blocks)]
         self._seen: list[dict[bytes, Array]] = [{} for _ in self.data]
+        self._noises: dict[bytes, Array] = {}
+
+    def on(self, problem: Problem) -> "Local":
+        """Return the same for a problem that differs only in the lags that it reports."""
+        local = self.variant(problem)
+        vars(local).pop("exact", None)
+        return local
 
     def _solve(self, guide: list[Array] | None) -> Array:
         system = self.system
@@ -170,7 +178,7 @@ class Local(Engine):
         size = self.problem.design.size
         (first, rng) = self._batches
         wanted = min(first.spreads.mean() / 4, 400_000 / size, 128) // len(first.spreads)
-        count = int(wanted) - 1 if wanted >= 4 and size <= 8000 and not self.coarse else 0
+        count = int(wanted) - 1 if wanted >= 4 and size <= _FEW_PROBES and not self.coarse else 0
         batches = [first, *(self.system.probe(rng, len(first.spreads)) for _ in range(count))]
         return Probes(*map(np.concatenate, zip(*batches)))
 
@@ -192,21 +200,27 @@ class Local(Engine):
         evaluation = self.likelihood(self.residual, self.logdet)._replace(error=error)
         return Probed(self.problem, self.z, evaluation, self.mean, self.system, probes)
 
+    def _moments_of(self, theta: Array, data: bool) -> Moments:
+        """Return the statistics of the one series y - Z θ, or without `data` of -Z θ."""
+        design = self.problem.design
+        low = self.system.products.low
+        high = self.system.products.high
+        series = data * design.target.window(low, high) - design.apply(theta[:, None], low, high)[:, 0]
+        return Moments(replace(design, spans=[], flat=0, target=Track(series, low)), self.problem.noise)
+
     @cached_property
     def _moments(self) -> Moments:
-        """The statistics of the residual series alone."""
-        design = self.problem.design
-        products = self.system.products
-        fitted = design.apply(self.mean[:, None], products.low, products.high)[:, 0]
-        residuals = Track(design.target.window(products.low, products.high) - fitted, products.low)
-        return Moments(replace(design, spans=[], flat=0, target=residuals), self.problem.noise)
+        return self._moments_of(self.mean, data=True)
 
     def _noise(self, z: Array) -> Array:
         """Return the residuals' whitened sum of squares, and log|Σe|."""
         if self.problem.noise.white:
             return np.zeros(2)
-        whitened = self._moments.whitened(z[self.problem.noise_index])
-        return np.array([whitened.gram.item(), whitened.logdet])
+        key = z[self.problem.noise_index].tobytes()
+        if key not in self._noises:
+            whitened = self._moments.whitened(z[self.problem.noise_index])
+            self._noises[key] = np.array([whitened.gram.item(), whitened.logdet])
+        return self._noises[key]
 
     @cached_property
     def _noise_at_z(self) -> Array:
@@ -219,40 +233,47 @@ class Local(Engine):
         """A transient that many inputs share is dear and tells little about any, so it stays as it is at `z`."""
         return len(block.input_names) > 1 and self.problem.many_inputs
 
-    def _likelihood(self, surrogate: Surrogate, chain: Chain, data: Array) -> Callable[[Chain], Array]:
-        """Return what gives a block's sum of squares and log-determinant under other chains than its `chain` at `z`."""
+    @cached_property
+    def _whittles(self) -> dict[int, tuple[Whittle, Array]]:
+        """Whittle's likelihood for each block that it suits, and what scales it to the filter's at `z`."""
+        found = {}
+        # The peak of a kernel's frequency may be too narrow for a scan by spectrogram to find.
+        sharp = not all(hyper.grid for part in self.problem.prior.components for hyper in part.hypers)
+        for k, (surrogate, block) in enumerate(zip(self.surrogates, self.problem.prior.blocks)):
+            if surrogate.length >= _LONG and (self.coarse or self.warm or (self.rough and not sharp)):
+                whittle = Whittle(surrogate, block, self.data[k])
+                exact = self._filtered(k, self.z)
+                ratios = exact / (whittle(self.z) + 1e-300)
+                if exact[1] > _DETERMINED and abs(ratios[0] - 1) < 0.5 and abs(ratios[1] - 1) < 0.1:
+                    found[k] = whittle, ratios
+        return found
 
-        def filtered(other: Chain) -> Array:
-            return np.array(surrogate.run(other, data)[:2])
-
-        if not self.rough or surrogate.length < _LONG or self._sharp:
-            return filtered
-        whittle = Whittle(surrogate, data)
-        exact = filtered(chain)
-        ratios = exact / (whittle(chain) + 1e-300)
-        if exact[1] < _DETERMINED or abs(ratios[0] - 1) > 0.5 or abs(ratios[1] - 1) > 0.1:
-            return filtered
-        return lambda other: whittle(other) * ratios
-
-    @property
-    def _sharp(self) -> bool:
-        """Whether a kernel has a frequency, whose peak may be narrower than a spectrogram resolves."""
-        return not all(hyper.grid for part in self.problem.prior.components for hyper in part.hypers)
+    def _filtered(self, k: int, z: Array) -> Array:
+        """Return one surrogate's sum of squares and log-determinant."""
+        return np.array(self.surrogates[k].run(self.problem.prior.blocks[k].alone(z), self.data[k])[:2])
 
     @cached_property
-    def _likelihoods(self) -> list[Callable[[Chain], Array]]:
-        return list(map(self._likelihood, self.surrogates, self.system.chains, self.data))
+    def _whittle_slopes(self) -> Array:
+        """The gradients of what Whittle's likelihood leaves out of those two, shape (2, len(z))."""
+        slopes = np.zeros((2, len(self.z)))
+        for k, (whittle, ratios) in () if self.rough else self._whittles.items():
+            block = self.problem.prior.blocks[k]
+            for index in () if self._shared(block) else block.indices:
+                step = self.problem.space.steps[index] / 10
+                z = self.z + step * np.eye(len(self.z))[index]
+                slopes[:, index] += (self._filtered(k, z) - whittle(z) * ratios) / step
+        return slopes
 
     def _blocks(self, z: Array) -> Array:
         """Return the surrogates' sums of squares and log-determinants, added up."""
-        prior = self.problem.prior
         total = np.zeros(2)
-        sized = dict[Component, Sized]()
-        for k, (block, seen) in enumerate(zip(prior.blocks, self._seen)):
+        for k, (block, seen) in enumerate(zip(self.problem.prior.blocks, self._seen)):
             key = b"" if self._shared(block) else z[block.indices].tobytes()
-            if key not in seen:
-                sized |= {part: part.sized(z) for part, _ in block.sources if part not in sized}
-                seen[key] = self._likelihoods[k](block.chain(sized))
+            if key not in seen and k in self._whittles:
+                whittle, ratios = self._whittles[k]
+                seen[key] = whittle(z) * ratios
+            elif key not in seen:
+                seen[key] = self._filtered(k, z)
             total += seen[key]
         return total
 
@@ -265,28 +286,55 @@ class Local(Engine):
     @cached_property
     def _slopes(self) -> Array:
         """The gradient of what the surrogate's log-determinant leaves out."""
-        slopes = np.zeros(len(self.z))
+        first = self.problem.noise_index.start
+        if self.rough:
+            return np.append(np.zeros(first), self._noise_slopes())
+        system = self.system
+        white = np.vstack(self.probes[:2])
+        taps = system.color(white)
+        exact, rough = np.vsplit(taps, 2)
+        pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
+        noise = self._plain_noise_slopes(exact) if self._whittles else self._noise_slopes(taps, pulls)
+        return np.append(self._prior_slopes(white, taps, pulls), noise)
+
+    @property
+    def _nudged_noises(self) -> Array:
+        """The noise's parameters, with each in turn nudged."""
+        noise = self.z[self.problem.noise_index]
+        return noise + _NUDGE * np.eye(len(noise))
+
+    def _plain_noise_slopes(self, draws: Array) -> Array:
+        """Return d log|M| = E[θ' dG θ] by exact draws alone. That is quick, and close enough to rank long responses."""
+        points = [self.z[self.problem.noise_index], *self._nudged_noises]
+        each = (self._moments_of(draw, data=False) for draw in draws if len(points) > 1)
+        squares = np.reshape([[moments.whitened(z).gram.item() for z in points] for moments in each], (-1, len(points)))
+        return (squares[:, 1:] - squares[:, :1]).sum(axis=0) / len(draws) / _NUDGE
+
+    def _noise_slopes(self, taps: Array | None = None, pulls: Array | None = None) -> Array:
+        """Return the surrogate's d log|M|. Draws correct it by E[θ' dG θ], the exact ones' less the surrogate's."""
         system = self.system
         problem = self.problem
-        if not self.rough:
-            white = np.vstack(self.probes[:2])
-            taps = system.color(white)
-            exact, rough = np.vsplit(taps, 2)
-            pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
-        for k in range(len(self.z))[problem.noise_index]:
-            moved = (self.z + _NUDGE * np.eye(len(self.z))[k])[problem.noise_index]
+        slopes = np.zeros(problem.noise_parameters)
+        for k, moved in enumerate(self._nudged_noises):
             polynomial = problem.noise.polynomial(moved)
-            for span, old, chain, where in zip(system.products.lagged, self.surrogates, system.chains, system.blocks):
-                new = Surrogate(system.products, span, polynomial, old.order)
-                slopes[k] += (new.run(chain)[1] - old.run(chain)[1]) / _NUDGE
-                if not self.rough:
-                    change = new.multiply(rough[:, where]) - pulls[len(exact) :, where]
-                    slopes[k] -= dot(rough[:, where], change).mean() / _NUDGE
-            if not self.rough:  # d log|M| = E[θ' dG θ], and the surrogate's own draws take out most of its noise
-                change = Products(problem.design, problem.noise, moved)(exact) - pulls[: len(exact)]
-                slopes[k] += dot(exact, change).mean() / _NUDGE
-        if self.rough:
-            return slopes
+            news = [
+                Surrogate(system.products, span, polynomial, old.order)
+                for span, old in zip(system.products.lagged, self.surrogates)
+            ]
+            for new, old, chain in zip(news, self.surrogates, system.chains):
+                slopes[k] += new.run(chain)[1] - old.run(chain)[1]
+            if taps is not None and pulls is not None:
+                exact, rough = np.vsplit(taps, 2)
+                slopes[k] += dot(exact, Products(problem.design, problem.noise, moved)(exact) - pulls[: len(exact)]).mean()
+                for new, where in zip(news, system.blocks):
+                    slopes[k] -= dot(rough[:, where], new.multiply(rough[:, where]) - pulls[len(exact) :, where]).mean()
+        return slopes / _NUDGE
+
+    def _prior_slopes(self, white: Array, taps: Array, pulls: Array) -> Array:
+        """Return the rest of the gradient, from the paired draws w, their θ = L w, and G θ or Ĝ θ."""
+        system = self.system
+        problem = self.problem
+        slopes = np.zeros(problem.noise_index.start)
         # d log|M| = 2 E[(G L w)' dL w] for w ~ N(0, M⁻¹), and likewise for the surrogate. That is noisy
         # where G is large. But a part L x of dL w adds -2 E[w'x] and a constant, so the smoother splits one off.
         for k, step in enumerate(problem.space.steps[: problem.noise_index.start] / 100):
@@ -303,9 +351,10 @@ class Local(Engine):
         return slopes
 
     def evaluate(self, z: Array) -> Evaluation:
-        residual, logdet = self._blocks(z) + self._noise(z) + self._offsets
         # Far from `z`, neither a linear correction nor a vanishing residual is to be believed.
-        logdet += self._slopes @ np.tanh(z - self.z)
+        move = np.tanh(z - self.z)
+        residual, logdet = self._blocks(z) + self._noise(z) + self._offsets + self._whittle_slopes @ move
+        logdet += self._slopes @ move
         return self.likelihood(max(residual, self.residual / 100), logdet)
 
     def posterior(self, z: Array) -> Posterior:

@@ -75,7 +75,7 @@ class Equalizer:
             # In units of the prior's sd, what moves to earlier lags shrinks as that sd grows.
             fall = np.log((variances[start] + 1e-300) / (variances[lag] + 1e-300)) / max(2 * (lag - start), 1)
             cepstrum *= np.exp(-np.minimum(max(fall, 0) * np.arange(len(cepstrum)), 50))
-            taps = fft.irfft(np.exp(fft.rfft(cepstrum, size)))[: min(2 * (node - first), length // 3)]
+            taps = fft.irfft(np.exp(fft.rfft(cepstrum, size)))[: min(2 * (node - first), length // 5)]
             taps[0] = np.expm1(cepstrum[0])
             weights = np.append(_rising(node - start), 1 - _rising(stop - node))[: length - start] * ending[start:stop]
             diagonal[start:stop] += taps[0] * weights

@@ -7,7 +7,7 @@ from scipy import fft
 
 from ...data.record import Track
 from ...kalman.compiled import Array
-from ...kalman.filter import smooth, whiten
+from ...kalman.filter import smooth
 from ...problem.convolution import correlate
 from ...problem.design import Design, Span, gather, slices
 from ...terms.noise import Noise
@@ -77,7 +77,7 @@ class Products:
     def _first_rows(self) -> Array:
         """The rows that the AR polynomial cannot whiten, whitened."""
         rows = gather(self.lagged, self.design.rows[: self.noise.order])
-        return whiten(self.noise.chain(self.z, len(rows)), rows)[0]
+        return np.linalg.solve(np.linalg.cholesky(self.noise.chain(self.z).initial), rows)
 
     def __call__(self, vectors: Array) -> Array:
         """Return G times each vector."""

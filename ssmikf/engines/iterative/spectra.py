@@ -11,6 +11,7 @@ from scipy import fft
 
 from ...kalman.chain import Chain
 from ...kalman.compiled import Array
+from ...terms.prior import Block, Source
 from .surrogate import Surrogate
 
 _FRAMES = 64  # the fewest that a window is cut into
@@ -35,7 +36,7 @@ def _edges(count: int) -> Array:
 class Whittle:
     """The likelihood of a surrogate's `data`, from its spectrogram. It costs the same for any number of lags."""
 
-    def __init__(self, surrogate: Surrogate, data: Array) -> None:
+    def __init__(self, surrogate: Surrogate, block: Block, data: Array) -> None:
         hop = fft.next_fast_len(min(len(data) // _FRAMES, _LONGEST_FRAME // 2), real=True)
         # The squares of these tapers add up to one, so the frames share out the data's energy.
         taper = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop))
@@ -55,7 +56,20 @@ class Whittle:
         self.frequencies = np.pi / hop * np.maximum(bins + np.append(bins[1:], hop + 1) - 1, 0.6) / 2
         self.information = np.outer(surrogate.scale[self.lags] ** 2, surrogate.spectrum(self.frequencies))
 
-    def __call__(self, chain: Chain) -> Array:
+        self._block = block
+        self._seen: dict[tuple[Source, bytes], Array] = {}
+
+    def _spectra(self, source: Source, z: Array) -> Array:
+        """Return K of one term. The search mostly moves one term at a time, or only its size."""
+        part = source.component
+        key = source, z[part.shape].tobytes()
+        if key not in self._seen:
+            chain = source.chain(part.sized(z))
+            inside = self.lags[:, None] < chain.length
+            self._seen[key] = local_spectra(chain, self.lags, self.frequencies) * inside / np.exp(z[part.index])
+        return self._seen[key] * np.exp(z[part.index])
+
+    def __call__(self, z: Array) -> Array:
         """Return about what the surrogate's filter would: data' Σ⁻¹ data and log|I + K Ĝ|."""
-        variances = 1 + self.information * local_spectra(chain, self.lags, self.frequencies)
+        variances = 1 + self.information * sum(self._spectra(source, z) for source in self._block.sources)
         return np.array([(self.energies / variances).sum(), (self.counts * np.log(variances)).sum()])

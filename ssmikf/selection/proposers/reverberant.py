@@ -27,10 +27,11 @@ _REST = Past("zero", 0.0)
 _UNKNOWN = Past("mean", 1.0)
 _BANDS = 256  # of frequency, each of which gets the same weight
 _RIDGE = 0.1  # of the input's power in each band
+_CAUTION = 1.2  # times the sd of the noise that is seen in the taps
 _MARGIN = 32  # lags that are allowed before the onset
 _SNR = 50.0  # at which the first window is sized
 _FALL = 3.0  # the least by which the power of the response's first quarter exceeds that of its last
-_QUIET = 0.4  # the most power in the first rows of a plant at rest, over that in later ones
+_QUIET = 0.4  # the most power in the first rows of a plant at rest, over that in all
 
 
 class Outline(NamedTuple):
@@ -48,13 +49,15 @@ def _by_band(power: Array) -> Array:
 
 
 def _scores(output: Array, values: Array) -> Array:
-    """Return the taps by division, with a flat spectrum, in units of the noise that most lags hold."""
+    """Return the taps by division, with a flat spectrum, in units of their noise."""
     size = fft.next_fast_len(len(output) * 5 // 4, real=True)
     heard, played = (fft.rfft(np.nan_to_num(each - np.nanmean(each)), size) for each in (output, values))
     power = np.abs(played) ** 2
     ratio = heard * played.conj() / (power + _RIDGE * _by_band(power))
-    taps = fft.irfft(ratio / np.sqrt(_by_band(np.abs(ratio) ** 2)), size)[: len(output) // 2]
-    return taps / (np.median(np.abs(taps[::7])) / special.ndtri(0.75) + 1e-300)
+    taps = fft.irfft(ratio / np.sqrt(_by_band(np.abs(ratio) ** 2)), size)
+    # Under a sweep the noise varies with the lag, so it is measured nearby, where no response can be.
+    noise = np.median(np.abs(taps[-LONG - _BANDS : -_BANDS])) / special.ndtri(0.75)
+    return taps[: len(output) // 2] / (_CAUTION * noise + 1e-300)
 
 
 def _outline(record: Record, name: str) -> Outline | None:
@@ -73,7 +76,7 @@ def _outline(record: Record, name: str) -> Outline | None:
         return None
     # The direct sound and the first echoes are no part of the decay.
     power = np.array([np.median(each) for each in np.array_split(squares, 16)]) / special.ndtri(0.75) ** 2
-    excess = np.maximum(power - 1, 0.1)
+    excess = np.maximum(power - _CAUTION**-2, 0.1)
     slope = np.polyfit(np.arange(16), np.log(excess), 1, w=excess / (excess + 1))[0]
     onset = lags.start + int(np.argmax(squares > min(squares.max(), power[0]) / 2))
     return Outline(max(onset - _MARGIN, 0), len(lags) / 16 / max(-slope, 0.1))
@@ -100,9 +103,8 @@ def outlines(records: list[Record], request: Request) -> dict[str, Outline]:
 def _at_rest(record: Record, outline: Outline) -> bool:
     """Return whether the output builds up, as it does if the input was zero before the record."""
     first = record.output[: outline.onset + int(outline.time / 8) + 8]
-    later = record.output[len(first) :][: int(4 * outline.time)]
-    first, later = (each[~np.isnan(each)] for each in (first, later))
-    return min(len(first), len(later)) > 1 and first.var() < _QUIET * later.var()
+    first = first[~np.isnan(first)]
+    return len(first) > 1 and first.var() < _QUIET * np.nanvar(record.output)
 
 
 def _mended(best: Candidate, found: dict[str, Outline]) -> Proposal:
@@ -116,7 +118,7 @@ def _mended(best: Candidate, found: dict[str, Outline]) -> Proposal:
             proposal = proposal._replace(spec=replace(proposal.spec, pasts=proposal.spec.pasts | {name: _UNKNOWN}))
         first = max(best.spec.lags[name].start, 0)
         before = np.divide(*seen.lags(name))[first : branch.delay] if branch.delay > first else np.zeros(0)
-        if len(before) and (np.abs(before).max() > constants.CLEAR + 1 or stretch(before)[1] > 2 * constants.CLEAR):
+        if len(before) and (np.abs(before).max() > 2 * constants.CLEAR or stretch(before)[1] > 3 * constants.CLEAR):
             branch = branch._replace(delay=first, length=branch.delay - first + branch.length)
             proposal = with_terms(proposal, name, [(branch, values)])
     return with_windows(proposal, best)

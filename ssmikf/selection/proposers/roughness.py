@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ... import kernels
+from ...engines.residuals import autocorrelations
 from ...kalman.compiled import Array
 from ...problem.convolution import correlate
 from ...terms.specification import Branch
@@ -15,6 +16,10 @@ from ..candidate import Candidate, Proposal, decay, swings, time_constant, with_
 from ..look import look
 
 _DC = kernels.DC()
+_BAND = kernels.OscRest()
+_LINGERS = 2.5  # how many times as long low frequencies last, at a first guess
+_SEEN = 8  # time constants of a response in which its shape is judged
+_MISFIT = 100.0  # of a chi-squared statistic with eight degrees of freedom
 
 
 def stretch(scores: Array) -> tuple[range, float, float]:
@@ -50,8 +55,44 @@ def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
         yield proposal
 
 
+def _two_decays(best: Candidate, name: str) -> Iterator[Proposal]:
+    """A band that dies quickly and low frequencies that linger, as in a room, if one DC term does not fit the taps."""
+    (branch, values), *others = best.terms(name)
+    if others:
+        return
+    taps = best.problem.taps(name).over(range(branch.delay, branch.delay + branch.length))(look(best).draw)[:, 0]
+    time = time_constant((branch, values))
+    level = (taps * np.exp(np.minimum(np.arange(len(taps)) / (2 * time), 50)))[: int(_SEEN * time)]
+    # Under the prior these are white, early and late.
+    shocks = level[1:] - math.exp(-math.exp(values["delta"])) * level[:-1]
+    if sum(len(half) * (autocorrelations(half, 4) ** 2).sum() for half in np.array_split(shocks, 2)) < _MISFIT:
+        return
+    omega = max(math.acos(np.clip(autocorrelations(taps, 1)[0], -1, 1)), 0.01)
+    size = math.log(taps @ taps / best.posterior.evaluation.scale / best.problem.scaling.inputs[name].scale ** 2)
+    band = {"snr": size, "alpha": math.log(omega / 4), "gamma": math.log(0.6 / time), "omega": math.log(omega)}
+    low = {"snr": size - 4} | decay(_DC, _LINGERS * time) | {"delta": math.log(omega / 40)}
+    longer = branch._replace(length=int(_LINGERS * branch.length))
+    yield best.with_terms(name, [(branch._replace(kernel=_BAND), band), (longer, low)], tune="all")
+
+
+def _longer(best: Candidate, name: str) -> Iterator[Proposal]:
+    """A slower decay for the last term, if the innovations plainly follow the input beyond the window."""
+    terms = best.terms(name)
+    end = best.spec.reach(name).stop
+    scores = np.divide(*look(best).lags(name))[end:]
+    lags, excess, _ = stretch(scores) if len(scores) else (range(0), 0.0, 0.0)
+    if excess > 3 * constants.CLEAR and np.mean(scores[lags] ** 2) > 3:
+        branch, values = terms.pop()
+        length = end + lags.stop - branch.delay
+        alpha = min(values["alpha"], decay(_DC, length / (2 * _SEEN))["alpha"])
+        slower = branch._replace(length=length), values | {"alpha": alpha}
+        yield best.with_terms(name, [*terms, slower], tune="all")
+
+
 def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag at once, if the innovations follow the input at more lags than a few terms could explain."""
+    if best.spec.reverberates(name):
+        yield from list(_two_decays(best, name)) or _longer(best, name)
     if best.is_rough(name):
         return
     scores = np.divide(*look(best).lags(name))
@@ -65,6 +106,8 @@ def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
 
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag, as far as the innovations follow the input or the prior outruns its knots."""
+    if best.spec.reverberates(name):
+        return
     scores = np.divide(*look(best).lags(name))
     terms = best.terms(name)
     lags, excess, _ = stretch(scores)
