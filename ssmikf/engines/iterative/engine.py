@@ -325,7 +325,9 @@ class Local(Engine):
                 slopes[k] += new.run(chain)[1] - old.run(chain)[1]
             if taps is not None and pulls is not None:
                 exact, rough = np.vsplit(taps, 2)
-                slopes[k] += dot(exact, Products(problem.design, problem.noise, moved)(exact) - pulls[: len(exact)]).mean()
+                slopes[k] += dot(
+                    exact, Products(problem.design, problem.noise, moved)(exact) - pulls[: len(exact)]
+                ).mean()
                 for new, where in zip(news, system.blocks):
                     slopes[k] -= dot(rough[:, where], new.multiply(rough[:, where]) - pulls[len(exact) :, where]).mean()
         return slopes / _NUDGE

@@ -81,9 +81,11 @@ class Probed(Posterior):
         return self.evaluation.scale * self._settled[0][taps]
 
     def total_variance(self, taps: Array) -> Array:
-        return self.evaluation.scale * np.array(
-            [self.system.variance_of_sum(1.0 * np.bincount(taps, None, len(self.mean)))]
-        )
+        return self.weighted_variance(taps, np.ones(len(taps)))
+
+    def weighted_variance(self, taps: Array, weights: Array) -> Array:
+        variance = self.system.variance_of_sum(np.bincount(taps, weights, len(self.mean)))
+        return self.evaluation.scale * np.array([variance])
 
     def variance_of(self, linear: Linear) -> Array:
         system = self.system

@@ -76,7 +76,9 @@ class System:
         """Return T times each vector."""
         if not self.equalizers:
             return vectors
-        return self._by_block(vectors, lambda k, rows: apply(self.equalizers[k], rows) if k in self.equalizers else rows)
+        return self._by_block(
+            vectors, lambda k, rows: apply(self.equalizers[k], rows) if k in self.equalizers else rows
+        )
 
     def _run(self, rhs: Array, enough: Callable[[Array, Array], Array], keep: bool = False) -> Run:
         """Solve T'MT v = rhs."""
