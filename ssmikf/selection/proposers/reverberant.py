@@ -5,6 +5,7 @@ onset and decay at the cost of one convolution.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from scipy import fft, ndimage, special
 from ... import kernels
 from ...data.record import Record
 from ...kalman.compiled import Array
+from ...problem.rows import moves
 from ...terms.specification import LONG, Branch, Past
 from .. import constants
 from ..candidate import Candidate, Proposal, Request, decay, with_terms
@@ -31,6 +33,9 @@ _CAUTION = 1.2  # times the sd of the noise that is seen in the taps
 _MARGIN = 32  # lags that are allowed before the onset
 _SNR = 50.0  # at which the first window is sized
 _FALL = 3.0  # the least by which the power of the response's first quarter exceeds that of its last
+_DISTINCT = 200  # the fewest independent values among its taps, which a few modes do not reach
+_DIFFUSE = 0.01  # the least share of its energy that is in no single echo
+_MEDIAN = special.ndtri(0.75)  # of the size of a standard normal number
 _QUIET = 0.4  # the most power in the first rows of a plant at rest, over that in all
 
 
@@ -48,38 +53,46 @@ def _by_band(power: Array) -> Array:
     return np.exp(np.interp(np.arange(len(power)), (edges[:-1] + edges[1:]) / 2, ndimage.gaussian_filter1d(logs, 1)))
 
 
-def _scores(output: Array, values: Array) -> Array:
-    """Return the taps by division, with a flat spectrum, in units of their noise."""
+def _divisions(output: Array, values: Array) -> Iterator[Array]:
+    """Yield the taps by division: with a flat spectrum, and then in the input's strong bands, for music in noise."""
     size = fft.next_fast_len(len(output) * 5 // 4, real=True)
     heard, played = (fft.rfft(np.nan_to_num(each - np.nanmean(each)), size) for each in (output, values))
+    cross = heard * played.conj()
     power = np.abs(played) ** 2
-    ratio = heard * played.conj() / (power + _RIDGE * _by_band(power))
-    taps = fft.irfft(ratio / np.sqrt(_by_band(np.abs(ratio) ** 2)), size)
-    # Under a sweep the noise varies with the lag, so it is measured nearby, where no response can be.
-    noise = np.median(np.abs(taps[-LONG - _BANDS : -_BANDS])) / special.ndtri(0.75)
-    return taps[: len(output) // 2] / (_CAUTION * noise + 1e-300)
+    bands = _by_band(power)
+    ratio = cross / (power + _RIDGE * bands)
+    yield fft.irfft(ratio / np.sqrt(_by_band(np.abs(ratio) ** 2)), size)
+    if np.median(bands) < _RIDGE * power.mean():
+        yield fft.irfft(cross / (power + _RIDGE**2 * power.mean()), size)
+
+
+def _read(taps: Array, most: int) -> Outline | None:
+    """Return the outline of some taps, if within `most` lags they are long and rough and die away."""
+    # Under a sweep the noise varies with the lag, so it is also measured nearby, where no response can be.
+    noise = max(np.median(np.abs(each)) for each in (taps[-LONG - _BANDS : -_BANDS], taps[:most:7])) / _MEDIAN
+    scores = taps[:most] / (_CAUTION * noise + 1e-300)
+    lags, _, distinct = stretch(scores)
+    if len(lags) < LONG or distinct < _DISTINCT:
+        return None
+    # Medians leave out the direct sound and the first echoes. They also see nothing in a few echoes alone, and no
+    # decay where a periodic input repeats a short response.
+    squares = scores[lags.start : lags.stop] ** 2
+    power = np.array([np.median(each) for each in np.array_split(squares, 16)]) / _MEDIAN**2
+    if power[:4].mean() < _FALL * max(power[-4:].mean(), 1) or power.mean() < _DIFFUSE * squares.mean():
+        return None
+    excess = np.maximum(power - _CAUTION**-2, 0.1)
+    slope = np.polyfit(np.arange(16), np.log(excess), 1, w=excess / (excess + 1))[0]
+    onset = lags.start + int(np.argmax(squares > power[0] / 2))
+    return Outline(max(onset - _MARGIN, 0), len(lags) / 16 / max(-slope, 0.1))
 
 
 def _outline(record: Record, name: str) -> Outline | None:
-    """Return that of an input's response, if it is long and rough and dies away."""
+    """Return that of one input's response, if it reverberates."""
     values = record.inputs[name].window(0, len(record), np.nan)
-    if np.isnan(values).all():
-        return None
-    scores = _scores(record.output, values)
-    lags, _, distinct = stretch(scores)
-    squares = scores[lags.start : lags.stop] ** 2
-    quarter = len(lags) // 4
-    # A few echoes or modes leave most lags empty or alike, and a periodic input repeats a short response.
-    if len(lags) < LONG or distinct < LONG / 2 or np.median(squares[:quarter]) < 2:
-        return None
-    if squares[:quarter].mean() < _FALL * squares[-quarter:].mean():
-        return None
-    # The direct sound and the first echoes are no part of the decay.
-    power = np.array([np.median(each) for each in np.array_split(squares, 16)]) / special.ndtri(0.75) ** 2
-    excess = np.maximum(power - _CAUTION**-2, 0.1)
-    slope = np.polyfit(np.arange(16), np.log(excess), 1, w=excess / (excess + 1))[0]
-    onset = lags.start + int(np.argmax(squares > min(squares.max(), power[0]) / 2))
-    return Outline(max(onset - _MARGIN, 0), len(lags) / 16 / max(-slope, 0.1))
+    if np.isnan(values).all() or np.count_nonzero(moves(values)) < _DISTINCT:
+        return None  # division by a few steps shows little but the record's edges
+    divisions = _divisions(record.output, values)
+    return next(filter(None, (_read(taps, len(record) // 2) for taps in divisions)), None)
 
 
 def outlines(records: list[Record], request: Request) -> dict[str, Outline]:
