@@ -647,8 +647,8 @@ class Streamed(FIRResults):
 
 
 _FROM_STATISTICS = """aic aicc bic bse conf_int cov_params df_model df_resid engine fixed_params forecast get_effects
-get_forecast get_frequency_response get_gain get_impulse_response get_response get_step_response hqic
-impulse_responses kernels llf llf_se nobs_effective param_names params scale selection"""
+get_forecast get_frequency_response get_gain get_impulse_response get_response get_reverberation
+get_step_response hqic impulse_responses kernels llf llf_se nobs_effective param_names params scale selection"""
 
 for _name in _FROM_STATISTICS.split():
     _help = getattr(getattr(FIRResults, _name, None), "__doc__", None)

@@ -24,6 +24,7 @@ from .bands import banded, in_time
 from .fir import FIRResults
 from .plant.frequency import asked_frequencies
 from .plant.validation import cross_correlations, draw_comparison, draw_residuals, scored, unstable
+from .questions.reverberation import in_seconds
 from .refusals import refusing, refusing_the_rest
 from .responses import Responses, ResponseViews
 from .summary import summarize_outputs, with_details
@@ -171,6 +172,10 @@ class MultiFIRResults(MLEResults, ResponseViews):
     def get_gain(self, *args: Any, **kwargs: Any) -> xr.Dataset:
         """As for one output."""
         return self._each_output("get_gain", *args, **kwargs)
+
+    def get_reverberation(self, fall: float = 20.0, *args: Any, **kwargs: Any) -> xr.Dataset:
+        """As for one output."""
+        return in_seconds(self._each_output("get_reverberation", *args, fall=fall, **kwargs), self._step.seconds)
 
     def get_frequency_response(
         self, frequencies: Any = None, *args: Any, hertz: Any = None, **kwargs: Any

@@ -16,6 +16,7 @@ from ..posterior.responses import Response
 from .bands import in_time, labelled
 from .plant.frequency import asked_frequencies, bode_grid, even_grid, frequency_response
 from .questions.contrasts import Contrasts
+from .questions.reverberation import Reverberation
 
 
 class ResponseViews:
@@ -141,7 +142,7 @@ class ResponseViews:
         return control.ss(*system, dt, inputs=names[0], outputs=names[1])
 
 
-class Responses(Contrasts):
+class Responses(Contrasts, Reverberation):
     """The responses of one output, as Datasets."""
 
     _step: Any

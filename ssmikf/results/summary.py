@@ -71,7 +71,7 @@ def summarize(
     found = results.estimate.tests if tests else {}
     responses = results.estimate.responses(conditional=True)
     gains = _gain_rows(results.get_gain(alpha), responses, found, step, "")
-    estimates = [*gains, *_rows(results.get_effects(alpha), "")]
+    estimates = [*gains, *_reverberation_rows(results, alpha, ""), *_rows(results.get_effects(alpha), "")]
     notes = [*equation(problem), *_left_out(problem)]
     if len(results.outliers):
         shown = ", ".join(results.outliers[:10].astype(str))
@@ -102,6 +102,9 @@ def summarize_outputs(
         found = results.channels[name].estimate.tests if tests else {}
         pvalues |= {f"{source} on {name}": test for source, test in found.items()}
         estimates += _gain_rows(gains.sel(output=name), own, found, step, f" on {name}")
+        estimates += (
+            [] if results.model.correlated else _reverberation_rows(results.channels[name], alpha, f" on {name}")
+        )
         part = fits.sel(output=name)
         fitted.append([f"{float(part.fit):.1f}%", f"{float(part.error.std()):.4g}", str(int(part.error.count()))])
     summary = TextSummary()
@@ -132,6 +135,15 @@ def _gain_rows(gains: xr.Dataset, responses: dict[str, Response], tests: dict, s
         doubtful = cells[0] == "nan" or (name in tests and not tests[name].pvalue < gains.alpha)
         rows.append((label + suffix, cells + ([] if doubtful else [step.spoken(lag) for lag in _course(response)])))
     return rows
+
+
+def _reverberation_rows(results: Any, alpha: float, suffix: str) -> list[Row]:
+    """Return the reverberation time of each response that is as long and rough as a room's."""
+    spec = results.setup.problem.spec
+    if not spec.reverberates():
+        return []
+    times = results.get_reverberation(alpha=alpha).sel(input=list(filter(spec.reverberates, spec.inputs)))
+    return [(f"{label}{suffix} ({times.units})", cells) for label, cells in _rows(times, "reverberation of ")]
 
 
 def _course(response: Response) -> list[int]:

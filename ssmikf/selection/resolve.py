@@ -32,6 +32,7 @@ from .candidate import (
 from .fitting import fit, fitted, with_windows, work
 from .loop import PROPOSERS, Loop
 from .partial import transplanted
+from .proposers import reverberant
 from .proposers.responses import first_term
 from .score import first_past, score
 
@@ -89,7 +90,9 @@ def resolve(problem: Problem, request: Request, single_lags: bool = False) -> Se
     if not (request.automatic or gappy or request.family == "t"):
         return Selection(problem)
     with watching("choosing the model"), reusing_columns():
-        loop = _searched(_previewed(problem, request) or _opened(problem, request))
+        outlines = {} if problem.spec.own else reverberant.outlines(problem.records, request)
+        previewed = None if outlines else _previewed(problem, request)
+        loop = _searched(previewed or _opened(problem, request, outlines=outlines))
         if gappy:
             loop = _restarted(loop, loop.best.changed("all", gap_costs=gap_costs(loop.best.posterior)))
         selection = _selected(loop)
@@ -153,7 +156,7 @@ def _previewed(problem: Problem, request: Request) -> Candidate | None:
     return first
 
 
-def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candidate:
+def _opened(problem: Problem, request: Request, longest: int = 2**40, outlines: dict | None = None) -> Candidate:
     """Return the better of two first fits with any decay within `longest` lags, from white and from slow noise."""
     records = problem.records
     # The search sees the inputs in an order that the data fix, so that the order of the call changes nothing.
@@ -169,6 +172,8 @@ def _opened(problem: Problem, request: Request, longest: int = 2**40) -> Candida
     for name in free:
         proposal = with_terms(proposal, name, [first_term(max(spec.lags[name].start, 0), longest)])
     near = _Start(problem, request)
+    if outlines:
+        return reverberant.opened(proposal, near, outlines)
     options = [with_windows(proposal, near)]
     if request.auto_noise and request.start and not free:
         options = [with_noise(options[0], replace(spec.noise, order=1), {}, 1.0)]
@@ -282,6 +287,8 @@ def _selected(loop: Loop) -> Selection:
     for name in (name for name in best.spec.branches if not best.request.lags[name]):
         left = np.abs(best.problem.taps(name)(best.posterior.mean)[::-1]).cumsum()
         lags[name] = lags[name][: max(best.length, int(np.count_nonzero(left > 1e-3 * left[-1])))]
+        if best.spec.reverberates(name):  # room for the faint tail that its bands allow for
+            lags[name] = range(max(lags[name].stop, min(4 * lags[name].stop, best.length // 2)))
     spare = loop.budget / 2
     for entry, chance in weighed:
         spec = entry.spec
