@@ -105,6 +105,16 @@ def swings(term: Term) -> float:
     return math.exp(term[1].get("delta", -math.inf)) * time_constant(term)
 
 
+def unexplained(problem: Problem, theta: Array) -> Array:
+    """Return y - Z θ at every position of the records, in standardized units, with NaN where there is no y."""
+    design = problem.design
+    left = np.full(design.starts[-1] + len(problem.records[-1]), np.nan)
+    for record, start in zip(problem.records, design.starts):
+        fitted = design.apply(theta[:, None] + problem.offset, start, start + len(record))[:, 0]
+        left[start : start + len(record)] = record.output / problem.unit - fitted
+    return left
+
+
 class Candidate:
     """A model at its hyperparameters `z`. `llf` is in the user's units, and the search sets `score`."""
 
@@ -129,6 +139,13 @@ class Candidate:
     def values(self) -> Values:
         """`z` by name."""
         return dict(zip(self.problem.space.names, (self.z - _units(self.problem)).tolist()))
+
+    @cached_property
+    def left(self) -> Array:
+        """What `unexplained` gives for the responses alone, without the flat effects."""
+        theta = self.posterior.mean.copy()
+        theta[self.problem.effects] = -self.problem.offset[self.problem.effects, 0]
+        return unexplained(self.problem, theta)
 
     @property
     def length(self) -> int:

@@ -17,8 +17,7 @@ from ..kalman.compiled import Array, seeded
 from ..kalman.filter import whiten
 from ..problem.convolution import convolve
 from ..problem.fourier import Fourier
-from .candidate import Candidate
-from .score import unexplained
+from .candidate import Candidate, unexplained
 
 _MOST_COLUMNS = 400
 _MOST_CELLS = 2**18  # what more Q has is left out, which only makes the statistics smaller

@@ -9,7 +9,7 @@ from ..problem.convolutional import assemble
 from ..problem.rows import Driver, usable_rows
 from ..terms.specification import Specification
 from .candidate import Candidate, Proposal, Values, coordinates, engine_of, with_noise, with_terms
-from .score import score, unexplained
+from .score import score
 
 
 def ordered(best: Candidate) -> list[str]:
@@ -24,17 +24,16 @@ def alone(best: Candidate, name: str) -> Candidate:
     """Return the candidate of one input, on the output less the other inputs' responses."""
     problem = best.problem
     spec = best.spec
-    theta = best.posterior.mean.copy()
+    theta = np.zeros((problem.design.size, 1))
     for block, where in zip(problem.prior.blocks, problem.design.columns):
-        theta[where] *= block.input_names != {name}
-    theta[problem.effects] = -problem.offset[problem.effects, 0]
-    left = unexplained(problem, theta) * problem.unit
+        theta[where, 0] = best.posterior.mean[where] * (block.input_names == {name})
     records = []
     for record, start in zip(problem.records, problem.design.starts):
         drivers = {other: Driver.of(record, other, spec) for other in spec.lags if other != name}
         rows = usable_rows(replace(record, outliers=record.outliers[:0]), spec, drivers)[0]
         output = np.full(len(record), np.nan)
-        output[rows] = left[start + rows]
+        response = problem.design.apply(theta, start, start + len(record))[rows, 0]
+        output[rows] = (best.left[start + rows] + response) * problem.unit
         records.append(replace(record, output=output, inputs={name: record.inputs[name]}))
     fields = {key: getattr(spec, key) for key in ("lags", "branches", "pasts", "integrated")}
     own: Any = {key: {name: values[name]} if name in values else {} for key, values in fields.items()}

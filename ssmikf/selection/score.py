@@ -14,7 +14,7 @@ from ..problem.rows import Driver, moves, resting_value, usable_rows
 from ..terms.noise import Noise
 from ..terms.specification import Past, Specification
 from . import constants
-from .candidate import Candidate, rings, swings, time_constant
+from .candidate import Candidate, rings, swings, time_constant, unexplained
 
 
 def cost(spec: Specification, problem: Problem) -> float:
@@ -87,16 +87,6 @@ def score(candidate: Candidate) -> float:
     if any(past.transient and spec.onset(name) > 1 for name, past in spec.pasts.items()):
         total += _before_onset(candidate)
     return total
-
-
-def unexplained(problem: Problem, theta: Array) -> Array:
-    """Return y - Z θ at every position of the records, in standardized units, with NaN where there is no y."""
-    design = problem.design
-    left = np.full(design.starts[-1] + len(problem.records[-1]), np.nan)
-    for record, start in zip(problem.records, design.starts):
-        fitted = design.apply(theta[:, None] + problem.offset, start, start + len(record))[:, 0]
-        left[start : start + len(record)] = record.output / problem.unit - fitted
-    return left
 
 
 def _before_onset(candidate: Candidate) -> float:

@@ -16,11 +16,10 @@ from ...problem.design import Design
 from ...terms.noise import Noise
 from ...terms.parameters import levinson
 from .. import constants
-from ..candidate import Candidate, Proposal, time_constant, with_noise
+from ..candidate import Candidate, Proposal, time_constant, unexplained, with_noise
 from ..fitting import fitted, with_windows
 from ..look import look
 from ..partial import ordered
-from ..score import unexplained
 from .echoes import echoes
 from .resonances import resonances
 from .responses import first_term

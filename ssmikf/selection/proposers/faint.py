@@ -12,9 +12,8 @@ from ... import kernels
 from ...kalman.compiled import Array
 from ...terms.specification import Branch
 from .. import constants
-from ..candidate import Candidate, Proposal, Term, Values, decay, rings, swings, time_constant
+from ..candidate import Candidate, Proposal, Term, Values, decay, rings, swings, time_constant, unexplained
 from ..look import look
-from ..score import unexplained
 
 _TC = kernels.TC()
 _DC = kernels.DC()
