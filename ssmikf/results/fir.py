@@ -335,7 +335,7 @@ class FIRResults(CurveViews, EngineResults):
         -------
         xarray.Dataset
             ``estimate``, ``sd``, ``lower``, ``upper``, ``observed`` and ``error`` over ``time``; and ``fit``, which is
-            100 (1 - |error| / |observed - its mean|). The error is NaN in rows that do not count.
+            ``100 (1 - |error| / |observed - its mean|)``. The error is NaN in rows that do not count.
 
         Examples
         --------
