@@ -16,6 +16,7 @@ root_doc = "README"
 include_patterns = ["README.md", "CONTRIBUTING.md", "docs/**"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
+myst_enable_extensions = ["dollarmath"]
 highlight_language = "none"
 default_role = "py:obj"
 
