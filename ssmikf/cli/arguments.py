@@ -69,10 +69,16 @@ def _sizes(command: Any) -> None:
     command.add_argument("--trials", metavar="COLUMN", help="for binomial")
 
 
-def _model(command: argparse.ArgumentParser) -> Any:
+def _plant(group: Any) -> None:
+    process = "a process model's gain, dead time and time constants; ORDER is 1, or 2"
+    group.add_argument("--process", type=int, nargs="?", const=1, choices=[1, 2], metavar="ORDER", help=process)
+    group.add_argument("--modes", action="store_true", help="the frequency and damping of each resonance")
+
+
+def _model(command: argparse.ArgumentParser, required: bool = True) -> Any:
     command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
-    command.add_argument("--output", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
-    command.add_argument("--input", required=True, action="append", metavar="COLUMN", help=_SEVERAL)
+    command.add_argument("--output", required=required, action="append", metavar="COLUMN", help=_SEVERAL)
+    command.add_argument("--input", required=required, action="append", metavar="COLUMN", help=_SEVERAL)
     group = command.add_argument_group("the model; what is not given is chosen from the data")
     windows = "N for 0..N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D; INPUT=N for one input"
     group.add_argument("--lags", action="append", default=[], help=windows)
@@ -115,6 +121,8 @@ def parser() -> argparse.ArgumentParser:
     )
     group.add_argument("--correlated", action="store_true", help="let several outputs share shapes")
     group = command.add_argument_group("after the summary")
+    group.add_argument("--full", action="store_true", help="in it, list every hyperparameter and residual test")
+    _plant(group)
     group.add_argument("--baseline", type=float, metavar="LEVEL", help="each input's total part, counted from LEVEL")
     group.add_argument("--backtest", metavar="START", help="the errors of forecasts from a date on, or -N for N rows")
     group.add_argument("--steps", type=steps, default=1, help="of those forecasts (1)")
@@ -143,9 +151,13 @@ def parser() -> argparse.ArgumentParser:
     _sizes(command)
     _common(command, "the curve", "the curve over the data")
 
-    command = add("compare", "compare kernels and engines on the same rows")
-    group = _model(command)
+    command = add("compare", "compare a saved model with a record; or with --output, kernels and engines")
+    group = _model(command, required=False)
     group.add_argument("--kernels", nargs="+", default=["tc", "dc", "ss", "ssmis2", "osc"], metavar="NAME")
     group.add_argument("--engines", nargs="+", default=["auto"], choices=["auto", *_ENGINES], metavar="NAME")
-    _common(command, "the comparison", "each fit's impulse response", save=False)
+    group = command.add_argument_group("if the first FILE is a saved model")
+    group.add_argument("--horizon", type=steps, metavar="STEPS", help="predict so far ahead; by default simulate")
+    _sizes(group)
+    _plant(group)
+    _common(command, "the comparison", "the model over the record, or each fit's impulse response", save=False)
     return top

@@ -14,6 +14,7 @@ import ssmikf
 
 from ..io import plots
 from . import arguments as syntax
+from .plant import print_models, validate
 from .predict import predict
 from .reading import by_unit, open_files
 from .writing import check_targets, write_plot, write_table
@@ -86,7 +87,7 @@ def _report(results: Any, arguments: Arguments, band: Callable[..., Any]) -> Non
             band(alpha=arguments.alpha).to_dataframe().dropna(how="all", subset=["estimate", "sd"]), arguments.table
         )
     write_plot(lambda: results.plot(alpha=arguments.alpha), arguments.plot)
-    print(results.summary(arguments.alpha))
+    print(results.summary(arguments.alpha, full=getattr(arguments, "full", False)))
 
 
 def fit(arguments: Arguments) -> None:
@@ -95,6 +96,7 @@ def fit(arguments: Arguments) -> None:
     options |= {"groups": arguments.groups, "pool": arguments.pool, "period": arguments.period}
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
+    print_models(results, arguments)
     if arguments.baseline is not None:
         totals = results.get_components(arguments.alpha, baseline=arguments.baseline, totals="all")
         print(f"\nTotals over all rows:\n{totals.isel(period=0, drop=True).to_dataframe().to_string()}")
@@ -129,6 +131,12 @@ def _settled(results: Any, name: str) -> range:
 
 def compare(arguments: Arguments) -> None:
     """Fit each kernel with each engine. The windows and the noise are chosen once, so that likelihoods compare."""
+    if not (arguments.output or arguments.input):
+        return validate(arguments)
+    if not (arguments.output and arguments.input):
+        raise ValueError("to compare kernels, give both --output and --input")
+    if stray := [name for name in ("horizon", "process", "modes", "exposure", "trials") if getattr(arguments, name)]:
+        raise ValueError(f"--{stray[0]} goes with a saved model, as in: ssmikf compare MODEL.nc FILE")
     given = _model_arguments(arguments)
     if len(given["endog"]) > 1:
         raise ValueError("compare takes one output")

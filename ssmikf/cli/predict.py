@@ -27,7 +27,7 @@ def predict(arguments: argparse.Namespace) -> None:
         raise ValueError("give a file of new data, or --steps")
     results = ssmikf.load(arguments.model)
     models = [each.model for each in getattr(results, "channels", {"": results}).values()]
-    _trust(models, arguments.missing)
+    trust(models, arguments.missing)
     model = models[0]
     kind = _of_panel if hasattr(model, "panel") else _of_fir if hasattr(model, "setup") else _of_terms
     outcome = kind(results, model, arguments)
@@ -55,7 +55,7 @@ def predict(arguments: argparse.Namespace) -> None:
         print("ssmikf: the record stands alone, so this is its noise-free response, not a forecast", file=sys.stderr)
 
 
-def _trust(models: list[Any], settings: list[str]) -> None:
+def trust(models: list[Any], settings: list[str]) -> None:
     """Stop saved models from looking for codes in the columns that --missing says have none."""
     trusted = {name for name, codes in missing_codes(settings)[0].items() if "none" in codes}
     for model in models:
