@@ -26,6 +26,7 @@ print(res.summary())
 
 model = res.to_control(order=2)
 print("poles:", model.poles().round(3), "and truly", plant.poles().round(3))
+print(res.get_modes().to_dataframe(), f"\nand truly {1 / np.pi:.3f} Hz with a damping of 0.3")
 integral = control.tf([0.03], [1, -1], dt)
 for name, system in ("identified", model), ("true", plant):
     settling = control.step_info(control.feedback(system * integral))["SettlingTime"]

@@ -158,8 +158,8 @@ def _named_legend(ax: Any, handles: list, names: list[str], fontsize: str = "sma
         text.set(text=each, parse_math=False, usetex=False)
 
 
-def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any) -> Any:
-    """Draw responses over one axis of lags. Between the dotted lines, a value could be zero."""
+def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any, models: Sequence[Array] = ()) -> Any:
+    """Draw responses, and any `models` from lag 0, over one axis. Between the dotted lines, a value could be zero."""
     data = _shown(data)
     cells = _cells(data, output, ax)
     first = cells[0][0][0]
@@ -177,6 +177,9 @@ def response(data: xr.Dataset, output: str, step: Step, what: str, ax: Any) -> A
         if ax is None and own is not first:
             own.sharex(first)
         _lag_axis(own, step)
+    for ((own,), *_), values in zip(cells, models):
+        values = values[: data.lag.values[-1] + 1]
+        _line(own, np.arange(len(values)) * step.size, values, color="C1", ls="--", label="process model")
     ends = data.lag.values[[0, -1]] * step.size
     for (own,), *_ in cells:  # the user's axes get the same limits, and are not tied together
         own.set_xlim(ends + 0.03 * max(np.ptp(ends), step.size) * np.array([-1, 1]))
@@ -277,6 +280,27 @@ def bode(
         if len(bands):
             _legend(top)
     return top.figure
+
+
+def modes(data: xr.Dataset, ax: Any) -> Any:
+    """Draw damping against frequency, with a colour for each response."""
+    own = axes_for(ax, 1, 1)[0, 0]
+    others = [dim for dim in ("input", "output") if dim in data.dims]
+    handles = []
+    names = []
+    for place in np.ndindex(*(data.sizes[dim] for dim in others)):
+        part = data.isel(dict(zip(others, place))).transpose("parameter", "mode")
+        estimate, lower, upper = _limits(part)
+        reach = np.stack([estimate - lower, upper - estimate], axis=1)
+        handles.append(own.errorbar(*estimate, reach[1], reach[0], "o", ms=4, lw=1))
+        names.append(" → ".join(str(part[dim].item()) for dim in others))
+    if others:
+        _named_legend(own, handles, names)
+    unit = "Hz" if data.time_unit == "s" else f"cycles per {data.time_unit.removesuffix('s')}"
+    own.set(xlim=(0, None), ylim=(0, None))
+    own.grid(lw=0.5, alpha=0.6)
+    label(own, "modes" if data.sizes["mode"] else "no mode oscillates", f"natural frequency ({unit})", "damping ratio")
+    return own.figure
 
 
 def points(ax: Any, labels: pd.Index, y: Array) -> None:

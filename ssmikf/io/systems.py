@@ -1,6 +1,9 @@
-"""State-space realizations of taps, whole or reduced by balanced truncation."""
+"""State-space realizations of taps, whole or reduced by balanced truncation, in discrete or continuous time."""
 
 import bisect
+import itertools
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +17,11 @@ MAX_STATES = 4000
 _MOST_REDUCED = 500
 _FIRST_TRIED = 40
 _NEGLIGIBLE = 1e-4  # the relative error at which a reduced system stands for one that is too long to hold
+_SHARES = 0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3  # of a step response, which a longer delay may pass over
+_LOW = 4  # states, up to which a longer delay is tried
+_INSTANT = 1e-6  # the modulus of a pole that is all but zero
+
+Delays = tuple[tuple[int, ...], tuple[int, ...]]  # in steps, of each input and of each output
 
 
 class System(NamedTuple):
@@ -25,25 +33,96 @@ class System(NamedTuple):
     D: Array
 
 
-def realize(taps: Array, sd: Array, summed: Array, order: int | str | None) -> System:
+def realize(
+    taps: Array,
+    sd: Array,
+    summed: Array,
+    order: int | str | None,
+    interval: float | None = None,
+    pade: int = 6,
+    growth: float = 1.0,
+) -> System:
     """Return a system with the response `taps`, of shape (lags, outputs, inputs), from lag 0.
 
-    The inputs marked in `summed` are integrated first. With `order="auto"` it is the smallest whose
-    taps are on average within one `sd`.
+    The inputs marked in `summed` are integrated first. A reduced system keeps the sum of the taps, and has `order`
+    states beside its delays. With "auto" it is the smallest whose taps are on average within one `sd`. Given the
+    `interval` between samples it is continuous, and each delay is Padé's approximation of order `pade`.
+
+    An unstable response is reduced as g(k) / `growth`^k, which must die away.
     """
     if not (order is None or order == "auto" or (isinstance(order, int | np.integer) and 1 <= order <= _MOST_REDUCED)):
         raise ValueError(f"order must be None, 'auto' or a whole number from 1 to {_MOST_REDUCED}, not {order!r}")
-    taps = np.concatenate([taps, 0 * taps[:1]]) if len(taps) == 1 else taps
+    taps, sd = (np.concatenate([each, 0 * each[:1]]) if len(each) == 1 else each for each in (taps, sd))
     if order is None:
-        system = _whole(taps)
+        return _integrating(_whole(taps), summed)
+    taps, sd = (each * (growth ** -np.arange(len(each)))[:, None, None] for each in (taps, sd))
+    (A, B, C, D), delays = _smallest(taps, sd) if order == "auto" else _of_order(taps, sd, int(order))
+    into, out = (growth ** np.array(each) for each in delays)
+    system = _integrating(System(growth * A, growth * B * into, out[:, None] * C, out[:, None] * D * into), summed)
+    if interval:
+        system = _continuous(system, interval)
+        before, after = ([_pade(delay * interval, pade) for delay in each] for each in delays)
+    elif (states := sum(map(sum, delays))) > MAX_STATES:
+        raise ValueError(
+            f"the delays need {states:,} states and the limit is {MAX_STATES:,}; export in continuous time"
+        )
     else:
-        system = _smallest(taps, sd) if order == "auto" else _balanced(taps, sd, int(order))
+        before, after = ([_shift_register(np.eye(1, k + 1, k)[0, :, None, None]) for k in each] for each in delays)
+    return _series(_series(_parallel(before), system), _parallel(after))
+
+
+def _integrating(system: System, summed: Array) -> System:
     if not summed.any():
         return system
     (A, B, C, D) = system
     count = int(summed.sum())
     A = np.block([[A, B[:, summed]], [np.zeros((count, len(A))), np.eye(count)]])
     return System(A, np.vstack([B, np.eye(len(summed))[summed]]), np.hstack([C, D[:, summed]]), D)
+
+
+def _parallel(systems: list[System]) -> System:
+    return System(*(linalg.block_diag(*parts) for parts in zip(*systems)))
+
+
+def _series(first: System, second: System) -> System:
+    (A, B, C, D) = second
+    A = np.block([[A, B @ first.C], [np.zeros((len(first.A), len(A))), first.A]])
+    return System(A, np.vstack([B @ first.D, first.B]), np.hstack([C, D @ first.C]), D @ first.D)
+
+
+def _continuous(system: System, interval: float) -> System:
+    """Return the system in modal form that has the same samples under a held input.
+
+    A negative pole has no real logarithm, and becomes a pair at half the sampling rate.
+    """
+    poles, vectors = np.linalg.eig(system.A)
+    modes = []
+    for pole, into, out in zip(poles.astype(complex), np.linalg.solve(vectors, system.B), (system.C @ vectors).T):
+        if pole.imag < 0:
+            continue
+        rate = np.log(pole if abs(pole) > _INSTANT else _INSTANT + 0j)
+        into = into * (rate / (pole - 1) if abs(pole - 1) > 1e-12 else 1 + 0j) / interval
+        out = out * (2 if pole.imag else 1)
+        rate /= interval
+        size = 2 if rate.imag else 1
+        A = np.array([[rate.real, -rate.imag], [rate.imag, rate.real]])[:size, :size]
+        modes.append((A, np.array([into.real, into.imag])[:size], np.array([out.real, -out.imag])[:size].T))
+    blocks, inputs, outputs = zip(*modes)
+    return System(linalg.block_diag(*blocks), np.vstack(inputs), np.hstack(outputs), system.D)
+
+
+def _pade(delay: float, order: int) -> System:
+    """Return Padé's approximation of a delay, p(-s) / p(s), as a chain of all-pass sections."""
+    system = System(np.zeros((0, 0)), np.zeros((0, 1)), np.zeros((1, 0)), np.ones((1, 1)))
+    coefficients = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
+    for pole in np.roots(coefficients[::-1]) / delay if delay else ():
+        size = abs(pole)
+        if pole.imag > 0:
+            parts = [[2 * pole.real, -size], [size, 0]], [[1], [0]], [[4 * pole.real, 0]], [[1]]
+            system = _series(system, System(*map(np.array, parts)))
+        elif pole.imag == 0:
+            system = _series(system, System(*np.reshape([-size, 1, 2 * size, -1], (4, 1, 1))))
+    return system
 
 
 def _shift_register(taps: Array) -> System:
@@ -60,44 +139,126 @@ def _shift_register(taps: Array) -> System:
 def _whole(taps: Array) -> System:
     """Return a shift register if there is room, and else any far smaller system that is all but the same."""
     if (len(taps) - 1) * min(taps.shape[1:]) > MAX_STATES:
-        reduced = _reduced(taps, _NEGLIGIBLE * np.abs(taps), _FIRST_TRIED)
+        reduced = _reduced(taps, _NEGLIGIBLE * np.abs(taps), _FIRST_TRIED, taps.sum(axis=0))
         if reduced is not None:
             return reduced
     return _shift_register(taps)
 
 
-def _smallest(taps: Array, sd: Array) -> System:
-    """Return each input's exact delay, followed by the fewest states that keep the taps within `sd` on average."""
-    delays = np.maximum(np.argmax(taps.any(axis=1), axis=0) - 1, 0)
-    if delays.sum() > MAX_STATES:
-        raise ValueError(f"the delays need {delays.sum():,} states and the limit is {MAX_STATES:,}")
-    taps, sd = (np.stack([np.roll(a[..., j], -d, axis=0) for j, d in enumerate(delays)], -1) for a in (taps, sd))
-    attempts = (_reduced(taps, sd, most) for most in (_FIRST_TRIED, 4 * _FIRST_TRIED, _MOST_REDUCED))
-    A, B, C, D = next((each for each in attempts if each is not None), None) or _shift_register(taps)
-    lines = [_shift_register(np.eye(delay + 1)[-1, :, None, None]) for delay in delays]
-    before = System(*(linalg.block_diag(*parts) for parts in zip(*lines)))
-    A = np.block([[A, B @ before.C], [np.zeros((len(before.A), len(A))), before.A]])
-    return System(A, np.vstack([B @ before.D, before.B]), np.hstack([C, D @ before.C]), D @ before.D)
+def _delays(onsets: Array) -> Delays:
+    """Split the lags at which each output's response to each input sets in, or infinity, into what they share."""
+    inputs = np.nan_to_num(onsets.min(axis=0), posinf=0)
+    outputs = np.nan_to_num((onsets - inputs).min(axis=1), posinf=0)
+    return tuple(inputs.astype(int).tolist()), tuple(outputs.astype(int).tolist())
 
 
-def _reduced(taps: Array, sd: Array, most: int) -> System | None:
-    """Return the smallest truncation, of up to `most` states, whose taps are on average within `sd`."""
-    A, B, C, D = _balanced(taps, sd, most)
+def _last_before(reached: Array) -> Array:
+    """Return the last lag before a mask is first true, or infinity."""
+    return np.where(reached.any(axis=0), np.maximum(reached.argmax(axis=0) - 1, 0), np.inf)
 
-    def truncated(size: int) -> System:
-        return System(A[:size, :size], B[:size], C[:, :size], D)
 
-    def suffices(size: int) -> bool:
-        errors = _response(truncated(size), len(taps)) - taps
-        return bool(((errors**2).sum(axis=0) <= (sd**2).sum(axis=0)).all())
+def _advanced(taps: Array, delays: Delays) -> Array:
+    """Return the taps that follow the delays. Those that had any start with a zero."""
+    out = np.zeros_like(taps)
+    for (j, first), (i, second) in itertools.product(*map(enumerate, delays)):
+        delay = first + second
+        out[: max(len(taps) - delay, 0), i, j] = taps[delay:, i, j]
+        out[0, i, j] *= delay == 0
+    return out
+
+
+def _dead_times(taps: Array, sd: Array) -> Delays:
+    """Return the longest delays that leave out no tap which is clear of zero, and little beside the taps' errors."""
+    clear = np.abs(taps) > 3 * sd
+    costly = (taps**2).cumsum(axis=0) > 0.25 * (sd**2).sum(axis=0)
+    return _delays(np.where(clear.any(axis=0), _last_before(clear | costly), np.inf))
+
+
+def _smallest(taps: Array, sd: Array) -> tuple[System, Delays]:
+    """Return the fewest states that, after the delays, keep the taps within `sd` on average."""
+    delays = _dead_times(taps, sd)
+    later = _advanced(taps, delays)
+    attempts = (_reduced(later, sd, most, taps.sum(axis=0)) for most in (_FIRST_TRIED, 4 * _FIRST_TRIED, _MOST_REDUCED))
+    found = next((each for each in attempts if each is not None), None)
+    return (found, delays) if found else (_shift_register(taps), _delays(np.zeros(taps.shape[1:])))
+
+
+def _of_order(taps: Array, sd: Array, order: int) -> tuple[System, Delays]:
+    """Return `order` states and the delays with which they follow the step responses best.
+
+    A delay may stand for the lags that too few states leave out, but only if it clearly helps.
+    """
+    steps = taps.cumsum(axis=0)
+    peaks = np.abs(steps).max(axis=0)
+    scales = (sd**2).sum(axis=0) + 1e-12 * peaks**2 + 1e-300
+    clear = (np.abs(taps) > 3 * sd).any(axis=0)
+    later = (_delays(_last_before(clear & (np.abs(steps) > share * peaks))) for share in _SHARES)
+    best: Any = None
+    trials: list[tuple[Delays, Callable]] = [(_dead_times(taps, sd), balanced)]
+    if order <= _LOW * min(taps.shape[1:]):
+        trials += [(delays, _balanced_steps) for delays in dict.fromkeys([trials[0][0], *later])]
+    for delays, reduction in trials:
+        system = _with_gain(reduction(_advanced(taps, delays), sd, order), steps[-1])
+        errors = _response(system, len(taps))
+        for (j, first), (i, second) in itertools.product(*map(enumerate, delays)):
+            errors[:, i, j] = np.pad(errors[:, i, j], (first + second, 0))[: len(taps)] - taps[:, i, j]
+        loss = np.sum(errors.cumsum(axis=0) ** 2 / scales)
+        if best is None or loss < 0.7 * best[0]:
+            best = loss, system, delays
+        if ((errors**2).sum(axis=0) <= scales).all():
+            break
+    return best[1:]
+
+
+def _balanced_steps(taps: Array, sd: Array, order: int) -> System:
+    """Reduce what the step response has still to go, which weighs the low frequencies more."""
+    A, B, C, _ = balanced(taps[::-1].cumsum(axis=0)[::-1], sd, order)
+    return System(A, B - A @ B, C, taps[0])
+
+
+def _with_gain(system: System, gain: Array, direct: bool = False) -> System:
+    """Return the system with this steady-state gain whose taps are nearest.
+
+    C changes, and D only where it must; or if `direct`, D alone.
+    """
+    (A, B, C, D) = system
+    sizes = np.linalg.norm(B, axis=0) + 1e-300
+    steady = np.linalg.solve(np.eye(len(A)) - A, B / sizes)
+    gramian = linalg.solve_discrete_lyapunov(A, (B / sizes) @ (B / sizes).T)
+    moves = np.linalg.pinv(gramian, 1e-12, hermitian=True) @ steady
+    C = (
+        C
+        + (not direct)
+        * ((gain - D) / sizes - C @ steady)
+        @ np.linalg.pinv(steady.T @ moves, 1e-3, hermitian=True)
+        @ moves.T
+    )
+    left = gain - D - C @ steady * sizes
+    return System(A, B, C, D + np.where(np.abs(left) > 1e-10 * np.abs(gain), left, 0))
+
+
+def _reduced(taps: Array, sd: Array, most: int, gain: Array) -> System | None:
+    """Return the smallest truncation with `gain` and up to `most` states whose taps are on average within `sd`."""
+    A, B, C, D = balanced(taps, sd, most)
+
+    allowed = (sd**2).sum(axis=0)
+
+    def truncated(size: int) -> System | None:
+        plain = System(A[:size, :size], B[:size], C[:, :size], D)
+        # Where no change of C will do, lag zero takes what is left of the gain, if that is within the gain's error.
+        for system in (_with_gain(plain, gain, direct) for direct in (False, True)):
+            errors = (_response(system, len(taps)) - taps) ** 2
+            if ((errors[1:].sum(axis=0) <= allowed) & (errors[0] <= 9 * allowed)).all():
+                return system
+        return None
 
     sizes = range(1, len(A) + 1)
     if most <= _FIRST_TRIED:  # the error need not fall with every state, so small sizes are all tried
-        return next(map(truncated, filter(suffices, sizes)), None)
-    return truncated(sizes[bisect.bisect_left(sizes, True, key=suffices)]) if suffices(len(A)) else None
+        return next(filter(None, map(truncated, sizes)), None)
+    return truncated(len(A)) and truncated(sizes[bisect.bisect_left(sizes, True, key=lambda k: bool(truncated(k)))])
 
 
-def _balanced(taps: Array, sd: Array, order: int) -> System:
+def balanced(taps: Array, sd: Array, order: int) -> System:
     """Kung's method. Each input and output is scaled first, so that units do not weigh on it."""
     _, outputs, inputs = taps.shape
     by_output = np.sqrt((sd**2).sum(axis=0)).prod(axis=1) ** (1 / inputs)

@@ -132,7 +132,7 @@ class Response:
         for response, member in zip(self._models, self._answers(Response._sum_so_far)):
             rising = float(member.mean.item() >= 0)
             if response.integrates:
-                rising = special.ndtr(np.divide(*response._total()).item())
+                rising = special.ndtr(np.divide(*response.total()).item())
             if response.integrates or (response is self and self.unbounded == "gain"):
                 sides = ((1.0, rising), (-1.0, 1 - rising))
                 members += [member._replace(odds=member.odds * chance, beyond=side) for side, chance in sides]
@@ -143,7 +143,7 @@ class Response:
             out = Marginal(out.estimate, np.full(1, np.inf))
         if self.integrates:
             return out._replace(
-                estimate=np.copysign(np.inf, self._total()[0]), sd=out.sd if not out.members else np.full(1, np.nan)
+                estimate=np.copysign(np.inf, self.total()[0]), sd=out.sd if not out.members else np.full(1, np.nan)
             )
         return out
 
@@ -200,7 +200,7 @@ class Response:
 
     def _sum_so_far(self) -> Pair:
         if not self.integrates:
-            return self._total()
+            return self.total()
         count = min(self.seen, self.support)
         ramp = self.seen - np.arange(count, dtype=float)[None]
         return self.over(range(count)).linear(lambda taps: ramp @ taps)
@@ -210,7 +210,9 @@ class Response:
         """The lag from which every tap is zero."""
         return max(span.last for term in self.terms for span, _ in term.taps.spans) + 1
 
-    def _total(self) -> Pair:
+    def total(self) -> Pair:
+        """Return this model's sum of the taps as they were fitted, and its sd."""
+
         def variance(member: Posterior, taps: Taps) -> Array:
             indices = taps.over(taps.reach).indices
             return member.variance_of(taps.total) if indices is None else member.total_variance(indices)
@@ -325,7 +327,7 @@ def dead_time(taps: Array, sd: Array) -> int:
     peak = sizes.max()
     clear = (sizes > (1 + np.sqrt(2 * np.log(len(taps) + 1))) * sd) & (sizes > 0.02 * peak)
     first = int(clear.argmax())
-    rising = (taps[:first] * taps[first] > 0) & (sizes[:first] > np.clip(sd[:first], 1e-3 * peak, 0.05 * peak))
+    rising = (taps[:first] * taps[first] > 0) & (sizes[:first] > np.clip(2 * sd[:first], 1e-3 * peak, 0.05 * peak))
     return int(np.flatnonzero(~rising).max(initial=0))
 
 

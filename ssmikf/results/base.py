@@ -392,8 +392,8 @@ class EngineResults(Responses, ResponseViews, MLEResults):
     def _responses(self, conditional: bool) -> dict[str, Response]:
         return self.estimate.responses(conditional)
 
-    def _output_responses(self) -> dict[str, dict[str, Response]]:
-        return {self.model.endog_names: self._responses(True)}
+    def _output_responses(self, conditional: bool = True) -> dict[str, dict[str, Response]]:
+        return {self.model.endog_names: self._responses(conditional)}
 
     def get_effects(self, alpha: float = 0.05, conditional: bool = False) -> xr.Dataset:
         """Return the coefficients that have flat priors, such as the trend's and those of `exog`, over ``effect``.

@@ -324,6 +324,8 @@ class MultiFIRResults(MLEResults, ResponseViews):
         **options: Any,
     ) -> xr.Dataset:
         """As for one output."""
+        if self._panels:
+            raise ValueError("a panel has no simulation to compare; see fittedvalues")
         if endog is not None:
             return self.apply(endog, inputs, **options).compare(horizon=horizon, alpha=alpha)
         parts = [res.compare(None, inputs, horizon, alpha=alpha, **options) for res in self.channels.values()]
@@ -365,11 +367,15 @@ class MultiFIRResults(MLEResults, ResponseViews):
     def _timeline(self) -> Any:
         return next(iter(self.channels.values()))._timeline
 
-    def _output_responses(self) -> dict[str, dict[str, Response]]:
-        return dict(zip(self.model.endog_names, self._by_output(True)))
+    def _output_responses(self, conditional: bool = True) -> dict[str, dict[str, Response]]:
+        return dict(zip(self.model.endog_names, self._by_output(conditional)))
 
     def _input_values(self) -> dict[str, Array]:
         return next(iter(self.channels.values()))._input_values()
+
+    @property
+    def _panels(self) -> bool:
+        return not isinstance(next(iter(self.channels.values())), FIRResults)
 
     @property
     def _shown_horizon(self) -> int | None:
@@ -377,6 +383,9 @@ class MultiFIRResults(MLEResults, ResponseViews):
 
     def plot_fit(self, ax: Any = None) -> Any:
         """Draw each output on its own axes, with its simulation."""
+        if self._panels:
+            grid = plots.axes_for(ax, len(self.channels), 1)
+            return [res.plot_fit(own) for res, own in zip(self.channels.values(), grid)][-1]
         return self.plot_compare(horizon=self._shown_horizon, ax=ax, alpha=None)
 
     def plot_compare(
@@ -390,10 +399,10 @@ class MultiFIRResults(MLEResults, ResponseViews):
         fits = list(self.channels.values())
         errors = [res.scale**0.5 * res.standardized_forecasts_error[0] for res in fits]
         sds = np.sqrt(self._mixing**2 @ [res.scale for res in fits])
-        grid = plots.axes_for(ax, len(sds), 3 if np.size(ax) == 3 * len(sds) else 4)
+        grid = plots.axes_for(ax, len(sds), 3 if self._panels or np.size(ax) == 3 * len(sds) else 4)
         for k, (name, responses) in enumerate(self._output_responses().items()):
             own = mixed(errors, self._mixing[k] / sds[k])
-            crossed = cross_correlations(own, fits[k].setup.record, responses)
+            crossed = None if self._panels else cross_correlations(own, fits[k].setup.record, responses)
             figure = draw_residuals(own[~np.isnan(own)], grid[k], crossed)
             plots.label(grid[k, 0], f"residuals of {name}")
         return figure
@@ -411,10 +420,10 @@ class MultiFIRResults(MLEResults, ResponseViews):
         fits = self.channels.values()
         mixing = [f"Weights of the modes in the outputs:\n{self.model.mixing.to_string()}"] * self.model.correlated
         tested = not (self.model.correlated or next(iter(fits))._kept)
-        if not full:
+        if not full and not self._panels:
             compared = self.compare(horizon=self._shown_horizon, alpha=None)
             return summarize_outputs(self, compared, self._output_responses(), self._step, alpha, tested, mixing)
-        parts = [with_details(res._summary(alpha, "FIR Results", tested), res, alpha, True) for res in fits]
+        parts = [with_details(res._summary(alpha, "FIR Results", tested), res, alpha, full) for res in fits]
         summary = TextSummary()
         summary.tables = [table for part in parts for table in part.tables]
         summary.add_extra_txt([part.extra_txt for part in parts] + mixing)

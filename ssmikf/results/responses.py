@@ -12,21 +12,22 @@ from ..io.plots import Step, step_of
 from ..kalman.compiled import Array
 from ..posterior.checks import unexcited_bands
 from ..posterior.marginal import Marginal
+from ..posterior.predictor.responses import Rational
 from ..posterior.responses import Response
+from ..terms.specification import whole_number
 from .bands import in_time, labelled
 from .plant.frequency import asked_frequencies, bode_grid, even_grid, frequency_response
+from .plant.models import PlantModels
 from .questions.contrasts import Contrasts
 from .questions.reverberation import Reverberation
 
+_FADING = 80  # lags in which 1.2^-k dies away
 
-class ResponseViews:
+
+class ResponseViews(PlantModels):
     """Pictures of responses, and systems for SciPy and python-control. Each plot returns its matplotlib Figure."""
 
     model: Any
-
-    def _output_responses(self) -> dict[str, dict[str, Any]]:
-        """Return each output's `Response` to each input, at the estimated hyperparameters."""
-        raise NotImplementedError
 
     @property
     def _timeline(self) -> Any:
@@ -97,22 +98,31 @@ class ResponseViews:
         """Return each input as it was fitted, where the model holds it as one series."""
         return {}
 
-    def _system(self, order: Any, dt: float | None) -> tuple[Any, float]:
-        from ..io.systems import realize  # scipy.sparse.linalg is slow to import
+    def _system(self, order: Any, dt: float | None, pade: int | None = None) -> tuple[Any, float]:
+        """Return the matrices and the sampling time. With the order `pade` of its delays, the system is continuous."""
+        from ..io.systems import MAX_STATES, realize  # scipy.sparse.linalg is slow to import
 
         outputs = [list(each.values()) for each in self._output_responses().values()]
-        if any(response.lags.start < 0 for responses in outputs for response in responses):
+        every = [response for responses in outputs for response in responses]
+        if any(response.lags.start < 0 for response in every):
             raise ValueError("a response with negative lags is not a causal system")
+        if dt is not None and not 0 < dt < np.inf:
+            raise ValueError(f"dt must be positive, not {dt!r}")
+        dt = dt or self._interval
+        radius = max(response.fraction.radius if isinstance(response, Rational) else 0.0 for response in every)
+        growth = 1.2 * radius if radius >= 1 else 1.0
+        order = "auto" if order is None and (pade or radius >= 1) else order
         summed = np.any([[response.integrates for response in responses] for responses in outputs], axis=0)
-        lags = max(response.lags.stop for responses in outputs for response in responses) + summed.any()
+        # A response may go on past the window that is reported, and so hold some of its gain there.
+        longest = max(response.extent(1 - 1e-4) for response in every) + _FADING * (radius >= 1)
+        longest = longest if order else min(longest, MAX_STATES // min(len(outputs), len(summed)))
+        lags = max(longest, *(response.lags.stop for response in every)) + summed.any()
         taps, sd = np.zeros((2, lags, len(outputs), len(summed)))
         for i, j in np.ndindex(taps.shape[1:]):
             response = outputs[i][j]
             taps[:, i, j] = np.diff(response.estimate(lags), prepend=0) if summed[j] else response.estimate(lags)
             sd[response.lags, i, j] = response.increments()[1] if order else 0
-        if dt is not None and not 0 < dt < np.inf:
-            raise ValueError(f"dt must be positive, not {dt!r}")
-        return realize(taps, sd, summed, order), dt or (self._timeline.seconds() if self._timeline else 1.0)
+        return realize(taps, sd, summed, order, dt if pade else None, pade or 0, growth), dt
 
     def to_dlti(self, order: int | str | None = None, dt: float | None = None) -> Any:
         """Return the estimated responses as a discrete state-space system, without the constant or the noise.
@@ -120,8 +130,8 @@ class ResponseViews:
         Parameters
         ----------
         order : int or "auto", optional
-            Reduce it to so many states by balanced truncation, beside any integrators. "auto" takes the
-            fewest that keep the taps on average within one standard deviation, and keeps a delay exact.
+            Reduce it to so many states by balanced truncation, beside those of its delays and integrators. The gain is
+            kept. "auto" takes the fewest that keep the taps on average within one standard deviation.
         dt : float, optional
             The sampling time. By default the step of the labels: in seconds for dates and durations.
 
@@ -133,13 +143,36 @@ class ResponseViews:
 
         return as_dlti(*self._system(order, dt))
 
-    def to_control(self, order: int | str | None = None, dt: float | None = None) -> Any:
-        """Return the same as a `control.StateSpace`, with named inputs and outputs. It takes no dot in a name."""
+    def to_lti(self, order: int | str = "auto", dt: float | None = None, *, pade: int = 6) -> Any:
+        """Return a reduced system in continuous time, which has those responses to an input held between samples.
+
+        Parameters
+        ----------
+        order, dt
+            As for `to_dlti`.
+        pade : int
+            The order of Padé's approximation of each delay.
+
+        Returns
+        -------
+        scipy.signal.lti
+        """
+        from scipy import signal
+
+        return signal.lti(*self._system(order, dt, whole_number(pade, "pade", 1, 20))[0])
+
+    def to_control(
+        self, order: int | str | None = None, dt: float | None = None, *, continuous: bool = False, pade: int = 6
+    ) -> Any:
+        """Return `to_dlti`, or if `continuous` then `to_lti`, as a `control.StateSpace`.
+
+        Its inputs and outputs have their names, with "_" for any dot.
+        """
         control = needs("control", "control")
-        system, dt = self._system(order, dt)
+        system, dt = self._system(order, dt, whole_number(pade, "pade", 1, 20) if continuous else None)
         outputs = self._output_responses()
         names = [[name.replace(".", "_") for name in each] for each in (next(iter(outputs.values())), outputs)]
-        return control.ss(*system, dt, inputs=names[0], outputs=names[1])
+        return control.ss(*system, 0 if continuous else dt, inputs=names[0], outputs=names[1])
 
 
 class Responses(Contrasts, Reverberation):

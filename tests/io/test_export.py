@@ -92,6 +92,67 @@ def test_each_input_keeps_its_own_delay():
     assert_allclose(taps(system, 150), response.transpose(1, 2, 0), atol=1e-5)
 
 
+def sampled(numerator, denominator, u, delay=0):
+    b, a, _ = signal.cont2discrete((numerator, denominator), 1)
+    return signal.lfilter(np.append(np.zeros(delay), b[0]), a, u)
+
+
+@pytest.mark.parametrize("options", [{}, {"lags": 400, "kernel": "tc", "noise": 0}])
+def test_one_state_keeps_the_gain_the_time_constant_and_the_delay(options):
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal(200).repeat(10)
+    y = sampled([2], [50, 1], u, 60) + 0.01 * rng.standard_normal(2000)
+    res = FIR(y, u, **options).fit()
+    gain = res.get_gain().estimate.item()
+    system = res.to_control(1)
+    assert system.dcgain() == pytest.approx(gain, rel=2e-4) and abs(system.nstates - 61) <= 1
+    assert -1 / np.log(np.abs(system.poles()).max()) == pytest.approx(50, rel=0.02)
+    s = 1j * np.geomspace(1e-4, 0.04, 20)
+    continuous = res.to_control(1, dt=2, continuous=True)
+    assert continuous.isctime(strict=True) and continuous.nstates == 7
+    assert_allclose(continuous(s), 2 * np.exp(-120 * s) / (100 * s + 1), rtol=0.05)
+    assert_allclose(
+        signal.step(res.to_lti(pade=5), T=np.arange(300.0))[1][100:],
+        sampled([2], [50, 1], np.ones(300), 60)[100:],
+        atol=0.02,
+    )
+
+
+def test_too_few_states_lengthen_the_delay_and_keep_the_gain():
+    g = sampled([3], np.poly([-0.1] * 4) * 1e4, np.eye(1, 400)[0])[:, None, None]
+    steps = taps(realize(g, 1e-6 + 0 * g, np.zeros(1, bool), 1), 400)[0, 0].cumsum()
+    assert steps[-1] == pytest.approx(3, rel=1e-3) and np.abs(steps - g.ravel().cumsum()).max() < 0.4
+
+
+def test_a_continuous_system_has_the_same_samples():
+    k = np.arange(200)[:, None, None]
+    g = np.array([[1.0, 2], [-3, 0.5]]) * 0.9**k * np.cos(0.5 * k) + np.array([[1.0, 0], [1, 0]]) * (-0.6) ** k
+    discrete, continuous = (realize(g, 1e-7 + 0 * g, np.array([False, True]), "auto", each) for each in (None, 0.1))
+    again = signal.StateSpace(*signal.cont2discrete(tuple(continuous), 0.1)[:4])
+    assert_allclose(taps(again, 60), taps(discrete, 60), atol=1e-8)
+
+
+def test_each_output_keeps_its_own_delay():
+    g = np.zeros((200, 2, 1))
+    g[4:, 0, 0] = 0.8 ** np.arange(196)
+    g[41:, 1, 0] = 1e6 * 0.5 ** np.arange(159)
+    system = realize(g, 1e-6 * g.max(axis=0) + 0 * g, np.zeros(1, bool), 2)
+    assert len(system.A) == 2 + 3 + 37
+    assert_allclose(taps(system, 200) / [[[1]], [[1e6]]], g.transpose(1, 2, 0) / [[[1]], [[1e6]]], atol=1e-6)
+
+
+def test_an_unstable_plant_is_exported_with_its_pole():
+    setpoint, shocks = np.random.default_rng(0).standard_normal((2, 600))
+    y = signal.lfilter([1], [1, -0.5], np.append(0, setpoint[:-1]) + 0.02 * shocks)
+    with pytest.warns(UserWarning, match="unstable"):
+        res = FIR(y, setpoint - 0.6 * y, predictor=True).fit()
+    assert_allclose(taps(res.to_dlti(1), 30)[0, 0, 1:], 1.1 ** np.arange(29), rtol=0.05)
+    assert res.to_control(continuous=True).poles().real.max() == pytest.approx(np.log(1.1), rel=0.03)
+    with pytest.raises(ValueError, match="give a horizon"):
+        res.compare()
+    assert "One-step fit" in res.summary().as_text()
+
+
 def test_a_smooth_response_is_exported_however_long_its_window():
     response = 0.998 ** np.arange(9000.0)[:, None, None]
     assert_allclose(realize(response, 0 * response, np.zeros(1, bool), None).A, [[0.998]])
