@@ -88,6 +88,24 @@ class Noise:
         """The number of states."""
         return self.chain(np.zeros(len(self.parameters))).states
 
+    @property
+    def poles(self) -> list[float]:
+        """The frequencies at which its spectral density is infinite, in radians per step."""
+        level = [0.0] * bool(self.walk or self.differences)
+        return level + [pole for period in self.seasons for pole in harmonics(period)]
+
+    def walk_densities(self, frequencies: Array) -> Array:
+        """Return the spectral density of the trend and of each seasonal, at a variance ratio of one."""
+        cos = np.cos(frequencies / 2)
+        sin = np.sin(frequencies / 2)
+
+        def walk(pole: float) -> Array:
+            return 0.25 / (sin * math.cos(pole / 2) - cos * math.sin(pole / 2)) ** 2
+
+        trend = [walk(0.0) ** self.walk] if self.walk else []
+        seasonals = [sum(walk(pole) + walk(-pole) for pole in harmonics(period)) / 2 for period in self.seasons]
+        return np.reshape([*trend, *seasonals], (-1, len(frequencies)))
+
     def polynomial(self, z: Array) -> Array:
         """Return the whitening filter 1, -a1, ..., -ap; unless the noise is AR, a close one."""
         if self.autoregressive:

@@ -18,6 +18,7 @@ from ...problem.convolutional import Problem
 from ...problem.design import slices
 from ..base import AnalyticEngine, Evaluation, Expansion, Posterior, RootPosterior
 from ..score import Linearized
+from .circular import Circular
 from .moments import Moments, square
 from .pools import Pool
 from .reduced import moments_of
@@ -119,17 +120,21 @@ class Information(AnalyticEngine):
     """The default engine."""
 
     name = "information"
+    circular: Circular | None = None  # quicker statistics, where only the likelihood is wanted
 
     def __init__(self, problem: Problem, noise_variance: float | None = None, moments: Moments | None = None) -> None:
         super().__init__(problem, noise_variance)
         self.moments = moments or moments_of(problem.design, problem.noise)
+        if moments is None:
+            self.circular = Circular.of(self.moments, problem.design)
 
     @classmethod
     def memory(cls, problem: Problem) -> int:
         return 8 * problem.width * (10 * problem.width + 8 * len(problem.design.rows) * problem.by_rows)
 
     def _solve(self, z: Array, chains: list[Chain], negligible: float | None) -> tuple[_System, Evaluation]:
-        whitened = self.moments.whitened(z[self.problem.noise_index])
+        moments = self.moments if negligible is None else self.circular or self.moments
+        whitened = moments.whitened(z[self.problem.noise_index])
         system = _System(self.problem, whitened.gram, z, chains, negligible)
         system.logdet += whitened.logdet
         return system, self.likelihood(system.residual, system.logdet)
@@ -185,7 +190,8 @@ class Information(AnalyticEngine):
         system, out, _, _ = self._prior_score(z, free, _COARSE if self.coarse else _EXACT)
         noise = self.problem.noise_index
         if noise.stop > noise.start and (free is None or free.max(initial=0) >= noise.start):
-            slopes, curvature = self.moments.gradient(z[noise], self._second_moment(system, out.scale))
+            moments = self.circular or self.moments
+            slopes, curvature = moments.gradient(z[noise], self._second_moment(system, out.scale))
             out.gradient[noise] = -slopes / 2
             out.curvature[noise, noise] = curvature + 0.1 * np.eye(len(slopes))
         return out
