@@ -29,6 +29,12 @@ class Case:
         output = TABLE if name == "several outputs" else TABLE.y
         self.y = output[:112]
         self.later = (output[112:], *{FIR: [U], Additive: [U.to_frame()], Smoother: []}[self.kind])
+        self.data = TABLE.assign(u=U)
+        if name == "a panel":
+            self.options = {"groups": "unit"}
+            self.data = pd.concat({unit: self.data.assign(y=TABLE[unit]) for unit in "yz"}, names=["unit", "day"])
+            self.y = self.data.y.groupby("unit").head(112)
+            self.later = self.data.y.groupby("unit").tail(28), U
 
     def fit(self, y=None, **options):
         y = self.y if y is None else y
@@ -39,13 +45,16 @@ class Case:
         terms = [Lags(U, options.pop("lags", 2)), ARIMA(options.pop("noise")) if "noise" in options else Trend(1)]
         return Additive(y, terms, **options).fit()
 
+    def weekly(self):
+        return self.y.groupby(self.y.index.get_level_values(-1).asfreq("W")).sum()
+
     def filtered(self):
         res = self.fit(trend="level") if self.kind is FIR else self.fit()
         return res.get_term("curve" if self.kind is Smoother else "trend", kind="filtered").estimate[-1]
 
     def from_formula(self):
         formula = f"{' + '.join(pd.DataFrame(self.y))} ~ lags(u, 2, 'tc')"
-        return self.kind.from_formula(formula, TABLE.assign(u=U), noise=0, **self.options).fit().llf
+        return self.kind.from_formula(formula, self.data, noise=0, **self.options).fit().llf
 
     def reloaded(self, path):
         self.fit().save(path)
@@ -57,14 +66,14 @@ PROBES = {
     "negative lags": lambda case: case.fit(lags=range(-2, 2)).get_impulse_response().estimate.sel(lag=-2),
     "a list of lags": lambda case: case.fit(lags=[0, 7]).llf,
     "ARIMA noise": lambda case: case.fit(noise=(1, 1, 1)).llf,
-    "Student's t noise": lambda case: case.fit(family=("poisson", "t") if case.options else "t").llf,
+    "Student's t noise": lambda case: case.fit(family=("poisson", "t") if "family" in case.options else "t").llf,
     "weights": lambda case: case.fit(weights=1 + U**2).llf,
-    "aggregate": lambda case: case.fit(case.y.groupby(case.y.index.asfreq("W")).sum(), aggregate="sum").llf,
+    "aggregate": lambda case: case.fit(case.weekly(), aggregate="sum").llf,
     'noise_variance="profile"': lambda case: case.fit(noise_variance="profile").llf,
     "from_records": lambda case: (
         case.kind.from_records([(case.y, U), case.later], 2, kernel="tc", noise=0, **case.options).fit().llf
     ),
-    "groups": lambda case: case.fit(groups=np.arange(112) // 28).llf,
+    "groups": lambda case: case.fit(groups=case.options.get("groups", np.arange(112) // 28)).llf,
     "pool": lambda case: case.kind(case.y, {"u": U, "v": U**2}, 2, pool="smooth", **case.options).fit().llf,
     "nonlinear": lambda case: case.fit(nonlinear="input").llf,
     "append": lambda case: case.fit().append(*case.later).resid[-28:],

@@ -7,13 +7,17 @@ import numpy as np
 from ..kalman.compiled import Array
 
 
-def knots_of(values: Array, count: int) -> Array:
-    """Return the distinct values, or up to `count` of them that lie halfway between quantiles and an even grid."""
+def knots_of(values: Array, count: int, chebyshev: bool = False) -> Array:
+    """Return the distinct values, or up to `count` of them that lie halfway between quantiles and an even grid.
+
+    With `chebyshev` they crowd towards both ends, as its points do.
+    """
     distinct = np.unique(values[~np.isnan(values)])
     if len(distinct) <= count:
         return distinct
     places = np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / np.ptp(distinct)
-    nearest = np.interp(np.linspace(0, 2, count), places, np.arange(len(distinct)))
+    wanted = 1 - np.cos(np.linspace(0, np.pi, count)) if chebyshev else np.linspace(0, 2, count)
+    nearest = np.interp(wanted, places, np.arange(len(distinct)))
     return distinct[np.unique(np.rint(nearest).astype(int))]
 
 

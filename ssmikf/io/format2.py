@@ -98,7 +98,7 @@ _STATES = {
     "Additive": Entry(dict, f"{_ADDITIVE} adapted applied_to", optional="adapted applied_to sandwich"),
     "CountFIR": Entry(as_fir, f"{_ADDITIVE} record tried rivals piloted", optional="sandwich"),
     "Smoother": Entry(dict, f"{_ADDITIVE} held adapted applied_to", optional="applied_to sandwich"),
-    "PanelFIR": Entry(dict, f"{_RESULTS} panel request spec tails values"),
+    "PanelFIR": Entry(dict, f"{_RESULTS} panel request spec tails values applied_to", optional="applied_to"),
 }
 
 _PARTS = {

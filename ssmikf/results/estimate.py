@@ -36,8 +36,6 @@ from ..terms.parameters import Space
 from ..terms.specification import Specification
 from .questions.inputs import tests_of
 
-_CLEAR = 1e-4  # the p-value below which a change in variance is reported
-
 
 class Estimate(ABC):
     """A fit: an engine at its hyperparameters `z`, of which `free` were estimated. It never changes.
@@ -203,10 +201,8 @@ class FIREstimate(Estimate):
         integrating = {name: self._share(name, lambda spec: name in spec.integrated) for name in automatic}  # noqa: B023
         errors = self.errors * self._recency
         findings = examine(self.posterior, errors, integrating)
-        if self._change and self._change.pvalue < _CLEAR:
-            allowed = "allow" if self.sandwich or can_allow(self.posterior) else "do not allow"
-            text = "The noise's variance changes with {} (p = {:.1g}).".format(*self._change)
-            findings.append(Finding("", "variance", False, f"{text} The response's bands {allowed} for that."))
+        if self._change:
+            findings += self._change.findings(bool(self.sandwich) or can_allow(self.posterior))
         if any(finding.unbounded == "all" for finding in findings):
             return findings
         problem = self.problem

@@ -16,6 +16,17 @@ def table():
     return pd.DataFrame(score(seed, plant=plant, rows=250) for seed, plant in enumerate([*PLANTS] * 6, 50_000))
 
 
+def test_the_further_families_are_scored(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples" / "compare")
+    from scenarios import FAMILIES
+    from scoreboard import score
+
+    fixed = {"plant": "first order", "input": "white", "disturbance": "white"}
+    rows = [score(1, family=family, rows=FAMILIES[family][1], **fixed) for family in FAMILIES]
+    assert not any(row["crashed"] for row in rows)
+    assert pd.DataFrame(rows).taps.mean() > 0.75
+
+
 def test_no_scenario_crashes(table):
     assert not table.crashed.any()
 
