@@ -4,11 +4,17 @@ folder <- commandArgs(TRUE)[1]
 data <- read.csv(file.path(folder, "table.csv"))
 controls <- as.matrix(data[grep("^x", names(data))])
 
-cross <- crossbasis(data$temp, lag = 21, argvar = list(fun = "ns", knots = quantile(data$temp, c(0.1, 0.75, 0.9))),
-                    arglag = list(knots = logknots(21, 3)))
-risks <- crosspred(cross, glm(data$death ~ cross + controls, poisson), at = seq(-20, 30, 5), cen = 21)
-write.csv(data.frame(value = risks$predvar, estimate = risks$allRRfit, lower = risks$allRRlow, upper = risks$allRRhigh),
-          file.path(folder, "dlnm.csv"), row.names = FALSE)
+# dlnm does not tune its knots, so the usual percentiles stand beside sets that reach further into the tails.
+percentiles <- list(c(10, 75, 90), c(10, 75, 90, 97.5), c(10, 50, 75, 90, 99), c(1, 10, 25, 50, 75, 90, 99))
+curves <- lapply(percentiles, function(each) {
+  cross <- crossbasis(data$temp, lag = 21, argvar = list(fun = "ns", knots = quantile(data$temp, each / 100)),
+                      arglag = list(knots = logknots(21, 3)))
+  fit <- glm(data$death ~ cross + controls, poisson)
+  risks <- crosspred(cross, fit, at = seq(-20, 30, 5), cen = 21)
+  data.frame(knots = paste(each, collapse = " "), aic = AIC(fit), value = risks$predvar,
+             estimate = risks$allRRfit, lower = risks$allRRlow, upper = risks$allRRhigh)
+})
+write.csv(do.call(rbind, curves), file.path(folder, "dlnm.csv"), row.names = FALSE)
 
 rows <- 22:nrow(data)
 table <- list(death = data$death[rows], value = embed(data$temp, 22), controls = controls[rows, ],

@@ -53,11 +53,16 @@ def main():
         subprocess.run([arguments.rscript, Path(__file__).with_suffix(".R"), folder], check=True)
         dlnm = pd.read_csv(Path(folder) / "dlnm.csv", index_col="value")
         mgcv = pd.read_csv(Path(folder) / "mgcv.csv")
-    print(pd.concat({"ssmikf": curves[7].drop(columns="sd"), "dlnm": dlnm}, axis=1).round(3))
+    ours = curves[7].drop(columns="sd")
+    print(ours.T.round(3).to_string())
+    for (aic, knots), theirs in dlnm.groupby(["aic", "knots"]):
+        apart = theirs.index[(theirs.lower.values > ours.upper.values) | (theirs.upper.values < ours.lower.values)]
+        print(f"dlnm with knots at the percentiles {knots}: AIC {aic:.0f}, bands apart at {apart.tolist()}")
+        print(theirs[ours.columns].T.round(3).to_string())
     for name, each, taken in ("ssmikf", means, seconds), ("mgcv", mgcv.means.values, mgcv.seconds.mean()):
         deviances = 2 * special.kl_div(data.death, each)
         calm = deviances.drop(data.loc["1995-07-13":"1995-07-20"].index)
-        print(f"{name}: held-out deviance {deviances.sum():.0f}, {calm.sum():.0f} without the heat wave; {taken:.1f} s")
+        print(f"{name}: held-out deviance {deviances.sum():.0f}, {calm.sum():.0f} without the heat wave; {taken:.2f} s")
 
 
 if __name__ == "__main__":

@@ -215,3 +215,78 @@ def scenario(seed, **given):
         y = 2 * sd * np.round(y / (2 * sd))
     gain = np.copysign(np.inf, responses[0][-1]) if kinds["plant"] == "integrator" else responses[0].sum()
     return Scenario(y[t >= 0], np.column_stack(inputs)[t >= 0], responses[0], gain, kinds | {"noise": sd / size})
+
+
+# Further families. Each gives the signal, the inputs, the first one's response, and the noise's sd row by row.
+
+
+def _through(g, u):
+    return signal.fftconvolve(u, g[: len(u)])[: len(u)]
+
+
+def driven_variance(rng, t, rows, g, source):
+    """The noise's sd grows with the size of the input."""
+    u = source()
+    sds = 0.3 + (np.abs(u - np.median(u)) / u.std()) ** rng.uniform(0.5, 1.5)
+    return _through(g, u), u[:, None], g, sds / np.sqrt(np.mean(sds**2))
+
+
+def panel(rng, t, rows, g, source):
+    """Each column is a unit. Units differ in size, and in the level of their input."""
+    count = int(np.exp(rng.uniform(np.log(5), np.log(300))))
+    sizes = np.exp(rng.uniform(0, 0.5) * rng.standard_normal(count))
+    levels = rng.standard_normal(count)
+    u = np.column_stack([source() for _ in sizes]) * sizes
+    return np.column_stack([_through(g, each) for each in u.T]), u + levels, g, sizes
+
+
+def pooled_inputs(rng, t, rows, g, source):
+    """Neighbouring inputs are correlated, and their responses differ smoothly in size."""
+    count = int(rng.integers(4, 13))
+    u = signal.lfilter([1], [1, -rng.uniform(0, 0.85)], np.column_stack([source() for _ in range(count)]))
+    sizes = 1 + 0.7 * np.sin(np.arange(count) / rng.uniform(1, 4))
+    return _through(g, u @ sizes), u, g, 5.0
+
+
+def static_curve(rng, t, rows, g, source):
+    """The input saturates, or passes a threshold. The response is that to the curve with the input's sd."""
+    u = source()
+    z = (u - u.mean()) / u.std() * rng.uniform(0.7, 2)
+    f = [np.clip(z, -1, 1), np.tanh(z), np.maximum(z, 0)][rng.integers(3)]
+    seen = (t >= 0) & (t < rows)
+    return _through(g, f), u[:, None], g * f[seen].std() / u[seen].std(), 1.0
+
+
+# With each: its fewest and most rows, the rows that size its plant, and its inputs.
+FAMILIES = {
+    "input-driven variance": (driven_variance, 60, 3000, 100, ["white", "slow", "rare events"]),
+    "panel": (panel, 12, 100, 25, ["white", "slow", "seasonal"]),
+    "pooled inputs": (pooled_inputs, 500, 5000, 30, ["white", "slow"]),
+    "non-linear input": (static_curve, 200, 3000, 60, ["white", "slow"]),
+}
+
+
+def family_scenario(seed, family, **given):
+    """Draw from one of `FAMILIES`, with a plant that settles. `given` may fix plant, input, disturbance and rows."""
+    make, fewest, most, reach, sources = FAMILIES[family]
+    rng = np.random.default_rng([16, seed])
+    kinds = {
+        "family": family,
+        "plant": str(rng.choice(["static", "pure delay", "first order", "second order", "inverse response"])),
+        "input": str(rng.choice(sources)),
+        "disturbance": str(rng.choice(["white", "AR"])),
+        "rows": int(np.exp(rng.uniform(np.log(fewest), np.log(most)))),
+    } | given
+    rows = kinds["rows"]
+    t = np.arange(-4 * reach, rows + AHEAD)
+    draws = (rng.choice([-1, 1]) * PLANTS[kinds["plant"]](rng, reach) for _ in range(1000))
+    g = next((g for g in draws if len(g) <= 3 * reach), None)
+    if g is None:
+        raise ValueError(f"the plant {kinds['plant']!r} does not settle within {3 * reach} lags")
+    clean, u, g, sds = make(rng, t, rows, g, lambda: INPUTS[kinds["input"]](rng, t, max(rows, 20)))
+    noise = np.array([DISTURBANCES[kinds["disturbance"]](rng, t, rows) for _ in range(clean.size // len(t))])
+    size = clean[t >= 0].std() or 1.0
+    level = 10 ** rng.uniform(-1.3, 0)
+    y = clean + size * (level * sds * noise.T.reshape(clean.shape) + rng.uniform(-20, 20, clean.shape[1:]))
+    kinds |= {"inputs": 1 if y.ndim > 1 else u.shape[1], "past": "hidden", "noise": level}
+    return Scenario(y[t >= 0], u[t >= 0], g, g.sum(), kinds)

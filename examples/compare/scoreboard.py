@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scenarios import AHEAD, scenario
+from scenarios import AHEAD, FAMILIES, family_scenario, scenario
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -41,25 +41,33 @@ def judge(band, truth, unit):
     return inside.mean(), off.max(), width.mean() / 2 / unit, (width + 40 * miss).mean() / unit
 
 
+def model(y, u, family):
+    """Return the default model, which is told only of the units of a panel and that an input is not linear."""
+    if family == "panel":
+        return ssmikf.FIR(y.T.ravel(), u.T.ravel(), groups=np.arange(y.shape[1]).repeat(len(y)))
+    return ssmikf.FIR(y, u, nonlinear="input" if family == "non-linear input" else None)
+
+
 def score(seed, **given):
-    y, u, g, gain, kinds = scenario(seed, **given)
+    y, u, g, gain, kinds = (family_scenario if "family" in given else scenario)(seed, **given)
     row, rows = {"seed": seed} | kinds, kinds["rows"]
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             start = time.process_time()
-            res = ssmikf.FIR(y[:rows], u[:rows]).fit()
+            res = model(y[:rows], u[:rows], kinds.get("family")).fit()
             taps, gains = res.get_impulse_response().isel(input=0), res.get_gain().isel(input=0)
             res.summary()
             row["seconds"] = time.process_time() - start
-            limits = res.get_forecast(AHEAD, inputs=u[rows:]).conf_int()
+            limits = np.asarray(res.get_forecast(AHEAD, u[rows:].T.ravel() if y.ndim > 1 else u[rows:]).conf_int())
     except Exception as error:
         return row | {"crashed": True, "message": repr(error)}
     others = res.checks.query("input != @res.model.input_names[0]").text.tolist()
     caught = [each for each in caught if str(each.message) not in others]
     row["settles"] = np.abs(g[rows // 3 :]).sum() < 0.05 * np.abs(g).sum() or not g.any()
     row |= {"crashed": False, "warned": bool(caught), "message": " ".join(str(each.message) for each in caught)}
-    row["forecasts"] = np.mean((limits[:, 0] <= y[rows:]) & (y[rows:] <= limits[:, 1]))
+    later = y[rows:].T.ravel()
+    row["forecasts"] = np.mean((limits[:, 0] <= later) & (later <= limits[:, 1]))
     # Taps beyond the window count as zero, with no band.
     taps, truth = taps.reindex(lag=range(rows)).fillna(0), np.pad(g, (0, rows))[:rows]
     row["gains"], off, row["gain width"], row["gain score"] = judge(gains, gain, np.abs(g).sum() or 1.0)
@@ -112,6 +120,7 @@ def main():
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", help="a CSV file for a row a scenario")
     parser.add_argument("--without", nargs="+", default=[], choices=PROPOSERS, help="proposers to leave out")
+    parser.add_argument("--family", choices=FAMILIES, help="draw from a further family instead")
     for name in "plant", "input", "disturbance", "past", "rows", "inputs":
         parser.add_argument(f"--{name}", type=int if name in ("rows", "inputs") else str, help="hold it fixed")
     given = vars(parser.parse_args())

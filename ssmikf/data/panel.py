@@ -11,6 +11,7 @@ import xarray as xr
 from ..kalman.compiled import Array
 from .codes import customary
 from .columns import Column, match_names, numeric, split_columns
+from .continuation import later_output
 from .conventions import Conventions
 from .time.stamps import as_stamps
 from .time.timeline import Timeline
@@ -85,18 +86,71 @@ class Panel:
             return 1.0 if sizes is None else float(sizes)  # type: ignore[arg-type]
         return self._long(numeric(split_columns(sizes, "the sizes")[0]), rows, labels).reindex(rows)
 
-    def continued(self, inputs: Any, exog: Any, rows: pd.MultiIndex) -> "Panel":
-        """Return the panel with further values. Those without labels are for the `rows`."""
+    def continued(self, inputs: Any, exog: Any, rows: pd.MultiIndex, labels: pd.Index | None = None) -> "Panel":
+        """Return the panel with further values. Those without labels, or with `labels`, are for the `rows`."""
         changes = {}
         for what, data in ("inputs", inputs), ("exog", exog):
             held = getattr(self, what)
             names = self.conventions.sources(held)
             if data is not None:
                 columns = split_columns(dict.fromkeys(names, data) if np.isscalar(data) else data, what)
-                new = self._series(match_names(columns, names, what), rows, None)
+                new = self._series(match_names(columns, names, what), rows, labels)
                 past = {name: each[each.index.isin(self.output.index)] for name, each in held.items()}
                 changes[what] = {k: past[k].combine_first(new[k]).combine_first(held[k]) for k in held}
         return replace(self, **changes)  # type: ignore[arg-type]
+
+    def _other_output(self, endog: Any, groups: Any) -> tuple[pd.Series, pd.Index | None]:
+        """Read more values of the output, and the user's labels for them. By default `groups` is the same level."""
+        (output,) = match_names(split_columns(endog, "y"), [str(self.output.name)], "outputs")
+        output = later_output(output, self.conventions)
+        names = self.output.index.names
+        if groups is None and (output.labels is None or output.labels.nlevels < 2):
+            raise ValueError("the new rows need a MultiIndex of unit and time, or groups= with a label for each")
+        if groups is None:
+            swapped = self.labels is not None and self.labels.nlevels == 2 and not self.labels.equals(self.output.index)
+            groups = names[0] if names[0] and names[0] in output.labels.names else int(swapped)  # type: ignore[union-attr]
+        return pd.Series(output.values, _rows(output, groups).set_names(names), name=self.output.name), output.labels
+
+    def other(self, endog: Any, inputs: Any, exog: Any, groups: Any, sizes: Any) -> "Panel":
+        """Read another panel of the same series, which stands alone."""
+        output, labels = self._other_output(endog, groups)
+        tables = []
+        for what, data in ("inputs", inputs), ("exog", exog):
+            names = self.conventions.sources(getattr(self, what))
+            if names and data is None:
+                raise ValueError(f"the new rows need {what}: {names}")
+            columns = [] if data is None else match_names(split_columns(data, what), names, what)
+            tables.append(self._series(columns, output.index, labels))
+        out = Panel(output, tables[0], tables[1], self.sized(sizes, output.index, labels), labels, self.conventions)
+        if out.timeline.comparable(self.timeline):
+            self.timeline.offset(out.timeline)  # refuses another step
+        return out
+
+    def appended(self, endog: Any, inputs: Any, exog: Any, groups: Any, sizes: Any) -> "Panel":
+        """Return the panel with more rows. Those that are only numbered follow their unit's last."""
+        new, labels = self._other_output(endog, groups)
+        if labels is None or _numbers_rows(labels):
+            units, times = self.locate(self.output.index, str(new.name))
+            ends = np.append(pd.Series(times).groupby(units).max() + 1, 0)
+            later = ends[self.units.get_indexer(new.index.get_level_values(0))] + new.index.get_level_values(1)
+            levels = new.index.get_level_values(0), self.timeline.labels(later.to_numpy())
+            new.index = pd.MultiIndex.from_arrays(levels, names=new.index.names)
+        rows = new.index
+        if (again := rows.isin(self.output.index)).any():
+            raise ValueError(f"the panel has a row for {rows[again][0]} already")
+        longer = self.continued(inputs, exog, rows, labels)
+        for name, series in (longer.inputs | longer.exog).items():
+            if not rows.isin(series.dropna().index).any():
+                raise ValueError(f"{name!r} is not known in the new rows")
+        output = pd.concat([self.output, new])
+        sizes = self.sized(sizes, rows, labels)
+        if np.ndim(sizes) or np.ndim(self.sizes) or sizes != self.sizes:
+            sizes = pd.concat([pd.Series(self.sizes, self.output.index), pd.Series(sizes, rows)])
+        if labels is None or self.labels is None or labels.names != self.labels.names:
+            labels = None if self.labels is None else output.index
+        else:
+            labels = self.labels.append(labels)
+        return replace(longer, output=output, sizes=sizes, labels=labels)
 
     @cached_property
     def units(self) -> pd.Index:

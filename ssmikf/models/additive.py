@@ -145,6 +145,10 @@ class Additive(EngineModel):
         model._restore(self._state() | {"frame": frame})
         return model
 
+    def _with_outcome(self, values: Array, afresh: bool) -> Self:
+        """Return the model of other values in the same rows. With `afresh`, a panel makes its choices again."""
+        return self._restated(self.problem.frame.updated(OUTCOME, values))
+
     @property
     def _start(self) -> Array | None:
         return self.adapted.z if self.adapted else None

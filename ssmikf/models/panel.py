@@ -1,9 +1,11 @@
 """The FIR of a panel."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.conventions import Conventions
 from ..data.frame import Frame
@@ -11,7 +13,7 @@ from ..data.panel import Panel
 from ..data.time.reach import in_steps
 from ..kalman.compiled import Array
 from ..problem.explicit import OUTCOME, SIZE
-from ..problem.panel import REACH, UNIT, History, frame_of, pose_panel
+from ..problem.panel import REACH, UNIT, History, frame_of, pose_panel, standing_alone
 from ..results.panel import PanelResults
 from ..selection.panel import choose_panel
 from ..selection.request import read_request
@@ -28,6 +30,8 @@ _PLAIN = {
     "aggregate": None,
     "pool": "auto",
     "nonlinear": None,
+    "predictor": "auto",
+    "period": None,
 }
 
 
@@ -69,22 +73,22 @@ class PanelFIR(Additive):
         if self.request.listed:
             raise ValueError("with groups, lags must be consecutive")
         self._open(panel)
-        for name, history in self._histories.items():
+        for name, history in self.histories.items():
             if initial != "pw" and not (np.abs(np.diff(history.table)) > 0).any():
                 raise ValueError(f"input {name!r} is constant in each unit, so it says nothing about a response")
-        self._settle(*choose_panel(panel, self._histories, self.request)[:4])
+        self._settle(*choose_panel(panel, self.histories, self.request)[:4])
 
     def _open(self, panel: Panel) -> None:
         self.panel = panel
         self.conventions = panel.conventions
-        self._histories = {name: History(panel, name) for name in panel.inputs}
+        self.histories = {name: History(panel, name) for name in panel.inputs}
 
     def _settle(self, spec: Any, tails: Any, engine: Any, values: dict[str, float]) -> None:
         self._choices = {"spec": spec, "tails": tails, "values": values}
         if engine:
             self._engine = engine
         family = FAMILIES.get(self.family)
-        self.problem = engine.problem if engine else pose_panel(self.panel, self._histories, spec, tails, family)
+        self.problem = engine.problem if engine else pose_panel(self.panel, self.histories, spec, tails, family)
         self.adapted = None
         self._held = {f"{UNIT}.ratio": self.problem.diffuse}  # type: ignore[attr-defined]
         EngineModel.__init__(self, self.problem.frame.numbers(OUTCOME), self.problem.name)
@@ -97,6 +101,28 @@ class PanelFIR(Additive):
         self.family = self.request.family
         self._open(state["panel"])
         self._settle(state["spec"], state["tails"], None, state["values"])
+
+    def _with_panel(self, panel: Panel) -> "PanelFIR":
+        """Return the model with the same choices for other rows."""
+        model = object.__new__(type(self))
+        model._restore(self._state() | {"panel": panel})
+        return model
+
+    def _with_outcome(self, values: Array, afresh: bool) -> "PanelFIR":
+        panel = replace(self.panel, output=pd.Series(values, self.panel.output.index, name=self.panel.output.name))
+        if not afresh:
+            return self._with_panel(panel)
+        model = object.__new__(type(self))
+        model.request = self.request
+        model.family = self.family
+        model._open(panel)
+        model._settle(*choose_panel(panel, model.histories, self.request)[:4])
+        return model
+
+    def alone(self, panel: Panel) -> Frame:
+        """Return the rows of another panel, to which the fit is applied."""
+        problem: Any = self.problem
+        return standing_alone(panel, self._choices["spec"], self._choices["tails"], problem)
 
     @property
     def _start(self) -> Array:
@@ -114,11 +140,9 @@ class PanelFIR(Additive):
 
     def _results(self, z: Array, optimum: Any = None) -> Any:
         results = super()._results(z, optimum)
-        for name, response in results.estimate.responses(True).items() if optimum else ():
-            seen = min(self._histories[name].table.shape[1], response.lags.stop)
-            if self.request.lags[name] is None and _lasts(response, seen):
-                text = f"The response to {name} has not died away by lag {seen - 1}, so its gain rests on the prior."
-                warnings.warn(text, stacklevel=3)
+        for finding in results.findings if optimum and self.request.automatic else ():
+            if finding.grave:
+                warnings.warn(finding.text, stacklevel=3)
         return results
 
     def ahead(self, steps: int, inputs: Any, exog: Any, size: dict[str, Any]) -> Frame:
@@ -134,13 +158,7 @@ class PanelFIR(Additive):
         longer = self.panel.continued(inputs, exog, rows)
         histories = {name: History(longer, name) for name in longer.inputs}
         for name, history in histories.items():  # the backcast must stay the one that was fitted
-            history.backwards = self._histories[name].backwards
-            history.means = self._histories[name].means
+            history.backwards = self.histories[name].backwards
+            history.means = self.histories[name].means
         frame = frame_of(longer, histories, self._choices["spec"], self._choices["tails"], rows)
         return frame.updated(SIZE, np.asarray(self.panel.sized(sizes, rows)))
-
-
-def _lasts(response: Any, seen: int) -> bool:
-    """Return whether the last quarter of the lags that are seen adds a twentieth to the sum, and is clear of zero."""
-    late, sd = response.linear(lambda taps: taps[3 * seen // 4 : seen].sum(axis=0, keepdims=True))
-    return bool(abs(late) > max(4 * sd, 0.05 * np.abs(response.estimate(seen).cumsum()).max()))

@@ -21,7 +21,7 @@ _LAGS = 200
 
 
 @once_an_input
-def _bends(u: Array) -> Array | None:
+def bends(u: Array) -> Array | None:
     """Return an input, and three hinges of it that are uncorrelated with it; or None if it has too few values."""
     known = ~np.isnan(u)
     ordered = np.sort(u[known])
@@ -37,7 +37,7 @@ def _bends(u: Array) -> Array | None:
 @once_an_input
 def _spectra(u: Array, length: int) -> tuple[Array, Array]:
     """Return the hinges, and their cross-spectra for filters of some length, which need few frequencies."""
-    hinges = np.asarray(_bends(u))[1:]
+    hinges = np.asarray(bends(u))[1:]
     hinges = hinges / np.abs(hinges).max()
     size = fft.next_fast_len(len(u) + length, real=True)
     transforms = fft.rfft(hinges, size)
@@ -81,7 +81,7 @@ def check_linearity(
     for name, response in responses.items() if len(rows) >= _FEWEST and record.periods is None else ():
         track = record.inputs[name]
         u = track.window(max(rows[0] - _LAGS, track.start), min(rows[-1] + 1, track.stop))
-        if name in curved or response.integrates or response.lags.stop < 1 or (series := _bends(u)) is None:
+        if name in curved or response.integrates or response.lags.stop < 1 or (series := bends(u)) is None:
             continue
         taps = response.estimate(min(response.lags.stop, _LAGS))
         quick = np.zeros((2, len(taps)))
@@ -96,18 +96,26 @@ def check_linearity(
         spectra = fft.rfft(filters, size)[:, None] * fft.rfft(series, size)
         columns = fft.irfft(spectra, size).take(places, axis=-1, mode="clip")
         linear = columns[0, 0] @ columns[0, 0]
-        columns = columns[:, 1:].reshape(-1, len(rows))
-        columns /= np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300
-        scores = columns @ errors
-        robust, plain = (
-            scores @ np.linalg.solve(each @ each.T + 1e-6 * np.eye(len(scores)), scores)
-            for each in (columns * np.sqrt(errors**2 + 1e-3), columns)
-        )
-        chance = special.chdtrc(len(scores), min(robust, plain))
-        if chance < _CHANCE and plain > _NOTABLE * linear:
-            text = (
-                f"{name} does not act linearly (p = {max(chance, 1e-300):.1g}), so its response is an average over its "
-                "values, and may have the wrong sign at some. Try nonlinear='input' or 'surface'."
-            )
-            findings.append(Finding(name, "nonlinear", True, text))
+        statistics = score_statistics(columns[:, 1:].reshape(-1, len(rows)), errors)
+        findings += nonlinear(name, *statistics, linear, "Try nonlinear='input' or 'surface'.")
     return findings
+
+
+def score_statistics(columns: Array, errors: Array) -> tuple[float, float]:
+    """Return the p-value that standard normal errors follow no row of `columns`, and the plain statistic."""
+    columns = columns / (np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300)
+    scores = columns @ errors
+    robust, plain = (
+        scores @ np.linalg.solve(each @ each.T + 1e-6 * np.eye(len(scores)), scores)
+        for each in (columns * np.sqrt(errors**2 + 1e-3), columns)
+    )
+    return float(special.chdtrc(len(scores), min(robust, plain))), plain
+
+
+def nonlinear(name: str, chance: float, bent: float, linear: float, advice: str) -> list[Finding]:
+    """Return what the test finds, given the energies of the bends and of the linear response."""
+    text = (
+        f"{name} does not act linearly (p = {max(chance, 1e-300):.1g}), so its response is an average over its "
+        f"values, and may have the wrong sign at some. {advice}"
+    )
+    return [Finding(name, "nonlinear", True, text)] * bool(chance < _CHANCE and bent > _NOTABLE * linear)

@@ -155,6 +155,16 @@ class PanelProblem(Latent):
         layout = super().design
         return layout._replace(dof=layout.dof - (self.count - 1))
 
+    def on(self, frame: Frame) -> "PanelProblem":
+        """Return the problem of other units."""
+        problem = super().on(frame)
+        return replace(problem, count=len(np.unique(frame.columns[RECORD][problem.used])))
+
+    def joined(self, other: Any, picked: Array) -> tuple[Latent, Array]:
+        problem: Any
+        problem, new = super().joined(other, picked)
+        return replace(problem, count=self.count + other.count), new
+
     @cached_property
     def log_jacobian(self) -> float:
         return super().log_jacobian + (math.log(self.count) + (self.count - 1) * math.log(self.diffuse)) / 2
@@ -178,18 +188,34 @@ def frame_of(
     return Frame(own | columns, rows, len(rows), _CLOCK)
 
 
+def standing_alone(panel: Panel, spec: Specification, tails: Tails | None, fitted: PanelProblem) -> Frame:
+    """Return the rows of another panel, as those of further units that start when the fitted ones do."""
+    frame = _observed(panel, {name: History(panel, name) for name in panel.inputs}, spec, tails)
+    times = frame.columns[_CLOCK] - frame.columns[_CLOCK].min()
+    first, last = fitted.regressors.time.labels[[0, -1]]
+    if times.max() > (most := (REACH - 1) * int(last - first)):
+        raise ValueError(f"the new rows span {times.max():,} steps, and this fit can be applied to {most:,}")
+    units = frame.columns[RECORD] + fitted.frame.columns[RECORD].max() + 1
+    return frame.updated(_CLOCK, times + int(first)).updated(RECORD, units)
+
+
+def _observed(panel: Panel, histories: dict[str, History], spec: Specification, tails: Tails | None) -> Frame:
+    frame = frame_of(panel, histories, spec, tails, panel.output.index)
+    frame = frame.updated(OUTCOME, panel.output.to_numpy()).updated(SIZE, np.asarray(panel.sizes))
+    return replace(frame, index=panel.labels)
+
+
 def pose_panel(
     panel: Panel, histories: dict[str, History], spec: Specification, tails: Tails | None, family: Family | None
 ) -> PanelProblem:
     """Build the problem."""
-    frame = frame_of(panel, histories, spec, tails, panel.output.index)
-    frame = frame.updated(OUTCOME, panel.output.to_numpy()).updated(SIZE, np.asarray(panel.sizes))
+    frame = _observed(panel, histories, spec, tails)
     for name, series in panel.exog.items():
         if (series.groupby(level=0, observed=True).nunique() <= 1).all():
             raise ValueError(f"exog column {name!r} is constant in each unit, and each unit has a constant already")
     terms = terms_of(spec, list(panel.exog))
     terms[len(spec.lags) : len(spec.lags)] = [_Constants(1, name=UNIT), *([_Transients(tails.memory)] if tails else [])]
-    posed = pose(replace(frame, index=panel.labels), str(panel.output.name), terms, family)
+    posed = pose(frame, str(panel.output.name), terms, family)
     count = len(np.unique(frame.columns[RECORD][posed.used]))
     problem = PanelProblem(**{each.name: getattr(posed, each.name) for each in fields(posed)}, count=count)
     if problem.design.dof < 2:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.conventions import Conventions
@@ -20,6 +21,7 @@ from ..terms.distributed import Lags
 from ..terms.families import size_name, size_of
 from ..terms.specification import choice, whole_number
 from .prediction.terms import TermPredictor
+from .questions.backtest import backtest_rows
 from .questions.contributions import read_baseline, refuse_totals
 from .refusals import refusing
 from .terms import AdditiveEstimate, TermResults
@@ -162,16 +164,19 @@ class AdditiveResults(TermResults):
         wrapped = frame.wrap(paths if repetitions else paths[:, 0], self.model.endog_names)
         return getattr(wrapped, "iloc", wrapped)[:nsimulations]
 
+    def _new_sizes(self, size: dict[str, Any]) -> Any:
+        """Return the weights, exposure or trials of new rows: those given, or the one number of the sample."""
+        family = self._latent.family
+        sizes = size_of(family, **size)
+        columns = self._latent.frame.columns
+        if sizes is None and SIZE in columns and np.ndim(sizes := columns[SIZE]):
+            raise ValueError(f"the new rows need {size_name(family)}=")
+        return sizes
+
     def _observed(self, endog: Any, data: Any, size: dict[str, Any]) -> Frame:
         """Return the frame of new rows. Those without labels follow the fitted ones."""
         own = self._latent.frame
-        family = self._latent.family
-        sizes = size_of(family, **size)
-        if sizes is None and SIZE in own.columns:
-            sizes = own.columns[SIZE]
-            if np.ndim(sizes):
-                raise ValueError(f"the new rows need {size_name(family)}=")
-        given = self._frame_of({} if data is None else data, sizes)
+        given = self._frame_of({} if data is None else data, self._new_sizes(size))
         outcome = series_of(endog, self._latent.name)
         columns = {OUTCOME: outcome if outcome.ndim else outcome[None]} | dict(given.columns)
         frame = Frame.of(columns, own.clock, own.length)
@@ -230,6 +235,26 @@ class AdditiveResults(TermResults):
         histories = {term.column for term in self._latent.regressors.terms if isinstance(term, Lags)}
         frame = self._latent.frame.followed_by(self._observed(endog, data, size), histories, {SIZE: 1.0})
         return self._refit(self.model._restated(frame), (fit_kwargs or {}) if refit else None)
+
+    def backtest(
+        self, start: Any, steps: int = 1, *, every: int = 1, refit: bool = False, alpha: float = 0.05
+    ) -> xr.Dataset:
+        """Forecast from each of a series of times, with only the earlier outcomes and with the terms' columns known.
+
+        The arguments and the result are those of `FIRResults.backtest`, with steps from one time of the data to the
+        next. The hyperparameters come from the rows before `start`. A panel's result is also over ``unit``.
+        """
+        return backtest_rows(self, self._by_time(), start, steps, every, refit, alpha)
+
+    def _by_time(self) -> xr.DataArray:
+        """Return the number of the row at each time."""
+        times = self._latent.frame.times
+        rows = pd.Series(np.arange(len(times)), times)[times.notna()].sort_index()
+        if not rows.index.is_unique:
+            raise ValueError(
+                f"backtest needs one row at each time, and {rows.index[rows.index.duplicated()][0]} has several"
+            )
+        return xr.DataArray(rows.rename_axis("time"))
 
     @cached_property
     def fittedvalues(self) -> Any:

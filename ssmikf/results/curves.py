@@ -121,21 +121,24 @@ class CurveViews:
         """
         return surface(self, at, reference, name, cumulative, alpha, conditional)
 
+    @property
+    def _affected(self: Any) -> str:
+        family = self.setup.family
+        return f"effect on {f'{family.link} rate' if family else self.model.endog_names}"
+
     def plot_nonlinearity(self, ax: Any = None, **options: Any) -> Any:
         """Draw `get_nonlinearity`, whose `options` it takes."""
         name, curve, _ = _chosen(self, options.get("name"), None)
-        what = f"lasting effect, against {curve.reference:.3g}" if curve.covariance is None else f"f({name})"
+        what = f"lasting {self._affected},\nagainst {curve.reference:.3g}" if curve.covariance is None else f"f({name})"
         return curve_plots.curve(self.get_nonlinearity(**options), name, what, ax)
 
     def plot_surface(self: Any, ax: Any = None, **options: Any) -> Any:
         """Draw `get_surface`, whose `options` it takes, in colour. Lines enclose where the band excludes zero."""
         name = _chosen(self, options.get("name"), None)[0]
-        family = self.setup.family
-        what = f"effect on {f'{family.link} rate' if family else self.model.endog_names}"
         data = self.get_surface(**options)
         sizes = np.abs(data.estimate - data.estimate.isel(lag=-1)).max("value").values
         last = max(2 * np.flatnonzero(sizes >= 0.02 * sizes.max())[-1], 15)
-        return curve_plots.surface(data.isel(lag=slice(last + 1)), name, what, self._step, ax)
+        return curve_plots.surface(data.isel(lag=slice(last + 1)), name, self._affected, self._step, ax)
 
     def _plot_curves(self: Any, alpha: float = 0.05, conditional: bool = False) -> Any:
         """Draw the overview of `plot`, with each curve and surface in place of the responses."""

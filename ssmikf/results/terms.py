@@ -16,6 +16,7 @@ from ..io import plots
 from ..kalman.chain import repeated
 from ..kalman.compiled import Array, seeded
 from ..kalman.simulate import outputs
+from ..posterior.inference.heteroskedasticity import Change, allowing_for_change, change_in_variance
 from ..posterior.marginal import Marginal
 from ..posterior.mixture import Mixture, nearby, unbounded_sizes, widened
 from ..posterior.responses import Response
@@ -23,7 +24,7 @@ from ..posterior.responses import Term as Share
 from ..posterior.sampling import Draw, Sampler, misfit
 from ..problem.design import slices
 from ..problem.explicit import OUTCOME, Latent, loaded
-from ..problem.regressors import Rows, times
+from ..problem.regressors import RECORD, Rows, times
 from ..problem.taps import Taps
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags
@@ -61,7 +62,18 @@ class AdditiveEstimate(Estimate):
         # A size that is known to 10% adds about a thousandth to any variance.
         sharp = 100.0 if len(sizes) == problem.noise_index.stop else np.inf
         others = (nearby(rows, centre, free, sharp), unbounded_sizes(rows, centre, sizes), self._others(self.posterior))
-        return widened(self.engine, self.posterior, itertools.chain(*others))
+        mixture = widened(self.engine, self.posterior, itertools.chain(*others))
+        return allowing_for_change(mixture) if not self.sandwich and self.change else mixture
+
+    @cached_property
+    def change(self) -> Change | None:
+        """What the variance of Gaussian noise changes with, if there is a response whose bands must allow for it."""
+        problem = self.problem
+        regressors = problem.regressors
+        if problem.family or regressors.carried or not any(isinstance(term, Lags) for term in regressors.terms):
+            return None
+        units = problem.frame.columns.get(RECORD)
+        return change_in_variance(self.posterior, self.errors, None if units is None else units[problem.used])
 
     def spread(self, rows: Rows, conditional: bool, read: Callable | None = None) -> tuple[Array, Array]:
         """Return the estimate and sd of some rows of η, in the user's units. `read` gives a member's moments."""
@@ -208,8 +220,12 @@ class TermResults(EngineResults):
         terms = self._plotted()
         if not terms:
             raise ValueError("the model has only linear terms; see get_effects")
-        across = {t.name: "lag" if isinstance(t, Lags) else None if t.timed else t.column for t in terms}
-        return plots.panels({term.name: self.get_term(term.name, **options) for term in terms}, across, 3, ax)
+        across = {term.name: None if term.timed else term.column for term in terms}
+        bands = {term.name: self.get_term(term.name, **options) for term in terms}
+        for name in (term.name for term in terms if isinstance(term, Lags)):
+            across[name] = f"lag ({self._step.unit})" if self._step.unit else "lag"
+            bands[name] = bands[name].assign_coords(lag=bands[name].lag * self._step.size)
+        return plots.panels(bands, across, 3, ax)
 
     @property
     def _compared(self) -> tuple[Array, Array, Array | None]:

@@ -7,7 +7,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import linalg, signal
@@ -25,7 +25,7 @@ from ..problem.taps import Taps
 from ..terms.families import FAMILIES
 from ..terms.gaps import fill_gaps
 from ..terms.specification import choice, per_input
-from .candidate import Request
+from .candidate import Candidate, Request
 from .explicit import as_gaussian, gaussian_request
 from .pooling import pooled
 from .resolve import opening
@@ -199,27 +199,37 @@ def _read(nonlinear: Any, records: list[Record]) -> dict[str, str]:
     return {name: kind for name, kind in kinds.items() if kind}
 
 
-def choose_nonlinear(choose: Choose, nonlinear: Any, records: list[Record], request: Request) -> Setup:
-    """Make the automatic choices, with each input's curve or surface."""
-    if nonlinear is None or nonlinear == {}:
-        return choose(records, request)
-    rows = sum(np.count_nonzero(~np.isnan(record.output)) for record in records)
-    from_zero = _from_zero(request)
-    curves = {}
-    for name, kind in _read(nonlinear, records).items():
-        u = _values(records, name)
-        knots = knots_of(u, int(np.clip(rows // _ROWS_A_KNOT, 4, _KNOTS[kind])))
-        if kind == "input":
-            reference = 0.0 if from_zero else float(np.clip(0, knots[0], knots[-1]))
-            line = Curve([name], knots, knots[:, None], reference, np.zeros((len(knots),) * 2))
-            curves[name] = _opening_curve(records, request, name, line)
-            continue
-        middle = int(np.abs(knots - (0 if from_zero else np.median(u))).argmin())
-        knots[middle] *= not from_zero
-        others = np.delete(knots, middle)
-        digits = next(k for k in range(3, 18) if len({f"{knot:.{k}g}" for knot in knots}) == len(knots))
-        names = [f"{name}[{knot:.{digits}g}]" for knot in others]
-        curves[name] = Curve(names, knots, np.delete(np.eye(len(knots)), middle, axis=1), float(knots[middle]))
+def _surface(name: str, knots: Array, u: Array, from_zero: bool) -> Curve:
+    """Return the splines of an input's surface. The reference is the knot nearest the median, or else zero."""
+    middle = int(np.abs(knots - (0 if from_zero else np.median(u))).argmin())
+    knots[middle] *= not from_zero
+    digits = next(k for k in range(3, 18) if len({f"{knot:.{k}g}" for knot in knots}) == len(knots))
+    names = [f"{name}[{knot:.{digits}g}]" for knot in np.delete(knots, middle)]
+    return Curve(names, knots, np.delete(np.eye(len(knots)), middle, axis=1), float(knots[middle]))
+
+
+class _Pilot(NamedTuple):
+    """Records with some curves, their request, that with each surface's prior, and the fit of the last surface."""
+
+    curves: dict[str, Curve]
+    records: list[Record]
+    request: Request
+    asked: Request
+    fit: Candidate | None
+
+    def started(self, setup: Setup) -> Setup:
+        """With a family, spare the fit its scan if the Gaussian pilot has tuned every parameter."""
+        names = setup.problem.space.names
+        if not (self.fit and setup.family and setup.start is None and set(names) <= set(self.fit.values)):
+            return setup
+        start = dict(zip(self.fit.problem.space.names, self.fit.z.tolist()))
+        size = np.log(len(setup.problem.used) / setup.problem.information)  # the variance of a row's working response
+        start = {name: start[name] + size * name.endswith(".snr") for name in names}
+        return replace(setup, selection=replace(setup.selection, start=start))
+
+
+def _pilot(records: list[Record], request: Request, curves: dict[str, Curve], like: _Pilot | None = None) -> _Pilot:
+    """Choose the prior of each surface; or tune the kind of kernel that it has in `like`."""
     curved = _with_curves(records, curves)
     spread = curved[0].conventions.by_level
     lags = spread(request.lags)
@@ -228,14 +238,46 @@ def choose_nonlinear(choose: Choose, nonlinear: Any, records: list[Record], requ
         kernels=spread(request.kernels),
         listed=spread(request.listed),
     )
+    fit = None
     for name, curve in curves.items():
         if curve.covariance is None:
             places = (curve.knots - curve.reference)[curve.knots != curve.reference] / np.ptp(curve.knots)
             sds = np.array([_values(curved, member).std() for member in curve.names])
             wrap = partial(Pooled, label=name, members=curve.names, places=places, sds=sds)
-            asked = pooled(curved, asked, [wrap], _MOST_SURFACE)[0]
+            if like:
+                shared: Any = like.asked.kernels[like.curves[name].names[0]]
+                asked = asked._replace(kernels=asked.kernels | dict.fromkeys(curve.names, shared.kernel))
+            asked, fit = pooled(curved, asked, [wrap], _MOST_SURFACE)
+    return _Pilot(curves, curved, request, asked, fit)
+
+
+def choose_nonlinear(choose: Choose, nonlinear: Any, records: list[Record], request: Request) -> Setup:
+    """Make the automatic choices, with each input's curve or surface."""
+    if nonlinear is None or nonlinear == {}:
+        return choose(records, request)
+    rows = sum(np.count_nonzero(~np.isnan(record.output)) for record in records)
+    from_zero = _from_zero(request)
+    curves = {}
+    crowded = {}  # between even knots, a steep rise at the extremes would make the whole spline ring
+    for name, kind in _read(nonlinear, records).items():
+        u = _values(records, name)
+        count = int(np.clip(rows // _ROWS_A_KNOT, 4, _KNOTS[kind]))
+        knots = knots_of(u, count)
+        if kind == "input":
+            reference = 0.0 if from_zero else float(np.clip(0, knots[0], knots[-1]))
+            line = Curve([name], knots, knots[:, None], reference, np.zeros((len(knots),) * 2))
+            curves[name] = _opening_curve(records, request, name, line)
+            continue
+        if not np.array_equal(others := knots_of(u, count, chebyshev=True), knots):
+            crowded[name] = _surface(name, others, u, from_zero)
+        curves[name] = _surface(name, knots, u, from_zero)
+    best = _pilot(records, request, curves)
+    if crowded:
+        other = _pilot(records, request, curves | crowded, best)
+        best = max(best, other, key=lambda pilot: cast(Candidate, pilot.fit).score)
+    curves, curved, request, asked, _ = best
     if all(curve.covariance is None for curve in curves.values()):
-        return replace(choose(curved, asked), request=request)
+        return best.started(replace(choose(curved, asked), request=request))
     # The search would take the errors of a wrong curve for drift, shifts or outliers, so at first it may not.
     setup = choose(curved, asked._replace(auto_noise=False))
     for turn in range(3):

@@ -157,3 +157,16 @@ def test_a_response_by_regime_is_the_regression_on_interactions(tmp_path):
     again = ssmikf.load(tmp_path / "fit.nc")
     assert_allclose(again.forecast(4, {"season": "winter"}), clean[396:], atol=0.06)
     assert "gain of u[winter]" in again.summary().as_text()
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("steep", [True, False])
+def test_the_knots_of_a_surface_go_where_it_bends(steep, seed):
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(-1, 1, 1200)
+    at = np.linspace(-1, 1, 41)
+    f = (lambda x: np.exp(14 * (x - 1))) if steep else (lambda x: np.exp(-((x / 0.25) ** 2)))
+    y = np.convolve(f(u), [0.5, 0.3, 0.2])[:1200] + 0.02 * rng.standard_normal(1200)
+    res = FIR(y, u, 3, kernel="tc", noise=0, nonlinear="surface").fit()
+    curve = res.get_surface(at, reference=0, cumulative=True).estimate.isel(lag=-1)
+    assert np.mean((curve - f(at) + f(0)) ** 2) < 0.035**2  # the other placement has an error of over 0.05

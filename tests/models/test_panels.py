@@ -127,6 +127,8 @@ def test_several_outputs_a_shared_input_and_gaps():
     res = FIR(outputs, {"u": data.u.mask(rng.random(800) < 0.02), "shock": shock}, groups="unit").fit()
     assert_allclose(res.get_gain().estimate, [[1, 2], [-1, 0]], atol=0.15)
     assert res.forecast(1, 0.0).shape == (40, 2) and "Units" in res.summary().as_text()
+    assert res.plot().axes and res.plot_residuals().axes and list(res.checks.columns[:2]) == ["output", "input"]
+    plt.close("all")
 
 
 def test_trials_share_each_channels_response():
@@ -142,8 +144,10 @@ def test_the_command_takes_groups(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = panel()
     data.assign(y=data.y.mask(data.index.get_level_values("day") > "2020-01-18")).to_csv("long.csv")
-    assert main(["fit", "long.csv", "--output", "y", "--input", "u", "--groups", "unit", "--save", "fit.nc"]) == 0
-    assert "Units: 40" in capsys.readouterr().out
+    options = "--output y --input u --groups unit --save fit.nc --backtest -2"
+    assert main(["fit", "long.csv", *options.split()]) == 0
+    printed = capsys.readouterr().out
+    assert "Units: 40" in printed and "coverage" in printed
     for files in [], ["long.csv"]:
         assert main(["predict", "fit.nc", *files, "--steps", "2", "--table", "out.csv"]) == 0
         table = pd.read_csv("out.csv", index_col=["unit", "day"], parse_dates=["day"])
@@ -165,3 +169,99 @@ def test_what_a_panel_refuses(options, message):
     data = panel()
     with pytest.raises(ValueError, match=message):
         FIR(data.y, **{"inputs": data.u, "groups": "unit"} | options)
+
+
+def split(data, days=15):
+    early = data.groupby("unit").cumcount() < days
+    return data[early], data[~early]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_append_gives_the_fit_of_all_rows_at_the_same_hyperparameters(labelled):
+    data = panel(units=12)
+    early, late = split(data)
+    early, late = early.drop(11), pd.concat([early.loc[[11]], late])
+    options = {"lags": 6, "kernel": "tc", "noise": 0, "initial": "pw"}
+    if labelled:
+        res = FIR(early.y, early.u, groups="unit", **options).fit()
+        longer = res.append(late.y.swaplevel(), late.u)
+    else:
+        late = late.sort_index()
+        res = FIR(early.y.values, early.u.values, groups=early.index.get_level_values(0), **options).fit()
+        longer = res.append(late.y.values, late.u.values, groups=late.index.get_level_values(0))
+    whole = FIR(data.y, data.u, groups="unit", **options).smooth(np.asarray(res.params))
+    assert_allclose(longer.llf, whole.llf)
+    assert_allclose(longer.forecast(2, 1.0), whole.forecast(2, 1.0), atol=1e-6)
+    assert len(longer.resid) == len(data)
+
+
+def test_new_rows_are_refused_if_they_repeat_or_lack_inputs():
+    early, late = split(panel(units=6))
+    res = FIR(early.y, early.u, 3, groups="unit", kernel="tc", noise=0).fit()
+    for message, call in {
+        "already": lambda: res.append(early.y, early.u),
+        "'u' is not known": lambda: res.append(late.y),
+        "groups=": lambda: res.append(late.y.values, late.u.values),
+        "need inputs": lambda: res.apply(late.y),
+        "resample": lambda: res.apply(early.y[::3], early.u[::3]),
+        "use append": lambda: res.apply(late.y, late.u).forecast(1, 0.0),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_apply_keeps_the_response_and_gives_each_unit_a_constant(tmp_path):
+    data = panel(units=10)
+    other = panel(1, units=4, rows=12).rename(lambda day: day - pd.Timedelta(days=900), level="day")
+    res = FIR(data.y, data.u, 5, groups="unit", kernel="tc", noise=0, initial="pw").fit()
+    applied = res.apply(other.y, other.u)
+    left = other.y - design(other, 6)[0] @ res.impulse_responses(5).to_numpy()
+    assert_allclose(applied.resid, left - left.groupby("unit").transform("mean"), atol=1e-5)
+    both = pd.concat([data, other.rename(lambda unit: unit + 10, level="unit")])
+    joint = FIR(both.y, both.u, 5, groups="unit", kernel="tc", noise=0, initial="pw").smooth(res.params)
+    assert applied.llf == pytest.approx(joint.llf - res.llf, abs=1)
+    applied.save(tmp_path / "applied.nc")
+    assert_allclose(ssmikf.load(tmp_path / "applied.nc").resid, applied.resid, atol=1e-8)
+    assert "Units" in str(applied.summary()) and applied.plot().axes
+    plt.close("all")
+    assert res.apply(other.y, other.u, refit=True).nobs == 48
+
+
+def test_a_backtest_is_the_forecast_of_a_fit_to_the_earlier_rows():
+    data = panel(units=30, colour=0.6)
+    early, late = split(data, 16)
+    scores = FIR(data.y, data.u, groups="unit").fit().backtest("2020-01-17", 2)
+    expected = FIR(early.y, data.u, groups="unit").fit().get_forecast(2)
+    first = scores.isel(origin=0).transpose("unit", "step")
+    assert_allclose(first.estimate.values.ravel(), expected.predicted_mean, atol=0.01)
+    assert_allclose(first.sd.values.ravel(), expected.se_mean, rtol=0.02)
+    assert scores.sizes == {"origin": 4, "step": 2, "unit": 30} and (scores.coverage > 0.87).all()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_checks_find_each_fault_and_none_in_a_clean_panel(seed):
+    data = panel(seed, units=100)
+    shock = pd.Series(np.random.default_rng(seed + 9).standard_normal(len(data)), data.index)
+    led = data.u + 0.5 * shock.groupby("unit").shift(fill_value=0)
+
+    def found(y, u=data.u, lags=12):
+        return set(FIR(y, u, lags, groups="unit", kernel="tc", noise=0).fit().checks.check)
+
+    assert found(data.y) == set()
+    assert "window" in found(data.y, lags=1)
+    assert found(0.5 * led + shock, led) == {"feedback"}
+    assert "nonlinear" in found(np.tanh(data.u) + 0.1 * shock)
+    with pytest.warns(UserWarning, match="not act linearly"):
+        assert "linearly" in str(FIR(np.tanh(data.u) + 0.1 * shock, data.u, groups="unit").fit().summary())
+
+
+def test_default_bands_allow_for_units_of_different_sizes():
+    rng = np.random.default_rng(0)
+    units = np.arange(150).repeat(12)
+    sizes = rng.lognormal(0, 0.6, 150)[units]
+    u, noise = sizes * rng.standard_normal((2, len(units)))
+    res = FIR(u + noise, u, 0, groups=units, kernel="tc", noise=0).fit()
+    white = sm.OLS(u + noise, np.column_stack([u, np.eye(150)[units]])).fit()
+    assert white.HC3_se[0] > 1.5 * white.bse[0]
+    assert res.get_gain().sd.item() == pytest.approx(white.HC3_se[0], rel=0.15)
+    assert res.checks.check.tolist() == ["variance"]

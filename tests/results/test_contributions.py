@@ -157,3 +157,22 @@ def test_a_formula_gives_the_same_model_whatever_the_names():
 def test_a_bad_formula_is_refused(formula, message):
     with pytest.raises(ValueError, match=message):
         FIR.from_formula(formula, U.assign(y=Y), lags=2)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_backtests_of_terms_are_forecasts_from_the_earlier_rows(family):
+    rng = np.random.default_rng(0)
+    u = pd.Series(rng.standard_normal(90), pd.date_range("2021", periods=90), name="u")
+    y = pd.Series(rng.poisson(np.exp(2 + 0.3 * u + np.sin(np.arange(90) / 9))), u.index)
+    for make in (
+        lambda rows: ssmikf.Smoother(rows, family=family),
+        lambda rows: ssmikf.Additive(rows, [ssmikf.terms.Lags(u, 2), ssmikf.terms.Trend(1)], family),
+    ):
+        scores = make(y.sample(frac=1, random_state=0)).fit().backtest("2021-03-26", 3, every=2, refit=True)
+        for origin in 0, 1:
+            expected = make(y[: 84 + 2 * origin]).fit().get_forecast(3)
+            np.testing.assert_allclose(scores.estimate[origin], expected.predicted_mean, rtol=0.02)
+            np.testing.assert_allclose(scores.sd[origin], expected.se_mean, rtol=0.03)
+        np.testing.assert_allclose(scores.observed[1], y[86:89])
+    with pytest.raises(ValueError, match="one row at each time"):
+        ssmikf.Smoother(y.values, np.arange(90) // 2).fit().backtest(-3)

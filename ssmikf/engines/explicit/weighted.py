@@ -62,7 +62,9 @@ class _Products:
         matrix = self.problem.rows.matrix
         root = np.sqrt(self.weights)[:, None]
         if not sparse.issparse(matrix):
-            return square(np.column_stack([matrix, self.target]) * root)
+            rows = np.column_stack([matrix, self.target])
+            rows *= root
+            return square(rows)
         pulled = (self.weights * self.target) @ matrix
         inner = (matrix.T @ matrix.multiply(self.weights[:, None]).tocsr()).toarray()
         return np.block([[inner, pulled[:, None]], [pulled, (self.weights * self.target**2).sum()]])
