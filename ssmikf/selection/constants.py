@@ -21,6 +21,7 @@ WIDER, CHOICE = 0.2, 8  # what a search adds to variances, in proportion: this, 
 
 # What the data often cannot exclude, as prior odds beside the best candidate
 TAIL, TAIL_GAIN = 0.1, 3.0  # a tail four times as slow as the response, and its gain's sd over the response's size
+HIDDEN = 5.0  # slow noise multiplies the odds of the nearest tails by its persistence, up to this
 TAIL_FALL = 0.5  # what each further factor of four multiplies those odds and that sd by
 RIPPLE, RIPPLE_TIME = 0.8, 6  # a ripple as large as the response, and how many times its mean lag that lasts
 ONSET = 0.3  # a quick mode

@@ -87,8 +87,12 @@ def tails(best: Candidate, name: str) -> Iterator[Proposal]:
     """Ever slower tails, with a gain like the response's, or one that would explain all else that is as slow."""
     (_, gain, time) = _Outline.of(best, name)
     branch = Branch(_TC, 0, 0, constants.SPACINGS[0])
+    # Slow noise takes up part of a slow response, which then seems to end sooner than it does.
+    hidden = constants.TAIL * (min(best.persistence, constants.HIDDEN) - 1)
     if time > 3:  # a stiff kernel can be wrong on its own scale too
-        yield _beside(best, name, branch, gain**2 / (2 * time), decay(_TC, time), constants.TAIL)
+        yield _beside(best, name, branch, gain**2 / (2 * time), decay(_TC, time), constants.TAIL + max(hidden, 0))
+    if hidden > constants.TAIL and 4 * time < len(best.request.lags[name] or range(2 * best.length)):
+        yield _beside(best, name, branch, gain**2 / (2 * time), decay(_TC, 4 * time), hidden)
     powers, frequencies = _powers(best, name)
     gain *= constants.TAIL_GAIN
     odds = constants.TAIL
