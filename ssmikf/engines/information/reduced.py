@@ -35,6 +35,7 @@ class Reduced(Moments):
     """`Moments` that hold every lag, and answer in terms of the knots."""
 
     def __init__(self, design: Design, noise: Noise) -> None:
+        self.noise = noise
         self.lagged = Moments(_single_lags(design), noise)
         self.written = False
         blocks = [span.knots.expand(np.eye(span.size)) if span.knots else np.eye(span.size) for span in design.spans]
