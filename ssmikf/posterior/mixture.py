@@ -19,12 +19,12 @@ from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..progress import tick, watching
 
-_WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
+WIDEST = 1.5  # the largest posterior sd, in z, given to a direction that the data leave flat
 _LARGE = 1000  # coefficients
-_UNSEEN = 0.5  # the weight of a size that the data cannot rule out
-_SHORT = 0.05  # in sd, the step that gives a tangent
-_NARROW = 100.0  # the curvature of a narrow peak
-_SURE = 5000  # past this many rows, the noise's uncertainty is left out
+UNSEEN = 0.5  # the weight of a size that the data cannot rule out
+SHORT = 0.05  # in sd, the step that gives a tangent
+NARROW = 100.0  # the curvature of a narrow peak
+SURE = 5000  # past this many rows, the noise's uncertainty is left out
 
 Weighted = Iterator[tuple[Posterior, float]]
 
@@ -67,7 +67,7 @@ def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[],
     """Average a FIR's posterior over the parameters `free`, and over σ². `hessian` gives the llf's curvature."""
     problem = engine.problem
     count = len(free)
-    if problem.design.dof > _SURE:
+    if problem.design.dof > SURE:
         free = free[free < problem.noise_index.start]
     if isinstance(engine, Information) and engine.linear:
         prior = free[free < problem.noise_index.start]
@@ -83,7 +83,7 @@ def around(engine: Engine, centre: Posterior, free: Array, hessian: Callable[[],
         for group in near.groups(free):
             for member, weight in nearby(near, centre, group, exact=exact):
                 # Variances are dear on a large problem, so members of little weight keep only their means.
-                kept = problem.design.size <= _LARGE or (weight >= _UNSEEN and (engine.direct or member.baseline))
+                kept = problem.design.size <= _LARGE or (weight >= UNSEEN and (engine.direct or member.baseline))
                 yield member if kept else _mean_only(member, centre), weight
 
     return widened(engine, centre, members())
@@ -93,7 +93,7 @@ def _tangents(engine: Information, centre: Posterior, free: Array) -> Weighted:
     """Kass and Steffey's approximation: the mean moves in a straight line, by one sd along each principal axis."""
     slopes, curvature = engine.sensitivity(centre.z)
     values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
-    for move in (slopes[:, free] @ (vectors / np.sqrt(np.maximum(values, _WIDEST**-2)))).T:
+    for move in (slopes[:, free] @ (vectors / np.sqrt(np.maximum(values, WIDEST**-2)))).T:
         yield Shifted(centre, centre.problem, centre.z, centre.evaluation, centre.mean + move), 1.0
 
 
@@ -134,14 +134,14 @@ def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float, exact: A
     for value, vector in zip(values, vectors.T):
         if value > sharp:
             continue
-        reach = np.sqrt(3 / max(value, _WIDEST**-2))
+        reach = np.sqrt(3 / max(value, WIDEST**-2))
         pair = []
         if value > 1 and np.abs(vector[np.isin(free, coefficients)]).sum() > 0.1:
             # The ridge between an autoregression and a response curves, so a straight step would soon fall off it.
             z = centre.z.copy()
-            z[free] += _SHORT * vector / value**0.5
+            z[free] += SHORT * vector / value**0.5
             with contextlib.suppress(np.linalg.LinAlgError):
-                yield _mean_only(engine.posterior(z), centre), _SHORT**-2
+                yield _mean_only(engine.posterior(z), centre), SHORT**-2
             continue
         for sign in (-1, 1):
             for share in (1.0, 0.4):
@@ -155,7 +155,7 @@ def _axes(engine: Engine, centre: Posterior, free: Array, sharp: float, exact: A
                         break
         weights = [share * math.exp(1.5 * share**2 - max(drop, 0)) / 6 for _, share, drop in pair]
         weights = [weight / (2 / 3 + sum(weights)) for weight in weights]
-        if value > _NARROW and len(pair) == 2 and pair[0][1] == pair[1][1]:
+        if value > NARROW and len(pair) == 2 and pair[0][1] == pair[1][1]:
             # A narrow peak is Gaussian, and its drops tell its width better than the curvature did.
             weights = [1 / max(2 * (pair[0][2] + pair[1][2]), 4 * pair[0][1] ** 2 / 6)] * 2
         yield from ((member, weight) for (member, *_), weight in zip(pair, weights))
@@ -204,4 +204,4 @@ def _furthest(engine: Engine, centre: Posterior, start: Array, index: int, value
     points = (np.where(np.arange(len(start)) == index, value, start) for value in values)
     allowed = list(itertools.takewhile(lambda z: _height(engine, z) >= centre.evaluation.llf - 1.5, points))
     if allowed:
-        yield engine.posterior(allowed[-1]), _UNSEEN
+        yield engine.posterior(allowed[-1]), UNSEEN

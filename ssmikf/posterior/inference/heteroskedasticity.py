@@ -9,6 +9,7 @@ from scipy import special, stats
 from ...engines.base import Posterior, RootPosterior
 from ...engines.residuals import residuals
 from ...kalman.compiled import Array
+from ...problem.convolutional import Problem
 from ...problem.explicit import Latent
 from ..checks import Finding
 from ..mixture import Mixture
@@ -43,23 +44,26 @@ def _series(posterior: Posterior) -> dict[str, Array]:
         nearest = {name: min(lags, key=abs) for name, lags in regression.windows.items()}
         series = {name: regression.sums(name, [range(lag, lag + 1)])[:, 0] for name, lag in nearest.items()}
         return series | {"the fitted output": regression.times(posterior.mean)}
+    return _lagged_series(problem, -residuals(problem, posterior.mean[:, None], data=False)[:, 0])
+
+
+def _lagged_series(problem: Problem, fitted: Array) -> dict[str, Array]:
     rows = problem.design.rows
     tracks = {block.input: span.track for block, span in zip(problem.prior.blocks, problem.design.spans) if block.input}
     series = {name: track.window(0, rows[-1] + 1)[rows] for name, track in tracks.items()}
-    return series | {"the fitted output": -residuals(problem, posterior.mean[:, None], data=False)[:, 0]}
+    return series | {"the fitted output": fitted}
 
 
-def _regressors(posterior: Posterior, count: int, units: Array | None) -> Iterator[tuple[str, Array]]:
-    for name, values in _series(posterior).items():
+def _regressors(problem: Any, series: dict[str, Array], count: int, units: Array | None) -> Iterator[tuple[str, Array]]:
+    for name, values in series.items():
         yield name, values
-        yield name, np.abs(values - values.mean())
+        yield name, np.abs(values - values.mean(axis=-1, keepdims=True))
         if units is not None:  # only what moves within a unit tells the response
             within = np.abs(values - _unit_means(values, units))
             yield name, within
             yield "the unit", _unit_means(within, units)
     times = np.arange(0.5, count) / count
     if units is not None:
-        problem: Any = posterior.problem
         times = stats.rankdata(np.asarray(problem.frame.times)[problem.used]) / count
     for k in range(1, _COSINES + 1):
         yield "time", np.cos(np.pi * k * times)
@@ -74,17 +78,32 @@ def change_in_variance(posterior: Posterior, errors: Array, units: Array | None 
 
     `units` has the unit of each row of a panel.
     """
-    if len(errors) < _FEWEST or posterior.problem.df < np.inf:
+    if posterior.problem.df < np.inf:
         return None
-    squares = errors**2 - np.mean(errors**2)
+    return _changes(_regressors(posterior.problem, _series(posterior), len(errors), units), errors[None])[0]
+
+
+def changes_in_variance(problem: Problem, fitted: Array, errors: Array) -> list[Change | None]:
+    """Make the same test for many outputs of one design, given a row of `fitted` and of `errors` for each."""
+    return _changes(_regressors(problem, _lagged_series(problem, fitted), errors.shape[1], None), errors)
+
+
+def _changes(regressors: Iterator[tuple[str, Array]], errors: Array) -> list[Change | None]:
+    count = errors.shape[1]
+    if count < _FEWEST:
+        return [None] * len(errors)
+    squares = errors**2
+    squares -= squares.mean(axis=1, keepdims=True)
+    variance = np.einsum("ij,ij->i", squares, squares) / count
+    causes = []
     scores = []
-    for cause, values in _regressors(posterior, len(errors), units):
-        values = values - values.mean()
-        spread = np.einsum("i,i", values, values) * np.mean(squares**2)
-        scores.append((abs(np.einsum("i,i", values, squares)) / (spread**0.5 + 1e-9 * len(errors)), cause))
-    score, cause = max(scores)
-    pvalue = 2 * len(scores) * float(special.ndtr(-score))
-    return Change(cause, pvalue) if pvalue < _LEVEL else None
+    for cause, values in regressors:
+        values = values - values.mean(axis=-1, keepdims=True)
+        spread = np.einsum("...i,...i", values, values) * variance
+        causes.append(cause)
+        scores.append(abs(np.einsum("...i,...i", values, squares)) / (spread**0.5 + 1e-9 * count))
+    pvalues = 2 * len(scores) * special.ndtr(-np.max(scores, axis=0))
+    return [Change(causes[k], p) if p < _LEVEL else None for k, p in zip(np.argmax(scores, axis=0), pvalues.tolist())]
 
 
 def can_allow(posterior: Posterior) -> bool:
