@@ -39,7 +39,10 @@ def equation(problem: Problem) -> list[str]:
     for source, lags in spec.lags.items():
         what = f"(running sum of {source})" if source in spec.integrated else source
         window = ", ".join(map(str, spec.listed[source])) if source in spec.listed else f"{lags[0]}..{lags[-1]}"
-        terms.append(f"sum of g(k) {what}(t-k) over k = {window}, g ~ {spec.describe(source)}")
+        taps = "b" if spec.own else "g"
+        if source == spec.own:
+            taps, what, window = "a", name, f"1..{lags.stop}"
+        terms.append(f"sum of {taps}(k) {what}(t-k) over k = {window}, {taps} ~ {spec.describe(source)}")
     trend = ["const", "trend t"][: len(spec.polynomial)] + [
         ["level(t)", "smooth(t)"][k - 1] for k in [spec.noise.walk] if k
     ]
