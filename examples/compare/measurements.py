@@ -1,6 +1,6 @@
 """Frequency-domain, periodic and complex fits with no settings, beside plain spectral division.
 
-python examples/compare/measurements.py [frequency] [period] [complex] [turned] [--records N] [--first SEED]
+python examples/compare/measurements.py [frequency] [coloured] [period] [complex] [turned] [--records N] [--first SEED]
 
 An error is that of the frequency response at the excited lines, over that of division. "in time" is a fit of the real
 record with its true past given, and "apart" is the distance from that fit, in the same unit.
@@ -12,7 +12,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scenarios import PLANTS
+from scenarios import PLANTS, coloured
 from scipy import fft, signal
 
 from ssmikf import FIR
@@ -35,7 +35,7 @@ def transform(taps, frequencies):
     return np.exp(-2j * np.pi * np.outer(frequencies, np.arange(len(taps)))) @ taps
 
 
-def multisine(seed):
+def multisine(seed, colour=0.0):
     """Return a steady record, its plant and its lines: all, those of a low band, or a logarithmic choice."""
     rng = np.random.default_rng([17, seed])
     g = plant(rng, KINDS[seed % len(KINDS)])
@@ -45,7 +45,8 @@ def multisine(seed):
     spectrum[lines] = np.exp(2j * np.pi * rng.random(len(lines)))
     u = np.tile(fft.irfft(spectrum), PERIODS + 4)
     y = signal.lfilter(g, 1, u)[4 * PERIOD :]
-    return y + y.std() * 10 ** rng.uniform(-1.5, -0.3) * rng.standard_normal(len(y)), u[4 * PERIOD :], g, lines
+    sd = y.std() * 10 ** rng.uniform(-1.5, -0.3)
+    return y + sd * coloured(rng, y, colour), u[4 * PERIOD :], g, lines
 
 
 def divided(y, u, lines):
@@ -81,8 +82,8 @@ def periodic(y, u, lines):
     return FIR(y, u, period=PERIOD).fit()
 
 
-def real_case(seed, fit):
-    y, u, g, lines = multisine(seed)
+def real_case(seed, fit, colour=0.0):
+    y, u, g, lines = multisine(seed, colour)
     frequencies = lines / PERIOD
     division = divided(y, u, lines)
     res = fit(y, u, lines)
@@ -133,6 +134,7 @@ def turned_case(seed):
 
 CASES = {
     "frequency": lambda seed: real_case(seed, from_lines),
+    "coloured": lambda seed: real_case(seed, from_lines, 0.8),
     "period": lambda seed: real_case(seed, periodic),
     "complex": complex_case,
     "turned": turned_case,
@@ -141,7 +143,7 @@ CASES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(CASES))
-    parser.add_argument("--records", type=int, default=36)
+    parser.add_argument("--records", type=int, default=18)
     parser.add_argument("--first", type=int, default=900)
     parser.add_argument("--each", action="store_true", help="print every record")
     given = parser.parse_args()

@@ -56,7 +56,7 @@ def check_change(posterior: Posterior, errors: Array, responses: Mapping[str, Re
         pair -= seen * pair.sum(axis=2, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
         # A change of gain is best seen along the fitted output, and any other over all lags.
         scores = np.einsum("kbt,bt->kb", pair, pair[1])[..., None], _products(Track(series, first), pair, lags, low)
-        chance, split = min(_contrast(*each, seen.sum(axis=1)) for each in scores)
+        chance, split = min(_contrast(each[0], each[1], seen.sum(axis=1)) for each in scores)
         if (chance := chance * len(scores) * len(responses)) < _CHANCE:
             row = low + split * width
             which = int(design.starts.searchsorted(row, "right")) - 1
