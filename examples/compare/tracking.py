@@ -97,7 +97,7 @@ def check(arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["echo", "cost", "check"])
-    parser.add_argument("--records", type=int, default=400)
+    parser.add_argument("--records", type=int, default=300)
     parser.add_argument("--first", type=int, default=5000)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
