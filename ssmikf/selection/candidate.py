@@ -225,6 +225,7 @@ def engine_of(problem: Problem) -> Engine:
         and not problem.design.on_knots
         and fastest(problem) == "information"
     )
+    plain &= not problem.records[0].conventions.period  # a spectrum of lines defeats its preconditioner
     large = _large(problem) and problem.design.size > 1.5 * constants.MOST_EXACT and not problem.prior.pooled
     return make_engine("iterative" if large and plain and problem.design.dof > 2 * taps else "auto", problem)
 

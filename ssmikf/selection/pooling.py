@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
+from ..data.parts import part_names
 from ..data.record import Record
 from ..engines.base import Engine
 from ..engines.choose import make_engine
@@ -162,7 +163,8 @@ def _wraps(pool: str, records: list[Record], request: Request) -> list[Wrap]:
         return [wraps[pool]]
     window, *others = set(request.lags.values())
     plain = request.family == "gaussian" and request.initial in ("auto", "pw") and not any(request.kernels.values())
-    few = len(names) < _MANY or len(names) * len(window or range(_FIRST_LAGS // 2)) > _MOST_UNASKED
+    paired = names == part_names(names[0].rpartition(".")[0])  # the parts of a complex response are usually alike
+    few = (len(names) < _MANY and not paired) or len(names) * len(window or range(_FIRST_LAGS // 2)) > _MOST_UNASKED
     if pool == "none" or others or few or not plain or request.listed or _has_gaps_or_constants(records):
         return []
     return list(wraps.values())
