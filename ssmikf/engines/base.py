@@ -70,6 +70,10 @@ class Posterior(ABC):
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         """Return draws of θ, shape (len(θ), size)."""
 
+    def one_draw(self) -> Array:
+        """Return a draw of θ that is always the same, as a column."""
+        return self.draw(seeded(3), 1)
+
     def variance(self, taps: Array) -> Array:
         """Return the variances of θ[taps]."""
         return self.variance_of(lambda theta: theta[taps])

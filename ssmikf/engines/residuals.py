@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from ..kalman.chain import Chain
-from ..kalman.compiled import Array, seeded
+from ..kalman.compiled import Array
 from ..kalman.filter import whiten
 from ..problem.convolution import correlate
 from ..problem.convolutional import Problem
@@ -40,7 +40,7 @@ def innovations(posterior: Posterior, theta: Array, data: bool = True) -> Array:
 
 def drawn_innovations(posterior: Posterior) -> Array:
     """Return standard normal innovations at one seeded draw of θ."""
-    errors = innovations(posterior, posterior.draw(seeded(3), 1))[:, 0] / posterior.evaluation.scale**0.5
+    errors = innovations(posterior, posterior.one_draw())[:, 0] / posterior.evaluation.scale**0.5
     df = posterior.problem.spec.df
     return errors if df == np.inf else -np.sign(errors) * special.ndtri(special.stdtr(df, -np.abs(errors)))
 
