@@ -14,7 +14,8 @@ from scipy.ndimage import uniform_filter1d
 from ...kalman.compiled import Array, seeded
 from ...problem.convolutional import Problem
 from ...progress import watching
-from ..base import Evaluation, Linear, Posterior, sampled_variance
+from ..base import Evaluation, Linear, Posterior
+from ..series import pooled_variance
 from .preconditioned import Probes, System
 
 _TARGET = 0.025  # the root-mean-square relative error of the taps' sd at which probing stops
@@ -90,7 +91,7 @@ class Probed(Posterior):
     def variance_of(self, linear: Linear) -> Array:
         system = self.system
         pairs = self._settled[1]
-        rough = sampled_variance(
+        rough = pooled_variance(
             lambda rng, size: linear(system.color(system.equalize(system.precondition(system.shocks(rng, size)))).T),
             len(self.mean),
         )

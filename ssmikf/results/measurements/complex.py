@@ -91,8 +91,8 @@ class _Part(Responses, ResponseViews):
             response.unbounded = next((each for each in ("all", "taps") if each in unbounded), "sign" * bool(unbounded))
         return responses
 
-    def _output_responses(self) -> dict[str, dict[str, Response]]:
-        return {self.model.endog_names: self._responses(True)}
+    def _output_responses(self, conditional: bool = True) -> dict[str, dict[str, Response]]:
+        return {self.model.endog_names: self._responses(conditional)}
 
 
 def _joined(real: xr.Dataset, imag: xr.Dataset) -> xr.Dataset:
