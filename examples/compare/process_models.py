@@ -56,7 +56,8 @@ def report(tests, first):
         rows = zip(NAMES, *np.sqrt(np.mean(errors**2, axis=0)), *covered.mean(axis=0))
         for name, ours, theirs, *shares in rows:
             print(
-                f"{noise:8} {name:14} {ours:9.2%} {theirs:9.2%} {ours / theirs:6.3f} {shares[0]:9.1%} {shares[1]:9.1%}"
+                f"{noise:8} {name:14} {ours:9.2%} {theirs:9.2%} {ours / theirs:6.3f} {shares[0]:9.1%} {shares[1]:9.1%}",
+                flush=True,
             )
 
 

@@ -82,6 +82,9 @@ class _Part:
 
     def _smoothed(self, posterior: Posterior, data: Array, covariances: bool = False) -> tuple[Array, Array]:
         noise = self.problem.noise
+        if noise.white:
+            seen = self.unseen == 0
+            return data * seen[:, None], 1.0 - seen
         z = posterior.z[posterior.problem.noise_index]
         parts = noise.parts(z)
         where = slices([part.states for part in parts])[self.index or 0]
@@ -100,6 +103,9 @@ class _Part:
         return self._linear(posterior, posterior.mean[:, None], self.problem.design.target.values[:, None])[:, 0]
 
     def variance(self, posterior: Posterior) -> Array:
+        if self.index is None and not self.moved and self.own.sum() == 1:  # such as a constant
+            column = self._linear(posterior, self.own)[:, 0]
+            return column**2 * posterior.weighted_variance(np.flatnonzero(self.own), np.ones(1))
         variance = posterior.variance_of(lambda theta: self._linear(posterior, theta))
         if self.index is None:
             return variance

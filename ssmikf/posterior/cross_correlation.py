@@ -79,11 +79,11 @@ class CrossCorrelation:
         width = 1
         while width <= len(scores):
             stretches = (scores[: len(scores) // width * width] ** 2).reshape(-1, width).sum(axis=1)
-            chance = special.chdtrc(width / repeats[width - 1], stretches / repeats[width - 1])
-            # Nearer stretches get more of the allowance.
             # Under a sweep the scores are far from independent, so their mean square must also be large.
-            allowed = _FALSE_ALARM / 10 / (1 + np.arange(len(chance))) ** 1.5
-            found = np.flatnonzero((chance < allowed) & (stretches > 2 * width + 16 * width**0.5))
+            large = np.flatnonzero(stretches > 2 * width + 16 * width**0.5)
+            chance = special.chdtrc(width / repeats[width - 1], stretches[large] / repeats[width - 1])
+            # Nearer stretches get more of the allowance.
+            found = large[chance < _FALSE_ALARM / 10 / (1 + large) ** 1.5]
             if len(found):
                 furthest = max(furthest, self.lags.stop + int((found[-1] + (1 if width == 1 else 0.5)) * width) - 1)
             width *= 4

@@ -371,12 +371,26 @@ def effects_of(problem: Problem, theta: Array) -> Array:
     return out
 
 
+def _variance_of_effects(posterior: Posterior) -> Array:
+    """Where there is no covariance matrix, a solve for each of a few effects is cheaper than draws."""
+    problem = posterior.problem
+    count = len(problem.scaling.effects)
+    if isinstance(posterior, RootPosterior) or problem.design.on_knots or problem.spec.listed or not 0 < count <= 4:
+        return posterior.variance_of(lambda theta: effects_of(problem, theta))
+    # The taps of one span all weigh alike, so its first stands for them.
+    columns = problem.design.columns
+    units = np.zeros((problem.design.size, len(columns)))
+    units[[where.start for where in columns], range(len(columns))] = 1.0
+    weights = effects_of(problem, units).repeat([where.stop - where.start for where in columns], axis=1)
+    return np.concatenate([posterior.weighted_variance(np.flatnonzero(row), row[row != 0]) for row in weights])
+
+
 def effects(mixture: Mixture, alternatives: Sequence[tuple[Posterior, float]]) -> Marginal:
     """Return the trend and exog coefficients. An alternative that lacks one of them takes the chosen model's."""
 
     def answer(mixture: Mixture) -> Array:
         problem = mixture.members[0].problem
-        estimate, sd = mixture.linear(lambda theta: effects_of(problem, theta))
+        estimate, sd = mixture.spread(lambda m: effects_of(problem, m.mean[:, None])[:, 0], _variance_of_effects)
         return np.array([estimate + effects_of(problem, problem.offset)[:, 0], sd])
 
     problem = mixture.members[0].problem

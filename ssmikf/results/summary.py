@@ -100,7 +100,7 @@ def summarize_outputs(
     gains = results.get_gain(alpha)
     fitted = []
     estimates = []
-    pvalues = {}
+    pvalues: dict[str, Any] = {}
     for name, own in responses.items():
         found = results.channels[name].estimate.tests if tests else {}
         pvalues |= {f"{source} on {name}": test for source, test in found.items()}

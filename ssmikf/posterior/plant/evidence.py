@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
     Attributes
     ----------
-    count : int
+    lags : int
         How many taps `image` takes.
     target : ndarray
     image : callable
@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
         Yields the same with noise that is less or more persistent, each with the log of its prior and determinants.
     """
 
-    count: int
+    lags: int
     target: Array
     image: Linear
     rest: Callable[[Array], Array]

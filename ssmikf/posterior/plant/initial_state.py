@@ -111,7 +111,7 @@ def estimate_initial_state(
     seen[record.outliers[record.outliers < len(seen)]] = False
     seen[: max(0, *(past.stop for past in pasts.values()))] = False
     # A state with as many values as there are rows would make any model fit.
-    count = max(min(_MOST_STRETCHES, np.count_nonzero(seen) // 4) // len(pasts), 1)
+    count = max(min(_MOST_STRETCHES, int(seen.sum()) // 4) // len(pasts), 1)
     sd = posterior.evaluation.scale**0.5 * problem.unit
     sizes = {name: scaling.inputs[name].scale * scaling.variances[name] ** 0.5 for name in pasts}
     parts = [_Stretches(responses[name], past, sizes[name], count, len(seen)) for name, past in pasts.items()]

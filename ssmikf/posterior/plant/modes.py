@@ -48,7 +48,7 @@ class _Sum:
 
     def waves(self, x: Array) -> tuple[Array, Array]:
         """Return the lags since the last free tap, and exp(s k) for each pole."""
-        lags = np.arange(self.evidence.count)[:, None] - self.first - _FREE
+        lags = np.arange(self.evidence.lags)[:, None] - self.first - _FREE
         return lags, np.exp(np.maximum(lags, 0) * self.exponents(x)) * (lags >= 0)
 
     def solved(self, x: Array) -> tuple[Array, Array, Array]:

@@ -75,7 +75,7 @@ def _steps(shapes: Array, count: int, integrates: bool) -> Array:
     times = np.maximum(np.arange(-integrates, count)[:, None] - shapes[:, 0], 0)
     if integrates:
         return np.diff(times - sum(r * np.expm1(p * times) / p for r, p in zip(residues, poles)).real, axis=0)
-    return 1 - sum(r * np.exp(p * times) for r, p in zip(residues, poles)).real
+    return 1 - np.real(np.asarray(sum(r * np.exp(p * times) for r, p in zip(residues, poles))))
 
 
 class _Fit:
@@ -84,13 +84,13 @@ class _Fit:
     def __init__(self, evidence: Evidence, response: Response, order: int) -> None:
         self.evidence = evidence
         self.integrates = response.integrates
-        reach = min(evidence.count, max(response.seen, 2))
+        reach = min(evidence.lags, max(response.seen, 2))
         self.lower = np.array([-1.0, np.log(0.05 if order == 1 else 1 / np.pi), np.log(1e-4)])[: order + 1]
         self.upper = np.array([reach - 1.0, np.log(10 * reach), np.log(30)])[: order + 1]
-        self.batch = _CELLS // (len(evidence.target) + evidence.count) + 1
+        self.batch = _CELLS // (len(evidence.target) + evidence.lags) + 1
 
     def columns(self, shapes: Array) -> Array:
-        steps = _steps(shapes, self.evidence.count, self.integrates)
+        steps = _steps(shapes, self.evidence.lags, self.integrates)
         steps[-1] = 1.0  # the last tap takes in the tail
         return self.evidence.image(np.diff(steps, axis=0, prepend=0))
 
@@ -183,7 +183,7 @@ def _starts(response: Response, order: int, count: int) -> Array:
     if order == 1:
         return np.array(shapes)
     size = 4 * max(len(taps), 64)
-    peak = max(np.abs(np.fft.rfft(taps, size)).argmax(), 1) * 2 * np.pi / size
+    peak = max(int(np.abs(np.fft.rfft(taps, size)).argmax()), 1) * 2 * np.pi / size
     ringing = [(delay, -np.log(peak), np.log(damping)) for delay in delays.flat for damping in (0.01, 0.05, 0.2)]
     return np.array(
         ringing + [(*(each - np.log([1, 2 * ratio])), np.log(ratio)) for each in shapes for ratio in (0.5, 1.5)]
@@ -194,7 +194,7 @@ def fit_process(response: Response, evidences: Iterable[Evidence], order: int) -
     """Return the posterior of a process model, from the first of the `evidences` that does not reject it."""
     for evidence in evidences:
         fit = _Fit(evidence, response, order)
-        starts = np.clip(_starts(response, order, evidence.count), fit.lower, fit.upper)
+        starts = np.clip(_starts(response, order, evidence.lags), fit.lower, fit.upper)
         x, squares = fit.best(starts[fit.profile(starts)[2].argsort()[:3]])
         if not evidence.rejects(squares):
             break
