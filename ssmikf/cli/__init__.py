@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from .arguments import parser
+from .arguments import parse
 
 
 def _say(kind: str, text: object) -> None:
@@ -15,7 +15,7 @@ def _say(kind: str, text: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    arguments = parser().parse_args(argv)
+    arguments = parse(argv)
     try:
         from . import commands
 

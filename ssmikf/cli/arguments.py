@@ -1,6 +1,7 @@
 """The command's arguments."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +14,11 @@ _SEVERAL = "repeat for several. NAME also stands for NAME.1, NAME.2 and so on, a
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ssmikf: error: {message}; see {self.prog} --help\n")
+
+
+def is_wav(path: Path) -> bool:
+    """Return whether a file is named as WAV."""
+    return path.suffix.lower() == ".wav"
 
 
 def lags(text: str) -> Any:
@@ -44,7 +50,7 @@ def steps(text: str) -> int:
     return int(text)
 
 
-def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool = True) -> None:
+def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool = True) -> Any:
     group = command.add_argument_group("reading")
     group.add_argument(
         "--time", metavar="COLUMN", help="the times, or 'none'; by default a column of dates, or one so named"
@@ -62,6 +68,7 @@ def _common(command: argparse.ArgumentParser, table: str, plot: str, save: bool 
     group.add_argument("--plot", type=Path, metavar="OUT.png", help=plot)
     group.add_argument("--table", type=Path, metavar="OUT.csv", help=table)
     group.add_argument("--alpha", type=alpha, default=0.05, help="bands cover 1 - ALPHA (0.05)")
+    return group
 
 
 def _sizes(command: Any) -> None:
@@ -75,10 +82,11 @@ def _plant(group: Any) -> None:
     group.add_argument("--modes", action="store_true", help="the frequency and damping of each resonance")
 
 
-def _model(command: argparse.ArgumentParser, required: bool = True) -> Any:
+def _model(command: argparse.ArgumentParser) -> Any:
     command.add_argument("files", nargs="+", type=Path, metavar="FILE", help=_FILES)
-    command.add_argument("--output", required=required, action="append", metavar="COLUMN", help=_SEVERAL)
-    command.add_argument("--input", required=required, action="append", metavar="COLUMN", help=_SEVERAL)
+    unnamed = "To fit two WAV files needs no names: the first was played, and the second recorded"
+    command.add_argument("--output", action="append", metavar="COLUMN", help=_SEVERAL)
+    command.add_argument("--input", action="append", metavar="COLUMN", help=f"{_SEVERAL}. {unnamed}")
     group = command.add_argument_group("the model; what is not given is chosen from the data")
     windows = "N for 0..N, FIRST..LAST, a list such as 0,1,12, or a duration such as 30D; INPUT=N for one input"
     group.add_argument("--lags", action="append", default=[], help=windows)
@@ -94,6 +102,19 @@ def _model(command: argparse.ArgumentParser, required: bool = True) -> Any:
     periods = "what an output that is coarser than the inputs is of its period"
     group.add_argument("--aggregate", choices=["sum", "mean", "none"], help=periods)
     return group
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read the arguments. Of two WAV files alone, the first is the input and the second the output."""
+    top = parser()
+    arguments = top.parse_args(argv)
+    if arguments.command == "fit" and not (arguments.input and arguments.output):
+        if arguments.input or arguments.output or list(map(is_wav, arguments.files)) != [True, True]:
+            top.error("--output and --input are required, unless the files are a played WAV and a recorded one")
+        played, heard = arguments.files
+        alike = played.stem.casefold() == heard.stem.casefold()
+        arguments.input, arguments.output = ([f"{each}:" * alike + each.stem] for each in (played, heard))
+    return arguments
 
 
 def parser() -> argparse.ArgumentParser:
@@ -126,7 +147,8 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--baseline", type=float, metavar="LEVEL", help="each input's total part, counted from LEVEL")
     group.add_argument("--backtest", metavar="START", help="the errors of forecasts from a date on, or -N for N rows")
     group.add_argument("--steps", type=steps, default=1, help="of those forecasts (1)")
-    _common(command, "the impulse response", "an overview")
+    group = _common(command, "the impulse response", "an overview")
+    group.add_argument("--wav", type=Path, metavar="OUT.wav", help="the impulse response, a channel for each output")
 
     command = add("predict", "predict from a saved model")
     command.add_argument("model", type=Path, metavar="MODEL.nc")
@@ -152,7 +174,7 @@ def parser() -> argparse.ArgumentParser:
     _common(command, "the curve", "the curve over the data")
 
     command = add("compare", "compare a saved model with a record; or with --output, kernels and engines")
-    group = _model(command, required=False)
+    group = _model(command)
     group.add_argument("--kernels", nargs="+", default=["tc", "dc", "ss", "ssmis2", "osc"], metavar="NAME")
     group.add_argument("--engines", nargs="+", default=["auto"], choices=["auto", *_ENGINES], metavar="NAME")
     group = command.add_argument_group("if the first FILE is a saved model")

@@ -17,6 +17,7 @@ from . import arguments as syntax
 from .plant import print_models, validate
 from .predict import predict
 from .reading import by_unit, open_files
+from .sound import as_played, write_wav
 from .writing import check_targets, write_plot, write_table
 
 Arguments = argparse.Namespace
@@ -54,6 +55,7 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
     endog = read(arguments.output, False)
     inputs = read(arguments.input, True)
     exog = read(arguments.exog, True)
+    inputs = as_played(inputs, endog) if all(map(syntax.is_wav, arguments.files)) else inputs
     if units:
         endog, inputs, exog, sizes = (by_unit(each, sources, units) for each in (endog, inputs, exog, sizes))
     # Rows after the last output are the future. Their inputs stay, so that `predict` can forecast them.
@@ -62,7 +64,7 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
         endog = (
             endog if last is None else {name: y[~(y.index.get_level_values(-1) > last)] for name, y in endog.items()}
         )
-    groups = {name: sources.expand(name) for name in arguments.input}
+    groups = {name: [k for k in sources.expand(name) if k in inputs] for name in arguments.input}
     options = {name: getattr(arguments, name) for name in ("noise", "trend", "seasonal", "initial", "aggregate")}
     try:
         options["lags"] = {name: syntax.lags(text) for name, text in _by_column(arguments.lags, groups, "auto").items()}
@@ -72,7 +74,7 @@ def _model_arguments(arguments: Arguments) -> dict[str, Any]:
             f"--lags must be N, FIRST..LAST, a list or a duration, perhaps after INPUT=, not {shown}"
         ) from None
     options["between"] = _by_column(arguments.between, groups, None)
-    options["missing"] = {name: codes for name in names if (codes := sources.codes_of(name))}
+    options["missing"] = {name: codes for name in (*endog, *inputs, *exog) if (codes := sources.codes_of(name))}
     if arguments.command == "fit":
         options["kernel"] = _by_column(arguments.kernel, groups, "auto")
         options["nonlinear"] = _by_column(arguments.nonlinear, groups, None)
@@ -96,6 +98,8 @@ def fit(arguments: Arguments) -> None:
     options |= {"groups": arguments.groups, "pool": arguments.pool, "period": arguments.period}
     results = ssmikf.FIR(**_model_arguments(arguments), **options).fit(cov_type="HAC" if arguments.hac else "approx")
     _report(results, arguments, results.get_impulse_response)
+    if arguments.wav:
+        write_wav(results, arguments.wav)
     print_models(results, arguments)
     if arguments.baseline is not None:
         totals = results.get_components(arguments.alpha, baseline=arguments.baseline, totals="all")

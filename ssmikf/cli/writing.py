@@ -12,11 +12,12 @@ import pandas as pd
 from ..extras import needs
 from ..io.atomic import replacing
 from ..io.markup import as_text
+from .arguments import is_wav
 
 
 def check_targets(arguments: argparse.Namespace) -> None:
     """Refuse, before any work is done, to write where it would fail or would destroy something."""
-    targets = [path for name in ("save", "plot", "table") if (path := getattr(arguments, name, None))]
+    targets = [path for name in ("save", "plot", "table", "wav") if (path := getattr(arguments, name, None))]
     sources = [*arguments.files, *filter(None, [getattr(arguments, "model", None)])]
     for target, other in [*itertools.product(targets, sources), *itertools.combinations(targets, 2)]:
         if target.resolve() == other.resolve() or (target.exists() and other.exists() and target.samefile(other)):
@@ -26,6 +27,8 @@ def check_targets(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{target} cannot be written: it is a folder, or its folder does not exist")
     if arguments.table and arguments.table.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise ValueError(f"--table writes text, so {arguments.table} must end in .csv, .tsv or .txt")
+    if (wav := getattr(arguments, "wav", None)) and not is_wav(wav):
+        raise ValueError(f"--wav writes WAV, so {wav} must end in .wav")
     if arguments.plot:
         needs("matplotlib", "plot").use("agg")
         kinds = needs("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
