@@ -19,11 +19,11 @@ INPUTS = {
 }
 
 
-def long_record(kind, lags, rows=None, seed=0, snr=10):
+def long_record(kind, lags, rows=None, seed=0, snr=10, rest=False):
     """Return y, u and a reverberant response g: correlated taps under an envelope that fills the window."""
     rng, rows = np.random.default_rng(seed), rows or 10 * lags
     g = signal.lfilter([1], [1, -0.9], rng.standard_normal(lags)) * np.exp(-5 * np.arange(lags) / lags)
-    u = INPUTS[kind](rng, rows + lags - 1)
+    u = np.pad(INPUTS[kind](rng, rows), (lags - 1, 0)) if rest else INPUTS[kind](rng, rows + lags - 1)
     y = signal.fftconvolve(u, g, "valid")
     return y + y.std() / snr**0.5 * rng.standard_normal(rows), u[lags - 1 :], g
 

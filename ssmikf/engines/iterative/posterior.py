@@ -19,8 +19,9 @@ from ..series import pooled_variance
 from .preconditioned import Probes, System
 
 _TARGET = 0.025  # the root-mean-square relative error of the taps' sd at which probing stops
-_MOST_NUMBERS = 2**22  # in the probes, unless that would be fewer than eight of them
+_MOST_NUMBERS = 2**21  # in the probes, unless that would be fewer than eight of them
 _BATCH = 2**17
+_FEW_SOLVES = 8  # which are quicker than a hundred draws, and exact
 Pairs = Iterable[list[Array]]  # batches of draws of w, each beside its control variate
 
 
@@ -88,8 +89,22 @@ class Probed(Posterior):
         variance = self.system.variance_of_sum(np.bincount(taps, weights, len(self.mean)))
         return self.evaluation.scale * np.array([variance])
 
+    def _of_sums(self, linear: Linear) -> Array | None:
+        """Return the weights on θ of a few functions of the spans' sums alone, such as the constant; else None."""
+        columns = self.problem.design.columns
+        trial = seeded(4).random((len(self.mean), 1))
+        image = linear(trial)
+        if len(image) > _FEW_SOLVES or len(columns) * len(trial) > 8 * _MOST_NUMBERS:
+            return None
+        units = np.zeros((len(trial), len(columns)))
+        units[[where.start for where in columns], range(len(columns))] = 1.0
+        weights = np.repeat(linear(units), [where.stop - where.start for where in columns], axis=1)
+        return weights if (np.abs(weights @ trial - image) <= 1e-10 * np.abs(weights) @ trial).all() else None
+
     def variance_of(self, linear: Linear) -> Array:
         system = self.system
+        if (weights := self._of_sums(linear)) is not None:
+            return self.evaluation.scale * np.array([system.variance_of_sum(row) if row.any() else 0 for row in weights])
         pairs = self._settled[1]
         rough = pooled_variance(
             lambda rng, size: linear(system.color(system.equalize(system.precondition(system.shocks(rng, size)))).T),
