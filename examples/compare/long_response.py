@@ -17,6 +17,12 @@ from timing import machine
 import ssmikf
 
 
+def sweep(rng, rows):
+    """The sweep that rooms are measured with: ten octaves at an even pace, and then silence."""
+    played = np.arange(rows * 9 // 10)
+    return np.pad(signal.chirp(played, 0.00045, len(played), 0.45, "logarithmic", phi=-90), (0, rows - len(played)))
+
+
 def cpu(job, repeats):
     """Return the least CPU seconds of some runs, and the last result."""
     times = []
@@ -46,11 +52,12 @@ def measure(kind, lags, rest, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lags", type=int, nargs="+", default=[20_000])
-    parser.add_argument("--inputs", nargs="+", default=["swept"], help="beside white; speech and music need --data")
+    parser.add_argument("--inputs", nargs="+", default=["sweep"], help="beside white; speech and music need --data")
     parser.add_argument("--data", type=Path, help="the folder of speech_16k.wav and music_44k.wav")
     parser.add_argument("--rest", action="store_true")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
+    INPUTS["sweep"] = sweep
     for name, file in {"speech": "speech_16k.wav", "music": "music_44k.wav"}.items() if arguments.data else ():
         sound = wavfile.read(arguments.data / file)[1] / 2**15
         INPUTS[name] = lambda rng, rows, sound=sound: np.resize(sound, rows)

@@ -233,14 +233,20 @@ class Local(Engine):
         """A transient that many inputs share is dear and tells little about any, so it stays as it is at `z`."""
         return len(block.input_names) > 1 and self.problem.many_inputs
 
+    @property
+    def _quick(self) -> bool:
+        """Whether Whittle's likelihood may stand in for the filter's."""
+        return self.rough or self.coarse or self.warm
+
     @cached_property
     def _whittles(self) -> dict[int, tuple[Whittle, Array]]:
         """Whittle's likelihood for each block that it suits, and what scales it to the filter's at `z`."""
-        found = {}
-        # The peak of a kernel's frequency may be too narrow for a scan by spectrogram to find.
+        found: dict[int, tuple[Whittle, Array]] = {}
         sharp = not all(hyper.grid for part in self.problem.prior.components for hyper in part.hypers)
+        if sharp and not (self.coarse or self.warm):
+            return found  # the peak of a kernel's frequency may be too narrow for a scan by spectrogram to find
         for k, (surrogate, block) in enumerate(zip(self.surrogates, self.problem.prior.blocks)):
-            if surrogate.length >= _LONG and (self.coarse or self.warm or (self.rough and not sharp)):
+            if surrogate.length >= _LONG and (self._quick or surrogate.uneven):
                 whittle = Whittle(surrogate, block, self.data[k])
                 exact = self._filtered(k, self.z)
                 ratios = exact / (whittle(self.z) + 1e-300)
@@ -252,28 +258,32 @@ class Local(Engine):
         """Return one surrogate's sum of squares and log-determinant."""
         return np.array(self.surrogates[k].run(self.problem.prior.blocks[k].alone(z), self.data[k])[:2])
 
+    def _modelled(self, k: int, z: Array) -> Array:
+        """Return what the search takes for those two."""
+        if k not in self._whittles:
+            return self._filtered(k, z)
+        whittle, ratios = self._whittles[k]
+        return (whittle(z) * ratios if self._quick else self._filtered(k, z)) + [0.0, whittle.detail(z)]
+
     @cached_property
     def _whittle_slopes(self) -> Array:
-        """The gradients of what Whittle's likelihood leaves out of those two, shape (2, len(z))."""
+        """What takes the gradients of the modelled ones to the filter's, which the probes correct."""
         slopes = np.zeros((2, len(self.z)))
-        for k, (whittle, ratios) in () if self.rough else self._whittles.items():
+        for k, (whittle, _) in () if self.rough else self._whittles.items():
             block = self.problem.prior.blocks[k]
             for index in () if self._shared(block) else block.indices:
                 step = self.problem.space.steps[index] / 10
                 z = self.z + step * np.eye(len(self.z))[index]
-                slopes[:, index] += (self._filtered(k, z) - whittle(z) * ratios) / step
+                slopes[:, index] += (self._filtered(k, z) - self._modelled(k, z) + [0.0, whittle.detail(self.z)]) / step
         return slopes
 
     def _blocks(self, z: Array) -> Array:
-        """Return the surrogates' sums of squares and log-determinants, added up."""
+        """Return the sums of squares and log-determinants of all blocks, added up."""
         total = np.zeros(2)
         for k, (block, seen) in enumerate(zip(self.problem.prior.blocks, self._seen)):
             key = b"" if self._shared(block) else z[block.indices].tobytes()
-            if key not in seen and k in self._whittles:
-                whittle, ratios = self._whittles[k]
-                seen[key] = whittle(z) * ratios
-            elif key not in seen:
-                seen[key] = self._filtered(k, z)
+            if key not in seen:
+                seen[key] = self._modelled(k, z)
             total += seen[key]
         return total
 
@@ -294,7 +304,8 @@ class Local(Engine):
         taps = system.color(white)
         exact, rough = np.vsplit(taps, 2)
         pulls = np.vstack([system.products(exact), system.rough_gram(rough)])
-        noise = self._plain_noise_slopes(exact) if self._whittles else self._noise_slopes(taps, pulls)
+        plain = self._quick and self._whittles
+        noise = self._plain_noise_slopes(exact) if plain else self._noise_slopes(taps, pulls)
         return np.append(self._prior_slopes(white, taps, pulls), noise)
 
     @property

@@ -33,6 +33,13 @@ def _edges(count: int) -> Array:
     return np.unique(_GROWTH ** np.arange(np.log(count) / np.log(_GROWTH)) // 1).astype(int) - 1
 
 
+def _levels(surrogate: Surrogate, edges: Array) -> Array:
+    """Return quantiles of the autoregression's spectrum and of the fine one between `edges`, shape (2, bands, 8)."""
+    spectra = np.array(surrogate.spectra(surrogate.length))
+    bands = np.split(spectra, np.rint(edges / np.pi * spectra.shape[1]).astype(int), axis=1)
+    return np.stack([np.quantile(band, (np.arange(8) + 0.5) / 8, axis=1).T for band in bands], axis=1)
+
+
 class Whittle:
     """The likelihood of a surrogate's `data`, from its spectrogram. It costs the same for any number of lags."""
 
@@ -54,8 +61,10 @@ class Whittle:
         middles = hop * (frames + np.append(frames[1:], len(power)) - 1) // 2
         self.lags = np.clip(middles, hop // 3, len(data) - 1)
         self.frequencies = np.pi / hop * np.maximum(bins + np.append(bins[1:], hop + 1) - 1, 0.6) / 2
-        self.information = np.outer(surrogate.scale[self.lags] ** 2, surrogate.spectrum(self.frequencies))
+        self._middles = surrogate.spectrum(self.frequencies)[:, None]
+        self.information = np.outer(surrogate.scale[self.lags] ** 2, self._middles)
 
+        self._levels = _levels(surrogate, np.pi / hop * (bins[1:] - 0.5)) if surrogate.uneven else None
         self._block = block
         self._seen: dict[tuple[Source, bytes], Array] = {}
 
@@ -69,7 +78,18 @@ class Whittle:
             self._seen[key] = local_spectra(chain, self.lags, self.frequencies) * inside / np.exp(z[part.index])
         return self._seen[key] * np.exp(z[part.index])
 
+    def _ratios(self, z: Array) -> Array:
+        """Return K Ĝ in each cell."""
+        return self.information * sum(self._spectra(source, z) for source in self._block.sources)
+
+    def detail(self, z: Array) -> float:
+        """Return about what the input's fine spectrum adds to the surrogate's log-determinant."""
+        if self._levels is None:
+            return 0.0
+        rough, fine = np.log1p(self._ratios(z)[..., None] * (self._levels[:, None] / self._middles)).mean(axis=-1)
+        return float((self.counts * (fine - rough)).sum())
+
     def __call__(self, z: Array) -> Array:
         """Return about what the surrogate's filter would: data' Σ⁻¹ data and log|I + K Ĝ|."""
-        variances = 1 + self.information * sum(self._spectra(source, z) for source in self._block.sources)
+        variances = 1 + self._ratios(z)
         return np.array([(self.energies / variances).sum(), (self.counts * np.log(variances)).sum()])
