@@ -77,7 +77,10 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     room = wavfile.read(arguments.data / "room_ir_44k.wav")[1].astype(float)
     sweep = signal.chirp(np.arange(5 * RATE) / RATE, 20, 5, 20_000, "logarithmic", phi=-90)
-    sounds = {"sweep": np.pad(sweep, (0, len(room))), "music": wavfile.read(arguments.data / "music_44k.wav")[1] / 2**15}
+    sounds = {
+        "sweep": np.pad(sweep, (0, len(room))),
+        "music": wavfile.read(arguments.data / "music_44k.wav")[1] / 2**15,
+    }
     rng = np.random.default_rng(arguments.seed)
     print(machine())
     fit(white := rng.standard_normal(60_000), record(white, room[:, :1], rng))

@@ -22,7 +22,9 @@ def as_played(inputs: dict[str, Any], outputs: dict[str, Any]) -> dict[str, Any]
         extra = len(heard) - len(series)
         if extra > 0 and isinstance(series, pd.Series) and series.index.equals(heard.index[:-extra]):
             end = heard.iloc[-(extra // 4 + 2) :]
-            distinct[name] = series.reindex(heard.index, fill_value=0.0) if end.var() < _HUSHED * heard.var() else series
+            distinct[name] = (
+                series.reindex(heard.index, fill_value=0.0) if end.var() < _HUSHED * heard.var() else series
+            )
     return distinct
 
 

@@ -28,7 +28,9 @@ def _by_surrogates(search: Search, start: Array | None, pilot: bool = False) -> 
     engine = search.engine
     z = search.broad() if start is None else np.clip(start, search.lower, search.upper)
     # A gain below this moves the estimate by a few hundredths of its sd.
-    enough = (0.03 + 2e-5 * engine.problem.design.size) * (30 if engine.coarse or engine.warm else 1)
+    enough = 0.03 + 2e-5 * engine.problem.design.size
+    if engine.coarse or engine.warm:
+        enough = min(30 * enough, 2 + 3 * enough)
     scanning = start is None
     pace = 1.0
     previous = np.zeros(len(z))

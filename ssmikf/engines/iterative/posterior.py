@@ -104,7 +104,9 @@ class Probed(Posterior):
     def variance_of(self, linear: Linear) -> Array:
         system = self.system
         if (weights := self._of_sums(linear)) is not None:
-            return self.evaluation.scale * np.array([system.variance_of_sum(row) if row.any() else 0 for row in weights])
+            return self.evaluation.scale * np.array(
+                [system.variance_of_sum(row) if row.any() else 0 for row in weights]
+            )
         pairs = self._settled[1]
         rough = pooled_variance(
             lambda rng, size: linear(system.color(system.equalize(system.precondition(system.shocks(rng, size)))).T),

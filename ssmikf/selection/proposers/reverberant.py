@@ -15,6 +15,7 @@ from scipy import fft, ndimage, special
 from ... import kernels
 from ...data.record import Record
 from ...kalman.compiled import Array
+from ...optimize.search import Search
 from ...problem.rows import moves
 from ...terms.specification import LONG, Branch, Past
 from .. import constants
@@ -32,6 +33,7 @@ _RIDGE = 0.1  # of the input's power in each band
 _CAUTION = 1.2  # times the sd of the noise that is seen in the taps
 _MARGIN = 32  # lags that are allowed before the onset
 _SNR = 50.0  # at which the first window is sized
+_DELTA = -1.0  # the log of the rate at which taps decorrelate, at a first guess
 _FALL = 3.0  # the least by which the power of the response's first quarter exceeds that of its last
 _DISTINCT = 200  # the fewest independent values among its taps, which a few modes do not reach
 _DIFFUSE = 0.01  # the least share of its energy that is in no single echo
@@ -120,6 +122,22 @@ def _at_rest(record: Record, outline: Outline) -> bool:
     return len(first) > 1 and first.var() < _QUIET * np.nanvar(record.output)
 
 
+def _off_the_plateau(best: Candidate) -> Candidate:
+    """Try correlated taps too. Under a narrow input the likelihood is flat among independent ones, and a climb stops."""
+    names = best.problem.space.names
+    flat = [k for k, name in enumerate(names) if name.endswith(".delta") and best.z[k] > _DELTA + 1]
+    if not flat:
+        return best
+    z = best.z.copy()
+    z[flat] = _DELTA - 1
+    near = best.engine.approximate(best.z)
+    optimum = Search(near).on(near, 1.0).maximize(z)
+    if optimum.llf < near.evaluate(best.z).llf + constants.STALE:
+        return best
+    start = {name: best.values[name] + move for name, move in zip(names, optimum.z - best.z)}
+    return max(best, fit(Proposal(best.spec, start, "all"), best), key=lambda each: each.llf)
+
+
 def _mended(best: Candidate, found: dict[str, Outline]) -> Proposal:
     """Give a transient to a plant that was not at rest after all, and any lags before the onset that matter."""
     proposal = best.changed("all")
@@ -146,8 +164,8 @@ def opened(proposal: Proposal, near: Candidate, found: dict[str, Outline]) -> Ca
         size = math.log(_SNR / len(found) / near.problem.scaling.inputs[name].scale ** 2)
         given = near.request.lags[name]
         branch = Branch(_DC, max(onset, given.start), given.stop) if given else Branch(_DC, onset, 1)
-        proposal = with_terms(proposal, name, [(branch, {"snr": size} | decay(_DC, time) | {"delta": -1.0})])
-    best = fit(with_windows(proposal, near), near)
+        proposal = with_terms(proposal, name, [(branch, {"snr": size} | decay(_DC, time) | {"delta": _DELTA})])
+    best = _off_the_plateau(fit(with_windows(proposal, near), near))
     for _ in range(3):
         proposal = _mended(best, found)
         if (proposal.spec.branches, proposal.spec.pasts) == (best.spec.branches, best.spec.pasts):
