@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 
+from ..engines.iterative.engine import Local
 from ..kalman.compiled import Array
 from ..progress import watching
 from .ascent import Optimum
@@ -51,6 +52,9 @@ def _by_surrogates(search: Search, start: Array | None, pilot: bool = False) -> 
         if here < floor:  # the last move overshot
             z = (base + z) / 2
             continue
+        if isinstance(local.engine, Local):
+            local.lower = np.maximum(search.lower, z - local.engine.radius)
+            local.upper = np.minimum(search.upper, z + local.engine.radius)
         optimum = local.run() if scanning else local.maximize(z)
         gain = optimum.llf - here
         move = optimum.z - z

@@ -254,6 +254,11 @@ class Local(Engine):
                     found[k] = whittle, ratios
         return found
 
+    @property
+    def radius(self) -> float:
+        """How far from `z` it is to be believed. A linear correction to Whittle's likelihood does not carry far."""
+        return 1.5 if self._whittles and self._quick and not self.rough else np.inf
+
     def _filtered(self, k: int, z: Array) -> Array:
         """Return one surrogate's sum of squares and log-determinant."""
         return np.array(self.surrogates[k].run(self.problem.prior.blocks[k].alone(z), self.data[k])[:2])

@@ -34,8 +34,8 @@ class Surrogate:
         track = filtered(span.track, whitening)
         self.length = len(span.lags)
         self.scale = np.sqrt(products.energies(Span(track, span.lags)))
-        middle = (span.first + span.last) // 2
-        rows = products.low - middle, products.high - middle
+        # The end of a sweep may reach the output only through the first lags, where the prior is widest.
+        rows = products.low - (span.first + span.last) // 2, products.high - span.first - self.length // 32
         if len(span.track.values) == 1:
             rows = track.start, track.stop + self.length
         if order is None:

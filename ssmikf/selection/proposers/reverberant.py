@@ -38,6 +38,7 @@ _FALL = 3.0  # the least by which the power of the response's first quarter exce
 _DISTINCT = 200  # the fewest independent values among its taps, which a few modes do not reach
 _DIFFUSE = 0.01  # the least share of its energy that is in no single echo
 _MEDIAN = special.ndtri(0.75)  # of the size of a standard normal number
+_UNSETTLED = 2.0  # the least power of the first innovations, over that of any later ones, if a transient is missing
 _QUIET = 0.4  # the most power in the first rows of a plant at rest, over that in all
 
 
@@ -144,8 +145,8 @@ def _mended(best: Candidate, found: dict[str, Outline]) -> Proposal:
     seen = look(best)
     for name, outline in found.items():
         ((branch, values),) = best.terms(name)
-        early = seen.errors[: outline.onset + int(outline.time)]
-        if name in best.spec.pasts and np.mean(early**2) > 1 + 2 * constants.CLEAR / len(early) ** 0.5:
+        powers = [np.mean(each**2) for each in np.array_split(seen.errors, max(seen.length // int(outline.time), 8))]
+        if name in best.spec.pasts and powers[0] > _UNSETTLED * max(powers[4:]):
             proposal = proposal._replace(spec=replace(proposal.spec, pasts=proposal.spec.pasts | {name: _UNKNOWN}))
         first = max(best.spec.lags[name].start, 0)
         before = np.divide(*seen.lags(name))[first : branch.delay] if branch.delay > first else np.zeros(0)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import fft
 
 from ... import kernels
 from ...engines.residuals import autocorrelations
@@ -19,6 +20,7 @@ _DC = kernels.DC()
 _BAND = kernels.OscRest()
 _LINGERS = 2.5  # how many times as long low frequencies last, at a first guess
 _SEEN = 8  # time constants of a response in which its shape is judged
+_COLOURED = 0.1  # the sum of the squares of the first autocorrelations
 _MISFIT = 100.0  # of a chi-squared statistic with eight degrees of freedom
 
 
@@ -53,6 +55,22 @@ def _every_lag(best: Candidate, name: str, lags: range) -> Iterator[Proposal]:
         yield with_noise(proposal, plain, {"ar.L1": 0.3}, 1.0)
     if length > 0 and (not best.request.auto_noise or best.spec.noise == plain or length < constants.MOST_EXACT / 2):
         yield proposal
+
+
+def _disturbed(best: Candidate, name: str) -> bool:
+    """Return whether the innovations are coloured even without all that a far longer response could explain."""
+    seen = look(best)
+    played = fft.rfft(seen.whitened(seen.input(name))[-seen.length :], seen.size)
+    power = np.abs(played) ** 2
+    taps = fft.irfft(seen.spectra[0] * played.conj() / (power + power.mean() / 100), seen.size)
+    taps[min(int(_LINGERS * best.spec.reach(name).stop), seen.length // 2) :] = 0.0
+    left = seen.errors - fft.irfft(fft.rfft(taps) * played, seen.size)[: seen.length]
+    return bool((autocorrelations(left, 8) ** 2).sum() > _COLOURED)
+
+
+def _richer(best: Candidate, name: str) -> list[Proposal]:
+    """More freedom for a response that reverberates."""
+    return list(_two_decays(best, name)) or list(_longer(best, name))
 
 
 def _two_decays(best: Candidate, name: str) -> Iterator[Proposal]:
@@ -91,8 +109,9 @@ def _longer(best: Candidate, name: str) -> Iterator[Proposal]:
 
 def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag at once, if the innovations follow the input at more lags than a few terms could explain."""
-    if best.spec.reverberates(name):
-        yield from list(_two_decays(best, name)) or _longer(best, name)
+    # A hum or a rumble would pass for lingering low frequencies, so the disturbance's proposers go first.
+    if best.spec.reverberates(name) and (richer := _richer(best, name)):
+        yield from () if best.request.auto_noise and _disturbed(best, name) else richer
     if best.is_rough(name):
         return
     scores = np.divide(*look(best).lags(name))
@@ -107,6 +126,7 @@ def reverberations(best: Candidate, name: str) -> Iterator[Proposal]:
 def roughness(best: Candidate, name: str) -> Iterator[Proposal]:
     """Every lag, as far as the innovations follow the input or the prior outruns its knots."""
     if best.spec.reverberates(name):
+        yield from _richer(best, name)
         return
     scores = np.divide(*look(best).lags(name))
     terms = best.terms(name)
