@@ -13,7 +13,7 @@ from scipy import fft, linalg
 from ..data.record import Track
 from ..engines.information.engine import Information
 from ..engines.residuals import innovations, residuals
-from ..kalman.compiled import Array, seeded
+from ..kalman.compiled import Array
 from ..kalman.filter import whiten
 from ..problem.convolution import convolve
 from ..problem.fourier import Fourier
@@ -52,7 +52,7 @@ class Look:
         """A draw of θ from the posterior, as a column."""
         posterior = self.candidate.posterior
         sign = np.sign(self.errors[np.abs(self.errors).argmax()])  # so that the output's own sign changes nothing
-        error = posterior.draw(seeded(3), 1) - posterior.mean[:, None]
+        error = posterior.one_draw() - posterior.mean[:, None]
         return posterior.mean[:, None] + sign * error
 
     @cached_property

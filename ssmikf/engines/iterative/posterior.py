@@ -120,6 +120,9 @@ class Probed(Posterior):
                 halves[kind, half] += (linear(draws[done : done + batch].T.astype(float)) ** 2).sum(axis=1)
         return self.evaluation.scale * _corrected(rough, np.sqrt(halves))[0]
 
+    def one_draw(self) -> Array:
+        return self.mean[:, None] + self.evaluation.scale**0.5 * self.system.color(self.first.exact[:1]).T
+
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         errors = np.vstack([self.system.color(probes.exact) for probes in self._probes(rng, size)])
         return self.mean[:, None] + self.evaluation.scale**0.5 * errors.T
