@@ -14,7 +14,9 @@ import ssmikf
 from ssmikf import progress
 from ssmikf.engines.information.moments import Moments
 from ssmikf.engines.iterative import krylov
+from ssmikf.engines.iterative.engine import Iterative
 from ssmikf.engines.iterative.products import Products
+from ssmikf.engines.iterative.spectra import Whittle
 from ssmikf.kalman import banded
 
 ROWS, LAGS = 1500, 150
@@ -124,6 +126,53 @@ def test_derived_bands_forecasts_and_summary():
     assert_allclose(ours.bse, exact.bse, rtol=0.15)
     assert "Monte Carlo error" in ours.summary().as_text()
     assert ours.get_impulse_response().equals(both(output(WHITE), WHITE, noise=1)[0].get_impulse_response())
+
+
+def tones(rows):
+    """Notes far above a hiss, whose peaks no short autoregression resolves."""
+    rng = np.random.default_rng(1)
+    poles = [[1, -1.996 * np.cos(omega), 0.996] for omega in rng.uniform(0.05, 0.6, 12)]
+    return sum(signal.lfilter([1], each, rng.standard_normal(rows)) for each in poles) + rng.standard_normal(rows)
+
+
+def reverberant(u, lags):
+    rng = np.random.default_rng(2)
+    clean = signal.fftconvolve(u, rng.standard_normal(lags) * np.exp(-5 * np.arange(lags) / lags))[: len(u)]
+    return clean + 0.03 * clean.std() * rng.standard_normal(len(u))
+
+
+def test_the_equalizer_is_a_triangular_change_of_variables_that_saves_iterations(monkeypatch):
+    u = tones(8000)
+    ours, exact = both(reverberant(u, 600), u, 599, initial="pw")
+    assert_close(ours, exact)
+    system = ours.estimate.posterior.system
+    (equalizer,) = system.equalizers.values()
+    matrix = equalizer.apply(np.eye(600)).T
+    assert_allclose(equalizer.transposed(np.eye(600)), matrix, atol=1e-12)
+    assert_allclose(np.tril(matrix, -1), 0, atol=1e-12)
+    assert equalizer.logdet == pytest.approx(np.linalg.slogdet(matrix)[1])
+    counts = []
+    monkeypatch.setattr(krylov, "tick", lambda: counts.append(len(system.equalizers)))
+    system.probe(np.random.default_rng(0), 1)
+    monkeypatch.setattr(system, "equalizers", {})
+    system.probe(np.random.default_rng(0), 1)
+    assert counts.count(1) < 0.7 * counts.count(0)
+
+
+def test_whittles_likelihood_follows_the_filters():
+    u = signal.lfilter([1], [1, -0.7], np.random.default_rng(3).standard_normal(40_000))
+    problem = ssmikf.FIR(reverberant(u, 8000), u, 7999, kernel="dc", noise=0, initial="pw").problem
+    z = np.array([6.0, -7.4, 0.5])
+    local = Iterative(problem).approximate(z, rough=True)
+    whittle = Whittle(local.surrogates[0], problem.prior.blocks[0], local.data[0])
+    for point in z, z + 0.4, z - 0.2:
+        exact = local.surrogates[0].run(problem.prior.chains(point)[0], local.data[0])[:2]
+        assert_allclose(whittle(point), exact, rtol=0.03)
+
+
+def test_the_constant_has_its_exact_sd():
+    ours, exact = both(output(WHITE + 2), WHITE + 2)
+    assert_allclose(*(res.get_effects(conditional=True).sd for res in (ours, exact)), rtol=0.01)
 
 
 def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):

@@ -124,7 +124,7 @@ def _at_rest(record: Record, outline: Outline) -> bool:
 
 
 def _off_the_plateau(best: Candidate) -> Candidate:
-    """Try correlated taps too. Under a narrow input the likelihood is flat among independent ones, and a climb stops."""
+    """Try correlated taps too. Under a narrow input, a climb can stop on the plateau of independent ones."""
     names = best.problem.space.names
     flat = [k for k, name in enumerate(names) if name.endswith(".delta") and best.z[k] > _DELTA + 1]
     if not flat:
