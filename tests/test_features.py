@@ -102,6 +102,7 @@ PROBES = {
     "plot_residuals": lambda case: len(case.fit().plot_residuals().axes),
     "compare": lambda case: case.fit().compare(*case.later).fit,
     "get_process": lambda case: case.fit().get_process().sd.sel(parameter="gain"),
+    "get_reverberation": lambda case: case.fit().get_reverberation().sizes["input"],
     "get_modes": lambda case: case.fit().get_modes().sizes["mode"],
     "sample": lambda case: case.fit().sample(5, 1, warmup=5).to_array().size,
     "to_statespace": lambda case: (model := case.fit().model.to_statespace()).loglike(model.start_params),
