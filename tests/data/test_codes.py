@@ -112,7 +112,7 @@ def test_pulses_steps_and_heavy_tails_are_data(g):
     noise = np.random.default_rng(0).standard_normal(400)
     for u in real_inputs():
         y = respond(u, g)
-        ssmikf.FIR(y + 0.02 * y.std() * noise, u, 5)
+        ssmikf.FIR(y + 0.02 * y.std() * noise, u, 5, kernel="tc", noise="white")
 
 
 def test_later_data_are_read_the_same_way(tmp_path):
