@@ -204,7 +204,8 @@ def fit_process(response: Response, evidences: Iterable[Evidence], order: int) -
     uniform = stats.qmc.Sobol(2 * order + 4, scramble=False).random_base2(power) + 0.5 ** (power + 1)
     signal = fit.columns(x[None])
     sd = np.hypot(np.linalg.norm(signal) * bool(evidence.allowed), evidence.rest(signal))
-    if not abs(evidence.target @ signal) > _CLEAR * sd:  # no shape can be told
+    # Another input may hide the size of the whole response, and leave its start clear.
+    if not (abs(evidence.target @ signal) > _CLEAR * sd or _rises(response)):
         gain, sd = response.total()
         draws = np.column_stack([gain + sd * special.ndtri(uniform[:, 0]), np.nan * uniform[:, : order + 1]])
         return Process(draws, np.full(len(draws), 1 / len(draws)))
@@ -221,6 +222,11 @@ def fit_process(response: Response, evidences: Iterable[Evidence], order: int) -
     draws[:, 1:] = np.clip(draws[:, 1:], fit.lower, fit.upper)
     weights = np.concatenate([weights for _, weights in parts])
     return Process(draws, weights / weights.sum())
+
+
+def _rises(response: Response) -> bool:
+    estimate, sd, _ = response.step()
+    return bool((np.abs(estimate) > _CLEAR * sd).any())
 
 
 def _noises(fit: _Fit, response: Response, x: Array) -> list[tuple]:
