@@ -18,21 +18,23 @@ from .data.conventions import Conventions, trusting
 from .data.declared import without_declared
 from .data.panel import stacked_trials
 from .engines.information.gram import remembering
-from .engines.information.spectral import Spectra
+from .engines.information.spectral import Channels, Posteriors, Spectra
 from .kalman.compiled import Array, seeded
 from .models.fir import FIR
 from .models.panel import PanelFIR
+from .optimize.channels import maximize_each
 from .optimize.search import Search
 from .optimize.tuning import tune
 from .optimize.unseen import sized_by_output
-from .posterior.marginal import quantile
-from .posterior.mixture import Mixture, around
-from .posterior.responses import Response, Term
-from .progress import tick, watching
+from .posterior.channels import averaged_sd
+from .posterior.inference.heteroskedasticity import changes_in_variance
+from .posterior.marginal import Marginal, quantile
+from .progress import watching
 from .selection.setup import Setup
 
 _WORTH_SHARING = 60  # channels
-_STRETCH = 256  # channels
+_TOGETHER = 4096  # channels that are searched at once
+_CELLS = 2**18  # values of the outputs that are worked on at once, which stay in the processor's cache
 _STATUS = 512  # characters that an error or one warning may take, besides the names in it
 _KEPT = 2**28  # bytes of finished chunks that a lazy result holds on to
 _BAND = "estimate", "sd", "lower", "upper"
@@ -207,9 +209,11 @@ class _Source(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    responses: dict[str, Response]
-    llf: float
-    scale: float
+    """The answers for one channel, or for several along a further axis."""
+
+    bands: dict[str, tuple[range, Array, Array]]  # each input's lags, and the bands of its taps and of its gain
+    llf: float | Array
+    scale: float | Array
     status: str
 
 
@@ -268,23 +272,21 @@ class _Job(NamedTuple):
         totals = np.full((2, count), np.nan)
         status = np.full(count, "", object)
 
-        def keep(k: int, fit: _Fit) -> None:
-            for name, response in fit.responses.items():
+        def keep(k: int | Array, fit: _Fit) -> None:
+            for name, (lags, impulse, gain) in fit.bands.items():
                 j = names.index(name)
-                where = slice(response.lags.start - axis.start, response.lags.stop - axis.start)
-                taps[:, k, j, where] = response.impulse().band(self.alpha)
-                gains[:, k, j] = response.gain().band(self.alpha)[:, 0]
+                taps[:, k, j, lags.start - axis.start : lags.stop - axis.start] = impulse
+                gains[:, k, j] = gain
             totals[:, k] = fit.llf, fit.scale
             status[k] = fit.status
 
         with watching("channels"), remembering():
-            for k, fit in self._together(outputs) if not own and count >= _WORTH_SHARING else ():
-                keep(k, fit)
+            for which, fit in self._together(outputs) if not own and count >= _WORTH_SHARING else ():
+                keep(which, fit)
             for k in np.flatnonzero(status == "").tolist():
                 try:
                     keep(k, self._alone(outputs[k], [each[k] for each in own]))
                 except (ValueError, ArithmeticError) as error:
-                    taps[:, k] = gains[:, k] = np.nan
                     status[k] = f"error: {error}"
         return tuple(each.reshape((*shape, *each.shape[1:])) for each in (*taps, *gains, *totals, status))
 
@@ -292,7 +294,7 @@ class _Job(NamedTuple):
         model = self.model(y, own)
         if isinstance(model, PanelFIR):
             fitted = model.fit()
-            return _Fit(fitted.estimate.responses(self.conditional), fitted.llf, fitted.scale, "ok")
+            return self._answers(fitted, "ok")
         setup = model.setup
         optimum = tune(Search(setup.engine), setup.start)
         z = optimum.z if setup.family else sized_by_output(setup.engine, optimum.z, {})
@@ -300,9 +302,16 @@ class _Job(NamedTuple):
         findings = results.estimate.findings if setup.request.automatic and not setup.family else []
         notes = [f"warning: {finding.text}" for finding in findings if finding.grave]
         status = " ".join(notes + [_UNFINISHED] * (not optimum.converged)) or "ok"
-        return _Fit(results.estimate.responses(self.conditional), results.llf, results.scale, status)
+        return self._answers(results, status)
 
-    def _together(self, outputs: Array) -> Iterator[tuple[int, _Fit]]:
+    def _answers(self, results: Any, status: str) -> _Fit:
+        bands = {
+            name: (response.lags, response.impulse().band(self.alpha), response.gain().band(self.alpha)[:, 0])
+            for name, response in results.estimate.responses(self.conditional).items()
+        }
+        return _Fit(bands, results.llf, results.scale, status)
+
+    def _together(self, outputs: Array) -> Iterator[tuple[Array, _Fit]]:
         """Fit the complete channels on shared decompositions, if the model allows. Any others are left."""
         if self.options.get("nonlinear"):
             return
@@ -320,31 +329,48 @@ class _Job(NamedTuple):
         plain = setup.engine_name == "auto" and setup.noise_variance == "profile" and not gappy
         if not (plain and len(problem.spec.lags) == 1 and Spectra.suits(problem) and outputs.dtype.kind in "biuf"):
             return
-        spectra = Spectra(problem)
-        space = problem.space
         name, lags = next(iter(problem.spec.lags.items()))
-        free = np.arange(len(space.names))
-        taps = problem.taps(name)
+        spectra = Spectra(problem, name)
         # Where each row of the design is in the user's order. The offset keeps the marks clear of any code.
         marks = self.trusting().model((np.arange(outputs.shape[1]) + 1 / math.pi) ** 2, []).setup.record.output
         rows = np.sqrt(marks[problem.design.rows]).astype(int)
         conventions = model.setup.record.conventions
-        for first in range(0, len(outputs), _STRETCH):
-            stretch = outputs[first : first + _STRETCH].astype(float)
-            complete = np.flatnonzero([_is_complete(y, self.output.name, conventions) for y in stretch])
-            for k, (engine, unit) in zip(complete.tolist(), spectra.engines(stretch[np.ix_(complete, rows)])):
-                tick()
-                optimum = Search(engine).run() if unit else None
-                if (
-                    optimum is None or not optimum.converged or optimum.z[0] > 16
-                ):  # nearly exact fits need a factorization
-                    continue
-                posterior = engine.posterior(optimum.z)
-                mixture = Mixture.single(posterior) if self.conditional else around(engine, posterior, free)
-                response = Response([Term(mixture, taps, unit / problem.scaling.inputs[name].scale)], lags, False)
-                rescaled = problem.design.dof * math.log(problem.unit / unit)
-                llf = posterior.evaluation.llf + problem.log_jacobian + rescaled
-                yield first + k, _Fit({name: response}, llf, posterior.evaluation.scale * unit**2, "ok")
+        complete = np.flatnonzero([_is_complete(y.astype(float), self.output.name, conventions) for y in outputs])
+        for which in _stretches(complete, _TOGETHER):
+            which, units, centre, sd = self._shared(spectra, outputs, which, rows)
+            unit = units[:, None] / problem.scaling.inputs[name].scale
+            band = Marginal(unit * centre.mean, np.abs(unit) * sd).band(self.alpha)
+            llf = centre.llf + problem.log_jacobian + problem.design.dof * np.log(problem.unit / units)
+            yield which, _Fit({name: (lags, band[..., :-1], band[..., -1])}, llf, centre.scale * units**2, "ok")
+
+    def _shared(
+        self, spectra: Spectra, outputs: Array, which: Array, rows: Array
+    ) -> tuple[Array, Array, Posteriors, Array]:
+        """Return those of the channels `which` that the decompositions serve, with their units, posteriors and sd."""
+        step = _CELLS // len(rows) + 1
+
+        def read(some: Array) -> Array:
+            return outputs[some].take(rows, axis=1).astype(float, copy=False)
+
+        summaries = [spectra.summarize(read(some)) for some in _stretches(which, step)]
+        units, crosses, totals = map(np.concatenate, zip(*summaries))
+        which, units, crosses, totals = (each[units > 0] for each in (which, units, crosses, totals))
+        channels = Channels(spectra, crosses, totals)
+        found, z = maximize_each(channels)
+        theta, information = channels.nearest(found, z)
+        steady = np.ones(len(found), bool)
+        # Where the noise's variance changes, the bands need a sandwich covariance, which is each channel's own.
+        for k in () if self.conditional else _stretches(np.arange(len(found)), step):
+            fits = spectra.innovations(read(which[found[k]]) / units[found[k], None], theta[k], z[k])
+            steady[k] = [change is None for change in changes_in_variance(spectra.problem, *fits)]
+        found, z, information = (each[steady] for each in (found, z, information))
+        centre = channels.posteriors(found, z)
+        sd = centre.variance**0.5 if self.conditional else averaged_sd(channels, found, z, centre, information)
+        return which[found], units[found], centre, sd
+
+
+def _stretches(items: Array, size: int) -> list[Array]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 class _Kept:
