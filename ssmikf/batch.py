@@ -347,7 +347,7 @@ class _Job(NamedTuple):
         self, spectra: Spectra, outputs: Array, which: Array, rows: Array
     ) -> tuple[Array, Array, Posteriors, Array]:
         """Return those of the channels `which` that the decompositions serve, with their units, posteriors and sd."""
-        step = _CELLS // len(rows) + 1
+        step = max(_CELLS // len(rows), 24)
 
         def read(some: Array) -> Array:
             return outputs[some].take(rows, axis=1).astype(float, copy=False)
@@ -385,7 +385,11 @@ class _Kept:
         return _Kept, (self.job,)
 
     def __call__(self, *arrays: Array, **axes: Any) -> tuple[Array, ...]:
-        key = hashlib.blake2b(pickle.dumps([np.ascontiguousarray(each) for each in arrays])).digest()
+        digest = hashlib.sha256()
+        # Buffers are hashed where they lie, since a copy of a chunk counts against a worker's memory.
+        contiguous = [np.ascontiguousarray(each) for each in arrays]
+        digest.update(pickle.dumps(contiguous, 5, buffer_callback=lambda buffer: digest.update(buffer.raw())))
+        key = digest.digest()
         chunk = self.chunks.get(key) or self.job.block(*arrays, **axes)
         size = sum(each.nbytes for each in chunk)
         if key not in self.chunks and size <= self.room:

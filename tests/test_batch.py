@@ -192,3 +192,26 @@ def test_writing_a_lazy_result_fits_each_channel_once(channels, tmp_path, monkey
     ssmikf.fit_many(few.chunk(row=1), u, 20, **OPTIONS).to_netcdf(tmp_path / "out.nc", engine=engine)
     status = xr.load_dataset(tmp_path / "out.nc").status
     assert len(fitted) == status.size and (status == "ok").any()
+
+
+@pytest.mark.parametrize(("order", "rows", "conditional"), [(0, 600, False), (1, 600, True), (1, 5200, False)])
+def test_shared_decompositions_give_every_kind_of_channel_its_own_fit(order, rows, conditional, monkeypatch):
+    rng = np.random.default_rng(order)
+    u = rng.standard_normal(rows)
+    noise = rng.standard_normal((60, rows))
+    noise[1] *= 0.2 + abs(u)
+    y = np.array([signal.lfilter([1], [1, -a], e) for a, e in zip(order * rng.uniform(-0.5, 0.97, 60), noise)])
+    y += np.outer(np.exp(rng.uniform(-1, 3, 60)) * (np.arange(60) > 0), signal.lfilter([1], [1, -0.6], u))
+    y[0] -= u * (y[0] @ u) / (u @ u)  # no response at all
+    options = {"kernel": "tc", "noise": order, "trend": "ct"}
+    alone = []
+    fit = batch._Job._alone
+    monkeypatch.setattr(batch._Job, "_alone", lambda *args: alone.append(1) or fit(*args))
+    many = ssmikf.fit_many(xr.DataArray(y, dims=["well", "time"]), u, 15, conditional=conditional, **options)
+    assert (not conditional) <= len(alone) <= 4
+    for k in range(conditional, 8):
+        res = ssmikf.FIR(y[k], u, 15, **options).fit()
+        band = res.get_impulse_response(conditional=conditional)
+        assert many.llf[k] == pytest.approx(res.llf, abs=0.05)
+        for name in "estimate", "sd":
+            assert abs(many[name][k] - band[name]).max() < 0.06 * band.sd.max()

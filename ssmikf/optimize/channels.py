@@ -20,7 +20,8 @@ def maximize_each(channels: Channels) -> tuple[Array, Array]:
     upper[0] = min(upper[0], _LARGEST)
     lower[noise] = -_REDDEST
     upper[noise] = _REDDEST
-    which, starts = _scan(channels, np.arange(lower[0], upper[0], 0.5))
+    faint = -np.log(channels.dof) - 5  # smaller sizes are all alike
+    which, starts = _scan(channels, np.append(lower[0], np.arange(faint, upper[0], 0.5)))
     z, llf, converged = _ascend(channels, which, np.clip(starts, lower, upper), lower, upper)
     order = np.lexsort([-llf, which])
     best = order[np.unique(which[order], return_index=True)[1]]
@@ -30,20 +31,14 @@ def maximize_each(channels: Channels) -> tuple[Array, Array]:
 
 
 def _scan(channels: Channels, sizes: Array) -> tuple[Array, Array]:
-    """Return each output once or twice, with a point to climb from."""
+    """Return each output once or twice, with a point to climb from. The grid takes every second knot."""
     spectra = channels.spectra
     hypers = channels.problem.prior.components[0].hypers
     ends = np.log(hypers[0].grid) / SPACINGS[0] if hypers else np.zeros(1)
     shapes = np.arange(round(ends.min()), round(ends.max()) + 1, 2)
     noises = channels.least_squares_noise() if spectra.order else np.zeros(len(channels))
-    levels = np.rint(noises / SPACINGS[1]).astype(int)
-    heights, best = np.empty((2, len(channels), len(shapes)))
-    for level in np.unique(levels).tolist():
-        rows = np.flatnonzero(levels == level)
-        for k, shape in enumerate(shapes.tolist()):
-            llf = channels.on_grid(rows, sizes, shape, level)
-            heights[rows, k] = llf.max(axis=1)
-            best[rows, k] = sizes[llf.argmax(axis=1)]
+    tops = [(llf.max(axis=1), sizes[llf.argmax(axis=1)]) for llf in channels.on_grid(sizes, shapes, noises)]
+    heights, best = np.transpose(tops, (1, 2, 0))
     padded = np.pad(heights, [(0, 0), (1, 1)], constant_values=-np.inf)
     heights = np.where((heights >= padded[:, :-2]) & (heights > padded[:, 2:]), heights, -np.inf)
     peaks = np.argsort(-heights, axis=1)[:, :2]

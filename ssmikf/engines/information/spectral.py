@@ -82,6 +82,14 @@ def _functions(z: Array, noise: bool) -> Array:
     return np.moveaxis([[one, z, *curved[0]], [0 * z, one, *curved[1]], [0 * z, 0 * z, *curved[2]]], 1, -1)
 
 
+def _interpolation(places: Array, axis: int) -> tuple[Array, Array]:
+    """Return the first of the four knots around each place, and their weights with two derivatives, shape (3, n, 4)."""
+    first = np.floor(places / SPACINGS[axis]).astype(int) - 1
+    cells, cell = np.unique(first, return_inverse=True)
+    inverses = np.linalg.inv(_functions((cells[:, None] + np.arange(4)) * SPACINGS[axis], axis == 1)[0])
+    return first, np.einsum("dni,nik->dnk", _functions(places, axis == 1), inverses[cell])
+
+
 class Spectra:
     """What the outputs share. A knot has a number along the shape and one along the noise, 0 where there is none."""
 
@@ -199,27 +207,35 @@ class Channels:
         own, beside = (self.totals[:, k] + (theta * (theta @ grams[k] - 2 * self.crosses[:, k])).sum(1) for k in (0, 1))
         return np.arctanh(np.clip(beside / np.maximum(2 * own, 1e-300), -0.998, 0.998))
 
-    def on_grid(self, which: Array, sizes: Array, shape: int, noise: int) -> Array:
-        """Return the likelihood of some outputs at one knot, for each of the log `sizes`."""
-        knot = self.spectra.knot(shape, noise)
-        pulls, totals = self._pulls(noise)
-        grown = 1 + np.outer(knot.values, np.exp(sizes))
-        residual = totals[which, None] - (pulls[which] @ knot.basis) ** 2 @ (np.exp(sizes) / grown)
-        return self._llf(residual, np.log(grown).sum(axis=0) + self.spectra.level(noise).logdet)
+    def on_grid(self, sizes: Array, shapes: Array, noises: Array) -> Iterator[Array]:
+        """For each of some knots of the shape, yield every output's likelihood at its own noise and each log size."""
+        first, weights = np.zeros(len(self), int), np.ones((1, len(self), 1))
+        if self.spectra.order:
+            first, weights = _interpolation(noises, 1)
+        numbers = (first[:, None] + np.arange(weights.shape[2]))[:, :, None] * [0, 1]
+        for shape in shapes.tolist():
+            residual, logdet = np.zeros((2, len(self), len(sizes)))
+            for _, noise, rows, columns in self._by_knot(numbers):
+                knot = self.spectra.knot(shape, noise)
+                pulls, totals = self._pulls(noise)
+                grown = 1 + np.outer(knot.values, np.exp(sizes))
+                weight = weights[0, rows, columns, None]
+                fitted = (pulls[rows] @ knot.basis) ** 2 @ (np.exp(sizes) / grown)
+                residual[rows] += weight * (totals[rows, None] - fitted)
+                logdet[rows] += weight * (np.log(grown).sum(axis=0) + self.spectra.level(noise).logdet)
+            yield self._llf(residual, logdet)
 
     def _stencil(self, z: Array) -> tuple[Array, list[Array]]:
         """Return the knots around each z, shape (n, k, 2), and for each axis their weights and two derivatives."""
         axes = self.spectra.axes
-        offsets = np.reshape(list(itertools.product(range(4), repeat=len(axes))), (4 ** len(axes), -1))
+        offsets = np.array(list(itertools.product(range(4), repeat=len(axes))), int)
         numbers = np.zeros((len(z), len(offsets), 2), int)
-        weights = []
-        for axis, place, offset in zip(axes, z[:, 1:].T, offsets.T):
-            first = np.floor(place / SPACINGS[axis]).astype(int) - 1
+        factors = []
+        for axis, places, offset in zip(axes, z[:, 1:].T, offsets.T):
+            first, weights = _interpolation(places, axis)
             numbers[:, :, axis] = first[:, None] + offset
-            cells, cell = np.unique(first, return_inverse=True)
-            inverses = np.linalg.inv(_functions((cells[:, None] + np.arange(4)) * SPACINGS[axis], axis == 1)[0])
-            weights.append(np.einsum("dni,nik->dnk", _functions(place, axis == 1), inverses[cell])[:, :, offset])
-        return numbers, weights
+            factors.append(weights[:, :, offset])
+        return numbers, factors
 
     def _by_knot(self, numbers: Array) -> Iterator[tuple[int, int, Array, Array]]:
         """Yield each knot that `numbers` holds, with the rows and the columns where it does."""
