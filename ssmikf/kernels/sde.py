@@ -9,7 +9,6 @@ and nothing in it underflows however long the window is.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from ..kalman.chain import Chain
@@ -101,50 +100,59 @@ def discretize_lags(sde: SDE, lags: Array, stepped: bool = False) -> Chain:
     if callable(sde.B) or rate != sde.fade:
         chain = discretize_at(sde, lags + 1.0)
     else:
-        arrays = (np.array(each, complex) for each in (sde.B, sde.O, sde.C))
-        chain = Chain(*_leaps(drift, *arrays, complex(rate), lags), len(lags))  # type: ignore[call-arg, arg-type]
+        steps = np.zeros((2, max(len(lags) - 1, 1), *drift.shape), complex)
+        start = np.array(sde.O, complex)
+        outputs = np.tile(np.array(sde.C, complex), (len(lags), 1))
+        _leaps(_stepped(drift, np.array(sde.B, complex)), complex(rate), lags, *steps, start, outputs)
+        chain = Chain(steps[0], steps[1], start, outputs, len(lags))
     return chain if stepped else chain.real
 
 
+# The compiled functions here allocate nothing and take no transposes, since each adds to the first run's compilation.
 @compiled
-def _leaps(
-    drift: Array, diffusion: Array, start: Array, output: Array, rate: complex, lags: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Build each leap from those of 1, 2, 4, ... steps."""
-    p = len(drift)
-    count = len(lags)
-    flows, noises = np.zeros((2, max(count - 1, 1), p, p), np.complex128)
-    outputs = np.zeros((count, p), np.complex128)
-    work = np.empty((p, p), np.complex128)
-    leap, spread = _step(drift, diffusion)
-    _advance(leap, spread, leap.copy(), start, work)
-    longest = 0
+def _leaps(room: Array, rate: complex, lags: Array, flows: Array, noises: Array, start: Array, outputs: Array) -> None:
+    """Build each leap from those of 1, 2, 4, ... steps, given `_stepped`. Also move `start` on and fade `outputs`."""
+    count, p = outputs.shape
+    _advance(room[0], room[1], room[2], start, room)
+    bits = 0
     for k in range(count):
+        level = np.exp(-rate * (lags[k] + 1)) if rate.real * (lags[k] + 1) <= NEGLIGIBLE else 0j
         for i in range(p):
-            flows[min(k, len(flows) - 1), i, i] = 1.0
-            if rate.real * (lags[k] + 1) <= NEGLIGIBLE:
-                outputs[k, i] = output[i] * np.exp(-rate * (lags[k] + 1))
-        longest = max(longest, lags[k] - lags[max(k - 1, 0)])
+            outputs[k, i] *= level
+            if k < len(flows):
+                flows[k, i, i] = 1.0
+        if k:
+            bits |= lags[k] - lags[k - 1]
     bit = 1
-    while bit <= longest:
+    while bit <= bits:
         for k in range(count - 1):
             if (lags[k + 1] - lags[k]) & bit:
-                _advance(leap, spread, flows[k], noises[k], work)
-        _advance(leap.copy(), spread.copy(), leap, spread, work)
+                _advance(room[0], room[1], flows[k], noises[k], room)
+        _advance(room[0], room[1], room[0], room[1], room)
         bit *= 2
-    return flows, noises, start, outputs
 
 
 @compiled
-def _advance(leap: Array, spread: Array, flow: Array, noise: Array, work: Array) -> None:
-    """Overwrite `flow` with leap flow, and `noise` with leap noise leap' + spread."""
-    _multiply(leap, noise, work)
-    _multiply(work, leap.T, noise)
-    _multiply(leap, flow, work)
-    for i in range(len(leap)):
-        for j in range(len(leap)):
-            noise[i, j] += spread[i, j]
-            flow[i, j] = work[i, j] if abs(work[i, j].real) > 1e-100 else 0j
+def _advance(leap: Array, spread: Array, flow: Array, noise: Array, room: Array) -> None:
+    """Overwrite `flow` with leap flow, and `noise` with leap noise leap' + spread. They may be `leap` and `spread`."""
+    p = len(leap)
+    for i in range(p):
+        for j in range(p):
+            moved = carried = 0j
+            for k in range(p):
+                moved += leap[i, k] * noise[k, j]
+                carried += leap[i, k] * flow[k, j]
+            room[4, i, j] = moved
+            room[5, i, j] = carried
+    for i in range(p):
+        for j in range(p):
+            entry = spread[i, j]
+            for k in range(p):
+                entry += room[4, i, k] * leap[j, k]
+            noise[i, j] = entry
+    for i in range(p):
+        for j in range(p):
+            flow[i, j] = room[5, i, j] if abs(room[5, i, j].real) > 1e-100 else 0j
 
 
 def _frame(sde: SDE) -> tuple[complex, Array]:
@@ -213,81 +221,70 @@ def _flows(drift: Array, times: Array) -> Array:
     return np.array([_step(drift * time, silent)[0] for time in times])
 
 
-@compiled
 def _step(drift: Array, diffusion: Array) -> tuple[Array, Array]:
-    """Return exp(A) and the integral of exp(At) B B' exp(A't) over one step.
+    """Return exp(A) and the integral of exp(At) B B' exp(A't) over one step."""
+    room = _stepped(drift, diffusion)
+    return room[0], room[1]
+
+
+def _stepped(drift: Array, diffusion: Array) -> Array:
+    """Return the same two matrices, followed by four to work in."""
+    room = np.zeros((6, *drift.shape), complex)
+    _integrate(drift, diffusion, 1.0, room)
+    return room
+
+
+@compiled
+def _integrate(drift: Array, diffusion: Array, length: float, room: Array) -> None:
+    """Fill a `room` of zeros as `_stepped` does, for a step of some length.
 
     Taylor series over a short time, then doubling. Unlike Van Loan's block exponential it
     never forms exp(-A), so a fast decay costs no accuracy.
     """
     p = len(drift)
     size = 0.0
-    for entry in drift.flat:
-        size += abs(entry)
-    doublings = 0
-    while size > 0.25 * 2.0**doublings:
-        doublings += 1
-    time = 0.5**doublings
-    power = np.zeros((p, p), np.complex128)
     for i in range(p):
-        power[i, i] = 1
-    term = _product(diffusion, diffusion.T)
-    flow = np.zeros((p, p), np.complex128)
-    noise = np.zeros((p, p), np.complex128)
-    weight = 1.0
-    for order in range(1, 15 + 2 * p):
-        moved = _product(drift, term)
+        room[2, i, i] = 1.0  # the flow's next term, as room[3] is the noise's
+        for j in range(p):
+            size += abs(drift[i, j].real) + abs(drift[i, j].imag)
+            for k in range(diffusion.shape[1]):
+                room[3, i, j] += diffusion[i, k] * diffusion[j, k]
+    time = length
+    while np.inf > size * time > 0.25:
+        time /= 2
+    for order in range(1, 15 + 2 * p if size else 2):
+        weight = time / order
         for i in range(p):
             for j in range(p):
-                flow[i, j] += weight * power[i, j]
-                noise[i, j] += weight * time / order * term[i, j]
-                term[i, j] = moved[i, j] + moved[j, i]
-        if size == 0:
-            break
-        power = _product(drift, power)
-        weight *= time / order
-    for _ in range(doublings):
-        moved = _product(_product(flow, noise), flow.T)
+                power = moved = 0j
+                for k in range(p):
+                    power += drift[i, k] * room[2, k, j]
+                    moved += drift[i, k] * room[3, k, j]
+                room[4, i, j] = weight * power
+                room[5, i, j] = weight * moved
         for i in range(p):
             for j in range(p):
-                noise[i, j] += moved[i, j]
-        flow = _product(flow, flow)
-    return flow, noise
+                room[0, i, j] += room[2, i, j]
+                room[1, i, j] += weight * room[3, i, j]
+                room[2, i, j] = room[4, i, j]
+                room[3, i, j] = room[5, i, j] + room[5, j, i]
+    while time < length:
+        _advance(room[0], room[1], room[0], room[1], room)
+        time *= 2
 
 
 def _steps(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, Array]:
     """Return `_step` for steps of each length."""
     if len(drift) > 1:
-        return _each_step(drift, diffusion, lengths)
+        rooms = np.zeros((len(lengths), 6, *drift.shape), complex)
+        _integrate_each(drift, diffusion, lengths.astype(float), rooms)
+        return rooms[:, 0], rooms[:, 1]
     times = lengths[:, None, None]
     spans = np.expm1(2 * drift * times) / (2 * drift) if abs(drift.item()) > 1e-100 else times
     return np.exp(drift * times), spans * (diffusion**2).sum()
 
 
 @compiled
-def _each_step(drift: Array, diffusion: Array, lengths: Array) -> tuple[Array, Array]:
-    out = np.empty((2, len(lengths), len(drift), len(drift)), np.complex128)
-    for k, length in enumerate(lengths):
-        flow, noise = _step(drift * length, diffusion * length**0.5)
-        for i, j in np.ndindex(flow.shape):
-            out[0, k, i, j] = flow[i, j]
-            out[1, k, i, j] = noise[i, j]
-    return out[0], out[1]
-
-
-@compiled
-def _product(left: Array, right: Array) -> Array:
-    out = np.empty((len(left), len(left)), np.complex128)
-    _multiply(left, right, out)
-    return out
-
-
-@numba.njit(inline="always")  # a call would cost more than a product of so few states
-def _multiply(left: Array, right: Array, out: Array) -> None:
-    """Overwrite the square matrix `out` with left right."""
-    for i in range(len(out)):
-        for j in range(len(out)):
-            entry = 0j
-            for k in range(len(right)):
-                entry += left[i, k] * right[k, j]
-            out[i, j] = entry
+def _integrate_each(drift: Array, diffusion: Array, lengths: Array, rooms: Array) -> None:
+    for k in range(len(lengths)):
+        _integrate(drift, diffusion, lengths[k], rooms[k])
