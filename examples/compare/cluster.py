@@ -51,6 +51,14 @@ def run(client, y, u, victim=None, after=0.0):
     return result.compute(), time.perf_counter() - start
 
 
+def busy(client, y, u):
+    """Return the same, and the CPU seconds of the busiest worker, which other programs hardly affect."""
+    client.run(lambda: fit(y[:2].compute(scheduler="sync"), u) and None)  # imports and compiles
+    before = client.run(time.process_time)
+    result, seconds = run(client, y, u)
+    return result, seconds, max(after - before[worker] for worker, after in client.run(time.process_time).items())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, default=24, help="of 40 MB each")
@@ -65,14 +73,14 @@ def main():
     ):
         y = write(Path(folder), arguments.chunks, u)
         print(f"{machine()}; {len(y):,} channels, {y.nbytes / 1e6:.0f} MB; a worker may hold {arguments.limit} MB")
-        client.run(lambda: fit(y[:2].compute(scheduler="sync"), u) and None)  # imports and compiles
-        first, alone = run(client, y, u)
-        print(f"one worker: {alone:.1f} s, {(first.status == 'ok').sum().item():,} channels ok")
+        first, alone, work = busy(client, y, u)
+        print(f"one worker: {alone:.1f} s, {work:.1f} CPU seconds; {(first.status == 'ok').sum().item():,} channels ok")
         cluster.scale(2)
         client.wait_for_workers(2)
-        client.run(lambda: fit(y[:2].compute(scheduler="sync"), u) and None)
-        second, both = run(client, y, u)
-        print(f"two workers: {both:.1f} s, {alone / both:.2f}x; the same result: {second.identical(first)}")
+        second, both, share = busy(client, y, u)
+        print(
+            f"two workers: {alone / both:.2f}x, by CPU {work / share:.2f}x; the same result: {second.identical(first)}"
+        )
         third, hurt = run(client, y, u, min(client.run(os.getpid).values()), both / 2)
         print(f"one of them killed halfway: {hurt:.1f} s; the same result: {third.identical(first)}")
 

@@ -1,11 +1,12 @@
 """How the recursions are compiled, differentiated and given random numbers."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -21,6 +22,25 @@ class TooWide(np.linalg.LinAlgError):
 
     def __str__(self) -> str:
         return "the prior is too wide for these data to be solved in double precision"
+
+
+class _Uncollected(event.Listener):
+    """Pauses the garbage collector while a recursion compiles, of which it would take a tenth."""
+
+    paused_for = None
+
+    def on_start(self, happening: Any) -> None:
+        dispatcher = happening.data["dispatcher"]
+        if gc.isenabled() and dispatcher.py_func.__module__.startswith("ssmikf."):
+            gc.disable()
+            self.paused_for = happening.data
+
+    def on_end(self, happening: Any) -> None:
+        if happening.data is self.paused_for:
+            gc.enable()
+
+
+event.register("numba:compile", _Uncollected())
 
 
 def compiled(function: Function) -> Function:
