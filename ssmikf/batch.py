@@ -356,16 +356,16 @@ class _Job(NamedTuple):
         units, crosses, totals = map(np.concatenate, zip(*summaries))
         which, units, crosses, totals = (each[units > 0] for each in (which, units, crosses, totals))
         channels = Channels(spectra, crosses, totals)
-        found, z = maximize_each(channels)
+        found, z, hessian = maximize_each(channels)
         theta, information = channels.nearest(found, z)
         steady = np.ones(len(found), bool)
         # Where the noise's variance changes, the bands need a sandwich covariance, which is each channel's own.
         for k in () if self.conditional else _stretches(np.arange(len(found)), step):
             fits = spectra.innovations(read(which[found[k]]) / units[found[k], None], theta[k], z[k])
             steady[k] = [change is None for change in changes_in_variance(spectra.problem, *fits)]
-        found, z, information = (each[steady] for each in (found, z, information))
+        found, z, *curvatures = (each[steady] for each in (found, z, information, hessian))
         centre = channels.posteriors(found, z)
-        sd = centre.variance**0.5 if self.conditional else averaged_sd(channels, found, z, centre, information)
+        sd = centre.variance**0.5 if self.conditional else averaged_sd(channels, found, z, centre, *curvatures)
         return which[found], units[found], centre, sd
 
 

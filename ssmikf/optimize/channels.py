@@ -9,11 +9,12 @@ from .ascent import TOLERANCE
 _LARGEST = 16.0  # log size; nearly exact fits need a factorization of their own
 _REDDEST = 3.5  # the noise's z; beyond it the knots' AR coefficients are too close to interpolate
 _RIVAL = 2.0  # a second peak of the scan is climbed too if its llf is within this of the first
+_SHORT = 0.02  # a step in z
 _MOST_STEPS = 40
 
 
-def maximize_each(channels: Channels) -> tuple[Array, Array]:
-    """Return the outputs whose optimum the shared decompositions reach, and those optima."""
+def maximize_each(channels: Channels) -> tuple[Array, Array, Array]:
+    """Return the outputs whose optimum the shared decompositions reach, those optima, and minus the Hessians there."""
     lower = channels.problem.space.lower.copy()
     upper = channels.problem.space.upper.copy()
     noise = channels.problem.noise_index
@@ -22,12 +23,12 @@ def maximize_each(channels: Channels) -> tuple[Array, Array]:
     upper[noise] = _REDDEST
     faint = -np.log(channels.dof) - 5  # smaller sizes are all alike
     which, starts = _scan(channels, np.append(lower[0], np.arange(faint, upper[0], 0.5)))
-    z, llf, converged = _ascend(channels, which, np.clip(starts, lower, upper), lower, upper)
+    z, llf, curvature, converged = _ascend(channels, which, np.clip(starts, lower, upper), lower, upper)
     order = np.lexsort([-llf, which])
     best = order[np.unique(which[order], return_index=True)[1]]
     inside = (z[:, 0] < upper[0]) & (np.abs(z[:, noise]) < _REDDEST).all(axis=1)
     best = best[(converged & inside)[best]]
-    return which[best], z[best]
+    return which[best], z[best], curvature[best]
 
 
 def _scan(channels: Channels, sizes: Array) -> tuple[Array, Array]:
@@ -48,8 +49,8 @@ def _scan(channels: Channels, sizes: Array) -> tuple[Array, Array]:
     return which, np.column_stack([best[which, cells], *others])
 
 
-def _ascend(channels: Channels, which: Array, z: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Return where each ascent ends, the likelihood there, and whether it converged. Steps are damped as `ascend`'s."""
+def _ascend(channels: Channels, which: Array, z: Array, lower: Array, upper: Array) -> tuple[Array, ...]:
+    """Return where each ascent ends, the last likelihood and curvature, and whether it converged."""
     llf, gradient, curvature = channels.differentiate(which, z)
     pace = np.ones((len(z), 1))
     moving = np.arange(len(z))
@@ -59,11 +60,12 @@ def _ascend(channels: Channels, which: Array, z: Array, lower: Array, upper: Arr
         held = np.where(slope > 0, here >= upper, here <= lower)
         slope[held] = 0.0
         values, vectors = np.linalg.eigh(curvature[moving] * ~(held[:, None] | held[:, :, None]))
-        damping = np.abs(np.einsum("ni,nij->nj", slope, vectors))
+        damping = np.abs(np.einsum("ni,nij->nj", slope, vectors))  # keeps a step near one unit, as in `ascend`
         step = np.einsum("nij,nj,nkj,nk->ni", vectors, 1 / (np.abs(values) + damping + 1e-4), vectors, slope)
         step *= pace[moving]
         trial = np.clip(here + step, lower, upper)
-        done = (slope * step).sum(axis=1) < 2 * TOLERANCE
+        # Over a short step the quadratic model holds, so its end need not be evaluated.
+        done = (slope * step).sum(axis=1) < 2 * TOLERANCE * np.where(np.abs(step).max(axis=1) < _SHORT, 100, 1)
         z[moving[done]] = trial[done]
         moving = moving[~done]
         if not len(moving):
@@ -73,4 +75,4 @@ def _ascend(channels: Channels, which: Array, z: Array, lower: Array, upper: Arr
         pace[moving, 0] = np.where(better, np.minimum(2 * pace[moving, 0], 1), pace[moving, 0] / 4)
         for kept, new in zip((z, llf, gradient, curvature), (trial[~done], *there)):
             kept[moving[better]] = new[better]
-    return z, llf, ~np.isin(np.arange(len(z)), moving)
+    return z, llf, curvature, ~np.isin(np.arange(len(z)), moving)

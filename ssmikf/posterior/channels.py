@@ -12,10 +12,11 @@ from .mixture import NARROW, SHORT, SURE, UNSEEN, WIDEST
 Members = Iterator[tuple[Array, Array, Array, Array]]  # some rows, and their weights, means and variances
 
 
-def averaged_sd(channels: Channels, which: Array, z: Array, centre: Posteriors, information: Array) -> Array:
-    """Return the sd about the centre's mean. `information` is the curvature in the prior's parameters."""
-    exact = channels.spectra.order and channels.dof <= SURE
-    curvature = channels.differentiate(which, z)[2] if exact else information
+def averaged_sd(
+    channels: Channels, which: Array, z: Array, centre: Posteriors, information: Array, hessian: Array
+) -> Array:
+    """Return the sd about the centre's mean, given the information in the prior's parameters and minus the Hessian."""
+    curvature = hessian if channels.spectra.order and channels.dof <= SURE else information
     within = centre.variance.copy()
     between = np.zeros_like(within)
     for members in _axes(channels, which, z, centre, curvature), _unseen(channels, which, z, centre):
