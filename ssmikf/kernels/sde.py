@@ -103,7 +103,7 @@ def discretize_lags(sde: SDE, lags: Array, stepped: bool = False) -> Chain:
         steps = np.zeros((2, max(len(lags) - 1, 1), *drift.shape), complex)
         start = np.array(sde.O, complex)
         outputs = np.tile(np.array(sde.C, complex), (len(lags), 1))
-        _leaps(_stepped(drift, np.array(sde.B, complex)), complex(rate), lags, *steps, start, outputs)
+        _leaps(_stepped(drift, np.array(sde.B, complex)), complex(rate), lags, steps[0], steps[1], start, outputs)
         chain = Chain(steps[0], steps[1], start, outputs, len(lags))
     return chain if stepped else chain.real
 

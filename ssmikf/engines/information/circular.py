@@ -214,10 +214,10 @@ class Circular:
         precision = self._at(z)[2]
         density = precision.density
         energies = np.empty(len(density))
-        for k in self._stretches():
-            columns = np.ascontiguousarray(self._columns[:, k])
+        for stretch in self._stretches():
+            columns = np.ascontiguousarray(self._columns[:, stretch])
             pairs = np.einsum("ij,ij->j", columns.view(float), _combined(weights, columns).view(float))
-            energies[k] = pairs[::2] + pairs[1::2]
+            energies[stretch] = pairs[::2] + pairs[1::2]
         slopes = np.zeros(len(z))
         moves = np.zeros((len(z), len(density)))  # of the log density
         for k, step in enumerate(_STEP * np.eye(len(z))):

@@ -79,7 +79,7 @@ def _functions(z: Array, noise: bool) -> Array:
         curved = [a, a * a], [slope, 2 * a * slope], [-2 * a * slope, 2 * slope * (1 - 3 * a * a)]
     else:
         curved = [z * z, z**3], [2 * z, 3 * z * z], [2 * one, 6 * z]
-    return np.moveaxis([[one, z, *curved[0]], [0 * z, one, *curved[1]], [0 * z, 0 * z, *curved[2]]], 1, -1)
+    return np.moveaxis(np.array([[one, z, *curved[0]], [0 * z, one, *curved[1]], [0 * z, 0 * z, *curved[2]]]), 1, -1)
 
 
 def _interpolation(places: Array, axis: int) -> tuple[Array, Array]:
@@ -244,7 +244,8 @@ class Channels:
         order = keys.argsort(kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
             rows, columns = np.divmod(group, numbers.shape[1])
-            yield *numbers[rows[0], columns[0]].tolist(), rows, columns
+            shape, noise = numbers[rows[0], columns[0]].tolist()
+            yield shape, noise, rows, columns
 
     def _solve(self, which: Array, z: Array, shape: int, noise: int) -> tuple[Array, Array, Array, Array]:
         """Return at one knot c, 1 / (1 + s λ), the posterior mean along B, and the residual beside log|Σ|."""
