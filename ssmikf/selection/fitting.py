@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..engines.base import Engine, Evaluation
+from ..engines.iterative.krylov import NotConverged
 from ..engines.residuals import drawn_innovations
 from ..kalman.compiled import Array
 from ..optimize.search import Search
@@ -163,7 +164,7 @@ def too_large(spec: Specification, near: Problem) -> bool:
 
 
 def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: str = "") -> Candidate | None:
-    """Return a scored candidate, or None if the data are too few for it or double precision too coarse.
+    """Return a scored candidate, or None if the data are too few for it or it cannot be solved.
 
     One whose llf compares with its neighbour's is given up once it cannot come near the score `best`.
     """
@@ -179,7 +180,7 @@ def fitted(proposal: Proposal, near: Candidate, best: float = -math.inf, name: s
         if found.llf > near.llf + found.problem.design.dof / 2 and _feigned(found):
             return None
         found.score = score(found)
-    except (TooFewRows, Unidentified, np.linalg.LinAlgError):
+    except (TooFewRows, Unidentified, NotConverged, np.linalg.LinAlgError):
         return None
     return found if math.isfinite(found.score) else None
 

@@ -9,7 +9,7 @@ from numpy.polynomial import polynomial
 from scipy import linalg, special
 
 from ..data.record import Record, Track
-from ..engines.poles import instability
+from ..engines.poles import instability, poles_of
 from ..kalman.compiled import Array, compiled
 from ..problem.convolutional import TooFewRows, assemble
 from ..problem.own_past import with_own_past
@@ -78,7 +78,7 @@ def pilot(record: Record) -> Pilot:
         bottom = np.convolve(bottom, [1, -decay])
     direct = math.log(root[size:, -1] @ root[size:, -1] / root[-1, -1] ** 2) / 2
     growth = math.log(np.abs(np.roots(top)).max(initial=1)) * len(rows)
-    if growth <= 0 or direct > constants.DIRECT:
+    if growth < constants.LEAST_GROWTH or direct > constants.DIRECT:
         return Pilot()
     # An unstable plant runs away, unless an input follows the output's past.
     own = len(past) // len(series)
@@ -127,7 +127,8 @@ def or_unstable(selection: Selection, records: list[Record], request: Request) -
     row = -math.log(2 * math.pi * math.e * posterior.evaluation.scale * problem.unit**2) / 2
     gap = rival.score + found.direct * problem.design.dof + max(lost, 0) * row - selection.score
     score = instability(posterior)
-    chosen = score > 1 and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
+    growth = max((math.log(abs(pole.value)) for pole in poles_of(posterior)), default=0.0) * problem.design.dof
+    chosen = score > 1 and growth > constants.LEAST_GROWTH and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
     tried = {"step": "predictor", "input": "", "candidate": "predictor form", "evidence": gap, "chosen": chosen}
     tried["llf"] = posterior.evaluation.llf + problem.log_jacobian
     return replace(rival if chosen else selection, tried=[*selection.tried, *rival.tried * chosen, tried])

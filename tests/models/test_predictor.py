@@ -78,6 +78,16 @@ def test_few_coefficients_and_many_rows_give_least_squares():
     assert_allclose(res.predict()[2:], table @ [*b, first, second, _], atol=2e-3)
 
 
+def test_a_slow_denominator_divides_as_a_recursion_does():
+    y, u = loop(6, True, 500)
+    res = ssmikf.FIR(y, u, range(1, 251), predictor=250, kernel=ssmikf.kernels.TC().fixed(beta=0.02))
+    with pytest.warns(UserWarning, match="unstable|whether the plant"):
+        res = res.fit()
+    fraction = res.estimate.responses(conditional=True)["u"].fraction
+    taps = signal.lfilter(np.append(0, fraction.b), np.append(1, -fraction.a[1:]), np.eye(1, 400)[0])
+    assert_allclose(res.impulse_responses(399)[1:] / res.impulse_responses(1)[1], taps[1:] / taps[1], rtol=1e-8)
+
+
 def test_the_dense_engine_agrees():
     y, u = stable(2, 200)
     fast = ssmikf.FIR(y, u, 8, predictor=6, kernel="dc").fit()

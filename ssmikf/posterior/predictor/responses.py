@@ -20,6 +20,7 @@ from ..mixture import Mixture
 from ..responses import Response, Term, lags_seen
 
 _GROWN = 100.0  # an unstable response is reported until it has grown so many times
+_DIRECT = 200  # taps of A, up to which a recursion is quicker than transforms
 _FADED = 1e-4  # and a stable one until it has fallen to this
 
 
@@ -43,7 +44,14 @@ class Fraction:
         """Return the first lags of some columns over 1 - Â."""
         values = np.pad(values[:count], [(0, max(count - len(values), 0)), (0, 0)])
         a = self.a[: min(count, np.count_nonzero(np.abs(self.a[::-1]).cumsum() > 1e-14) + 1)]
-        return signal.lfilter([1], np.append(1, -a[1:]), values, axis=0)
+        bottom = np.append(1, -a[1:])
+        if len(a) <= _DIRECT:
+            return signal.lfilter([1], bottom, values, axis=0)
+        # Weights that fall faster than the response grows make the division on a circle alias by 1e-12.
+        size = fft.next_fast_len(4 * count, real=True)
+        weights = np.exp(-np.minimum((math.log(max(self.radius, 1)) + 28 / size) * np.arange(count), 700))
+        ratio = fft.rfft(values * weights[:, None], size, axis=0) / fft.rfft(bottom * weights[: len(a)], size)[:, None]
+        return fft.irfft(ratio, size, axis=0)[:count] / weights[:, None]
 
     def reach(self, rows: int) -> int:
         """Return how many lags of G are worth reporting."""
