@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .data.categories import Levels, find_levels, is_categorical
-from .data.codes import screen
-from .data.columns import Column, split_columns
 from .data.conventions import Conventions, trusting
-from .data.declared import without_declared
 from .data.panel import stacked_trials
+from .data.values.categories import Levels, find_levels, is_categorical
+from .data.values.codes import screen
+from .data.values.columns import Column, split_columns
+from .data.values.declared import without_declared
 from .engines.information.gram import remembering
 from .engines.information.spectral import Channels, Posteriors, Spectra
 from .kalman.compiled import Array, seeded

@@ -10,9 +10,6 @@ import numpy as np
 import pandas as pd
 
 from .between import advice, filled, find_periods, refuse_sparse
-from .categories import joined
-from .codes import Extent, customary, jumps_with
-from .columns import Column, match_names, refuse_single_row, split_columns
 from .conventions import Conventions
 from .grid import choose_grid, locate_output, refuse_strays, scatter
 from .periodic import in_steady_state
@@ -20,6 +17,9 @@ from .record import Record, Track
 from .time.periods import Periods, instants_on, own_timeline
 from .time.stamps import as_stamps
 from .time.timeline import MONTHLY, ROWS, Timeline
+from .values.categories import joined
+from .values.codes import Extent, customary, jumps_with
+from .values.columns import Column, match_names, refuse_single_row, split_columns
 
 _MANY_INPUTS = 50
 _CALENDAR_UNITS = 1, 60, 3600, 86_400, 604_800  # a second to a week

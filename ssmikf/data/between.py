@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from ..kalman.compiled import Array
-from .columns import Column
 from .record import Track
 from .time.periods import Periods, instants_on, own_timeline
 from .time.timeline import MONTHLY, Timeline
+from .values.columns import Column
 
 _FEW_STAMPS = 6  # fewer are evenly spaced by chance, or as a staircase test is
 _LEAST_REACH = 100_000  # steps of a log that are kept either side of the output

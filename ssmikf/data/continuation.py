@@ -8,13 +8,13 @@ import numpy as np
 from ..kalman.compiled import Array
 from .alignment import by_period, matched, one_output
 from .between import filled, refuse_sparse
-from .codes import certain, customary
-from .columns import Column
 from .conventions import Conventions
 from .grid import refuse_strays, scatter
 from .record import Record, Track
 from .time.stamps import as_stamps
 from .time.timeline import ROWS, check_horizon
+from .values.codes import certain, customary
+from .values.columns import Column
 
 _FARTHEST = 1_000_000  # steps that new data may skip, if that is over ten times the record
 

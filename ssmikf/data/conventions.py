@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .categories import Levels, find_levels, indicator_names, indicators, is_categorical, numbered
-from .codes import Extent, screen
-from .columns import Column, numeric
 from .curves import Curve
-from .declared import matches
 from .time.periods import Periods
+from .values.categories import Levels, find_levels, indicator_names, indicators, is_categorical, numbered
+from .values.codes import Extent, screen
+from .values.columns import Column, numeric
+from .values.declared import matches
 
 EVERY = ""  # the key of a setting for every column
 RULES = "hold", "spread", "zero", "linear", "unknown"

@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from ..kalman.compiled import Array
-from .codes import customary
-from .columns import as_columns, split_columns
 from .conventions import Conventions
-from .declared import without_declared
-from .tables import dated, foreign_columns
 from .time.stamps import as_stamps, plain
 from .time.timeline import ON_GRID, Timeline, check_horizon
+from .values.codes import customary
+from .values.columns import as_columns, split_columns
+from .values.declared import without_declared
+from .values.tables import dated, foreign_columns
 
 
 def series_of(data: Any, name: str) -> Any:

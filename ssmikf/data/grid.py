@@ -5,11 +5,11 @@ import pandas as pd
 
 from ..kalman.compiled import Array
 from .between import advice
-from .columns import Column
 from .conventions import Conventions
 from .record import Track
 from .time.periods import own_timeline
 from .time.timeline import Timeline
+from .values.columns import Column
 
 _FINER = 0.75
 _STRAYS = 3  # at either end

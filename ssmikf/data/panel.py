@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from ..kalman.compiled import Array
-from .codes import customary
-from .columns import Column, match_names, numeric, split_columns
 from .continuation import later_output
 from .conventions import Conventions
 from .time.stamps import as_stamps
 from .time.timeline import Timeline
+from .values.codes import customary
+from .values.columns import Column, match_names, numeric, split_columns
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..kalman.compiled import Array
-from .columns import Column, split_columns
+from .values.columns import Column, split_columns
 
 PARTS = "real", "imag"
 

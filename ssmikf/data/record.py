@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..kalman.compiled import Array
-from .columns import Column
 from .conventions import Conventions
 from .spectrum import Spectrum
 from .time.periods import Periods
 from .time.timeline import ROWS, Timeline, check_horizon
+from .values.columns import Column
 
 
 class Track(NamedTuple):

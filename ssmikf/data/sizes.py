@@ -8,10 +8,10 @@ import pandas as pd
 
 from ..kalman.compiled import Array
 from .alignment import one_output
-from .columns import numeric
 from .frame import Frame
 from .record import Record
 from .time.stamps import as_stamps
+from .values.columns import numeric
 
 
 def _matched(sizes: Any, name: str, labels: pd.Index | None, count: int) -> Array:

@@ -1,7 +1,7 @@
 """Which engine runs. Each says what it can solve and the memory that it needs, and only this module chooses."""
 
 from ..problem.convolutional import Problem
-from ..problem.explicit import Latent
+from ..problem.explicit.latent import Latent
 from .base import Engine
 from .dense.engine import Dense
 from .explicit.laplace import solver

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..problem.explicit import SIZE
-from ..problem.generalized import given_rows
+from ..problem.explicit.generalized import given_rows
+from ..problem.explicit.latent import SIZE
 from ..selection.candidate import Request
-from ..selection.explicit import as_alternatives
+from ..selection.forms.explicit import as_alternatives
 from ..terms import AR, Lags, Seasonal, Trend
 from ..terms.noise import Noise
 from ..terms.specification import Specification

@@ -4,7 +4,6 @@ Every field of a listed class or state must be listed here. Once files of this f
 tests, its tags and fields stay as they are, and a further field is listed as `optional`.
 """
 
-from ..data.codes import Extent
 from ..data.conventions import Conventions
 from ..data.curves import Curve
 from ..data.frame import Frame
@@ -13,8 +12,9 @@ from ..data.record import Forgetting, Record, Track
 from ..data.spectrum import Spectrum
 from ..data.time.periods import Periods
 from ..data.time.timeline import Timeline
+from ..data.values.codes import Extent
 from ..posterior.inference.sandwich import Sandwich
-from ..problem.panel import Tails
+from ..problem.explicit.panel import Tails
 from ..problem.scaling import Scaling
 from ..selection.candidate import Request
 from ..selection.resolve import Alternative, Rival

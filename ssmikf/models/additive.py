@@ -6,21 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.columns import count_columns
 from ..data.conventions import Conventions, refuse_unknown
 from ..data.frame import Frame, same_series
+from ..data.values.columns import count_columns
 from ..engines.base import Posterior
 from ..engines.explicit.laplace import solver
 from ..kalman.compiled import Array, seeded
 from ..optimize.adaptive import Adapted, adapt, with_profile
 from ..optimize.ascent import Optimum
 from ..optimize.search import Search
-from ..problem.explicit import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
-from ..problem.regressors import RECORD
+from ..problem.explicit.latent import OUTCOME, SIZE, Latent, coded_columns, outcome_name, pose
+from ..problem.explicit.regressors import RECORD
 from ..results.additive import AdditiveResults
 from ..results.refusals import refusing
 from ..results.terms import AdditiveEstimate
-from ..selection.explicit import with_lags_chosen
+from ..selection.forms.explicit import with_lags_chosen
 from ..terms.distributed import Lags
 from ..terms.families import FAMILIES, size_of
 from ..terms.regimes import by_level

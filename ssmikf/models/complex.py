@@ -7,9 +7,9 @@ import numpy as np
 from scipy import signal
 
 from ..data.alignment import align
-from ..data.columns import Column, split_columns
 from ..data.conventions import Conventions
 from ..data.parts import complex_values, input_parts, is_complex, output_parts, part_names
+from ..data.values.columns import Column, split_columns
 from ..results.measurements.complex import ComplexFIRResults
 
 _OPTIONS = "kernel", "noise", "trend", "initial", "engine", "pool", "period"

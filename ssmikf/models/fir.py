@@ -12,7 +12,6 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 from statsmodels.tsa.statespace.simulation_smoother import SimulationSmoother
 
 from ..data.alignment import align, align_records, refuse_crowd
-from ..data.columns import count_columns
 from ..data.constants import with_own_constants
 from ..data.conventions import Conventions
 from ..data.parts import is_complex
@@ -20,6 +19,7 @@ from ..data.record import Record
 from ..data.sizes import with_sizes
 from ..data.spectrum import read_measurement
 from ..data.time.reach import in_steps
+from ..data.values.columns import count_columns
 from ..engines.base import Engine
 from ..engines.choose import ENGINES, check_size, check_support
 from ..kalman import covariance
@@ -28,17 +28,17 @@ from ..optimize.ascent import Optimum
 from ..optimize.two_step import read_noise_variance
 from ..optimize.unseen import sized_by_output
 from ..problem.convolutional import Problem
-from ..problem.generalized import terms_of
+from ..problem.explicit.generalized import terms_of
 from ..results.estimate import FIREstimate
 from ..results.fir import FIRResults
 from ..results.generalized import CountFIRResults, GeneralizedEstimate
 from ..results.measurements.frequency import FrequencyEstimate, FrequencyResults
 from ..results.refusals import NotAvailable
-from ..selection.curves import choose_nonlinear
-from ..selection.pooling import choose_pooled
+from ..selection.forms.curves import choose_nonlinear
+from ..selection.forms.pooling import choose_pooled
+from ..selection.forms.spectrum import choose_for_spectrum
 from ..selection.request import read_request, with_predictor
 from ..selection.setup import Setup, asked_size
-from ..selection.spectrum import choose_for_spectrum
 from ..terms.families import FAMILIES, size_name
 from ..terms.specification import choice
 from .base import EngineModel

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from ..data.tables import as_mapping
+from ..data.values.tables import as_mapping
 from ..terms.specification import choice
 
 # A quoted column, any other text in quotes, or a bare name that is neither a function nor a keyword argument.

@@ -20,7 +20,7 @@ from ..problem.design import slices
 from ..problem.filtering import same_inputs
 from ..results.outputs import ONE_AT_A_TIME, MultiFIRResults, mixed, output_table
 from ..results.refusals import refusing_the_rest
-from ..selection.pooling import sharing
+from ..selection.forms.pooling import sharing
 
 _MANY = 4  # outputs, from which those of pooled inputs share their search
 _PILOTS = 8

@@ -12,10 +12,10 @@ from ..data.frame import Frame
 from ..data.panel import Panel
 from ..data.time.reach import in_steps
 from ..kalman.compiled import Array
-from ..problem.explicit import OUTCOME, SIZE
-from ..problem.panel import REACH, UNIT, History, frame_of, pose_panel, standing_alone
+from ..problem.explicit.latent import OUTCOME, SIZE
+from ..problem.explicit.panel import REACH, UNIT, History, frame_of, pose_panel, standing_alone
 from ..results.panel import PanelResults
-from ..selection.panel import choose_panel
+from ..selection.forms.panel import choose_panel
 from ..selection.request import read_request
 from ..terms.families import FAMILIES, size_name, size_of
 from ..terms.specification import choice

@@ -15,7 +15,7 @@ from ..engines.explicit.laplace import solver
 from ..engines.explicit.weighted import Joint, Weighted
 from ..kalman.compiled import Array
 from ..kernels.processes import LogVariance
-from ..problem.explicit import OUTCOME, Latent, pose
+from ..problem.explicit.latent import OUTCOME, Latent, pose
 from ..progress import tick, watching
 from ..terms.timed import Trend
 from .search import Search

@@ -17,7 +17,7 @@ from ..engines.base import Engine, Evaluation
 from ..engines.woodbury import by_blocks
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
-from ..problem.explicit import Latent
+from ..problem.explicit.latent import Latent
 from ..progress import tick
 from ..terms.prior import Component
 from .ascent import TOLERANCE, Optimum, ascend

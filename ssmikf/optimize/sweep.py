@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kalman.compiled import Array
 from ..kernels.base import Hyper
-from ..problem.explicit import Latent
+from ..problem.explicit.latent import Latent
 from .frequencies import resonances
 
 _STRIDE = 3.0  # between the log sizes that are scanned

@@ -19,8 +19,8 @@ from ..engines.explicit.laplace import solver
 from ..kalman.chain import repeated
 from ..kalman.compiled import Array
 from ..kalman.factor import roots
-from ..problem.explicit import Latent, unbounded
-from ..problem.regressors import Rows
+from ..problem.explicit.latent import Latent, unbounded
+from ..problem.explicit.regressors import Rows
 from ..progress import tick, watching
 from .sampling import misfit
 

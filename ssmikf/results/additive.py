@@ -12,11 +12,11 @@ from statsmodels.tsa.base.prediction import PredictionResults
 
 from ..data.conventions import Conventions
 from ..data.frame import Axis, Frame, series_of
-from ..data.tables import as_mapping
+from ..data.values.tables import as_mapping
 from ..io import plots
 from ..kalman.compiled import Array
 from ..optimize.ascent import Optimum
-from ..problem.explicit import OUTCOME, SIZE, coded_columns
+from ..problem.explicit.latent import OUTCOME, SIZE, coded_columns
 from ..terms.distributed import Lags
 from ..terms.families import size_name, size_of
 from ..terms.specification import choice, whole_number

@@ -17,9 +17,9 @@ from ..posterior.checks import Finding, examine
 from ..posterior.linearity import check_linearity
 from ..problem.base import TooFewRows
 from ..problem.convolutional import assemble
-from ..problem.explicit import Latent
+from ..problem.explicit.latent import Latent
 from ..problem.scaling import Unidentified
-from ..selection.explicit import as_gaussian, gaussian_request, solved
+from ..selection.forms.explicit import as_gaussian, gaussian_request, solved
 from ..selection.setup import Setup
 from .fir import FIRResults
 from .prediction.fir import FamilyPredictor

@@ -10,9 +10,9 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.tsa.base.prediction import PredictionResults
 from statsmodels.tsa.statespace.mlemodel import MLEResults
 
-from ..data.columns import match_names, numeric, split_columns
 from ..data.continuation import later_output
 from ..data.conventions import Conventions
+from ..data.values.columns import match_names, numeric, split_columns
 from ..engines.base import RootPosterior
 from ..io import plots
 from ..io.markup import TextSummary

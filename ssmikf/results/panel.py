@@ -14,9 +14,9 @@ from ..data.frame import Frame
 from ..io import plots
 from ..posterior.checks import Finding
 from ..posterior.inference.panel_checks import PanelChecks
-from ..problem.explicit import OUTCOME, SIZE
-from ..problem.panel import UNIT
-from ..problem.regressors import RECORD
+from ..problem.explicit.latent import OUTCOME, SIZE
+from ..problem.explicit.panel import UNIT
+from ..problem.explicit.regressors import RECORD
 from ..terms.distributed import Lags
 from ..terms.term import Term
 from .additive import AdditiveResults

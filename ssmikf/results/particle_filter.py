@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..data.frame import Frame
 from ..posterior.particles import Particles
-from ..problem.explicit import OUTCOME, SIZE, outcome
+from ..problem.explicit.latent import OUTCOME, SIZE, outcome
 from ..terms.families import size_of
 
 

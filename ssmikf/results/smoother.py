@@ -15,8 +15,8 @@ from ..posterior.local_variance import AdaptiveChain
 from ..posterior.marginal import quantile
 from ..posterior.particles import Particles
 from ..posterior.sampling import Draw, LogPrior
-from ..problem.explicit import SIZE, outcome
-from ..problem.regressors import Rows
+from ..problem.explicit.latent import SIZE, outcome
+from ..problem.explicit.regressors import Rows
 from ..terms.specification import choice, whole_number
 from .additive import AdditiveResults
 from .bands import banded, transformed

@@ -17,7 +17,7 @@ from ..posterior.checks import Finding
 from ..posterior.responses import Response
 from ..problem.base import BaseProblem
 from ..problem.convolutional import Problem
-from ..problem.explicit import Latent
+from ..problem.explicit.latent import Latent
 from ..selection.setup import Setup
 from ..terms.distributed import Lags
 from ..terms.timed import Trend
@@ -41,7 +41,9 @@ def equation(problem: Problem) -> list[str]:
         window = ", ".join(map(str, spec.listed[source])) if source in spec.listed else f"{lags[0]}..{lags[-1]}"
         taps = "b" if spec.own else "g"
         if source == spec.own:
-            taps, what, window = "a", name, f"1..{lags.stop}"
+            taps = "a"
+            what = name
+            window = f"1..{lags.stop}"
         terms.append(f"sum of {taps}(k) {what}(t-k) over k = {window}, {taps} ~ {spec.describe(source)}")
     trend = ["const", "trend t"][: len(spec.polynomial)] + [
         ["level(t)", "smooth(t)"][k - 1] for k in [spec.noise.walk] if k

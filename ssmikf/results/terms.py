@@ -23,8 +23,8 @@ from ..posterior.responses import Response
 from ..posterior.responses import Term as Share
 from ..posterior.sampling import Draw, Sampler, misfit
 from ..problem.design import slices
-from ..problem.explicit import OUTCOME, Latent, loaded
-from ..problem.regressors import RECORD, Rows, times
+from ..problem.explicit.latent import OUTCOME, Latent, loaded
+from ..problem.explicit.regressors import RECORD, Rows, times
 from ..problem.taps import Taps
 from ..terms.covariates import Linear
 from ..terms.distributed import Lags

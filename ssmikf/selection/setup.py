@@ -15,15 +15,15 @@ from ..kalman.compiled import Array
 from ..optimize.two_step import noise_variance
 from ..optimize.weights import pilot_fit, with_student_weights
 from ..problem.convolutional import assemble
-from ..problem.generalized import write_out
+from ..problem.explicit.generalized import write_out
 from ..problem.own_past import without_own_past
 from ..problem.rows import Pads
 from ..problem.scaling import Scaling, constant_inputs, warn_of_twins
 from ..terms.families import FAMILIES, Family, size_of
 from ..terms.specification import Specification
 from .candidate import Request
-from .explicit import resolve_family
-from .predictor import or_unstable, predictor_form
+from .forms.explicit import resolve_family
+from .forms.predictor import or_unstable, predictor_form
 from .resolve import Selection, opening, resolve
 
 

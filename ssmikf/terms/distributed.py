@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .. import kernels
-from ..data.columns import Column, as_columns
 from ..data.frame import Axis, Frame
 from ..data.grid import place_column
 from ..data.record import Track
 from ..data.time.stamps import as_stamps
 from ..data.time.timeline import Timeline
+from ..data.values.columns import Column, as_columns
 from ..kalman.compiled import Array
 from .gaps import fill_gaps
 from .specification import read_lags, sides

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data.declared import without_declared
+from ...data.values.declared import without_declared
 from ...extras import needs
 from .cells import plain
 from .clock import names_times

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.conventions import EVERY
-from ...data.declared import matches
+from ...data.values.declared import matches
 from .cells import Spelling, decimal_marks, levels, numbers, plain, texts, unitless
 from .clock import Clock
 from .dates import times

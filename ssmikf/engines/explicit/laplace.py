@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...kalman.compiled import Array
-from ...problem.explicit import Latent
+from ...problem.explicit.latent import Latent
 from ...progress import tick
 from ...terms.families import Family
 from ..base import AnalyticEngine, Engine, Evaluation

@@ -18,8 +18,8 @@ from ...kalman.compiled import Array, TooWide
 from ...kalman.factor import Factor
 from ...kalman.filter import predict, reduce, smooth
 from ...kalman.simulate import Simulator, output_variances, outputs
-from ...problem.explicit import Latent
-from ...problem.regressors import Rows, times
+from ...problem.explicit.latent import Latent
+from ...problem.explicit.regressors import Rows, times
 from ..base import Engine, Evaluation, RootPosterior
 from ..information.engine import Information
 from ..information.moments import Whitened, square

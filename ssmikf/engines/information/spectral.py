@@ -209,7 +209,8 @@ class Channels:
 
     def on_grid(self, sizes: Array, shapes: Array, noises: Array) -> Iterator[Array]:
         """For each of some knots of the shape, yield every output's likelihood at its own noise and each log size."""
-        first, weights = np.zeros(len(self), int), np.ones((1, len(self), 1))
+        first = np.zeros(len(self), int)
+        weights = np.ones((1, len(self), 1))
         if self.spectra.order:
             first, weights = _interpolation(noises, 1)
         numbers = (first[:, None] + np.arange(weights.shape[2]))[:, :, None] * [0, 1]

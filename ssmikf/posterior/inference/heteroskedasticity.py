@@ -10,7 +10,7 @@ from ...engines.base import Posterior, RootPosterior
 from ...engines.residuals import residuals
 from ...kalman.compiled import Array
 from ...problem.convolutional import Problem
-from ...problem.explicit import Latent
+from ...problem.explicit.latent import Latent
 from ..checks import Finding
 from ..mixture import Mixture
 from .regression import Regression

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from ...kalman.compiled import Array
-from ...problem.panel import History
-from ...problem.regressors import RECORD, dense
+from ...problem.explicit.panel import History
+from ...problem.explicit.regressors import RECORD, dense
 from ..checks import Finding
 from ..linearity import bends, nonlinear, score_statistics
 from ..responses import Response

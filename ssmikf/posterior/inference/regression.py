@@ -12,8 +12,8 @@ from ...engines.residuals import residuals
 from ...kalman.compiled import Array
 from ...kalman.filter import predict, whiten
 from ...problem.design import Span, gather
-from ...problem.explicit import Latent
-from ...problem.regressors import RECORD, dense, times
+from ...problem.explicit.latent import Latent
+from ...problem.explicit.regressors import RECORD, dense, times
 from ...terms.distributed import Lags
 from ...terms.specification import sides
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import signal
+from scipy import fft, signal
 
 from ...engines.base import Posterior, Shifted
 from ...engines.poles import own_taps, poles_of

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from statsmodels.iolib.summary import Summary
 
-from ...data.columns import match_names, split_columns
 from ...data.parts import PARTS, input_parts, part_names
+from ...data.values.columns import match_names, split_columns
 from ...engines.residuals import residuals
 from ...io import measurement_plots, plots
 from ...kalman.compiled import Array

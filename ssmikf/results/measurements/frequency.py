@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from statsmodels.iolib.summary import Summary
 
-from ...data.columns import as_columns
 from ...data.spectrum import Spectrum
+from ...data.values.columns import as_columns
 from ...engines.residuals import residuals
 from ...io import measurement_plots, plots
 from ...kalman.compiled import Array

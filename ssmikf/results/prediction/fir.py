@@ -21,7 +21,7 @@ from ...posterior.plant.initial_state import InitialState, assumed_pasts, estima
 from ...posterior.prediction import Predictor
 from ...posterior.predictor.prediction import Recursion
 from ...problem.convolutional import Problem, assemble
-from ...problem.explicit import SIZE
+from ...problem.explicit.latent import SIZE
 from ...problem.filtering import reusing_columns
 from ...problem.rows import overhang, transient_size
 from ...selection.setup import Setup

@@ -11,8 +11,8 @@ from statsmodels.tsa.base.prediction import PredictionResults
 from ...data.frame import Frame
 from ...engines.explicit.laplace import solver
 from ...kalman.compiled import Array
-from ...problem.explicit import SIZE, Latent
-from ...problem.regressors import Rows, times
+from ...problem.explicit.latent import SIZE, Latent
+from ...problem.explicit.regressors import Rows, times
 from ..questions.contributions import counted_from
 from ..terms import AdditiveEstimate, drawn_errors
 from .families import FamilyPrediction

@@ -10,8 +10,8 @@ from scipy import sparse
 from ...data.conventions import Conventions
 from ...posterior.marginal import quantile
 from ...posterior.responses import Response
-from ...problem.explicit import Latent
-from ...problem.regressors import Rows, dense
+from ...problem.explicit.latent import Latent
+from ...problem.explicit.regressors import Rows, dense
 from ...terms.specification import choice
 from ...terms.timed import Trend
 

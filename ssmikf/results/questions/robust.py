@@ -9,7 +9,7 @@ import pandas as pd
 from ...kalman.compiled import Array
 from ...posterior.inference.regression import Regression
 from ...posterior.inference.sandwich import Sandwich
-from ...problem.regressors import RECORD
+from ...problem.explicit.regressors import RECORD
 from ...terms.specification import choice, whole_number
 
 _KEYWORDS = {"approx": (), "HAC": ("maxlags", "use_correction"), "cluster": ("groups", "use_correction")}

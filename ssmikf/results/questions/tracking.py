@@ -16,7 +16,7 @@ from ...data.record import Forgetting, Record
 from ...posterior.cross_correlation import CrossCorrelation
 from ...problem.convolutional import Problem, TooFewRows, assemble
 from ...problem.scaling import Unidentified
-from ...selection.pooling import choose_pooled
+from ...selection.forms.pooling import choose_pooled
 from ...selection.setup import Setup
 
 _NEGLIGIBLE = 1e-5  # the weight at which a row is dropped

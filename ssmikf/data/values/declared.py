@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from ..kalman.compiled import Array
+from ...kalman.compiled import Array
 
 _DEFAULT_FILL = 9.9e36  # netCDF leaves 9.969e36 in cells of floats that were never written
 _DEFAULT_INTEGER_FILLS = {"int16": -32767, "uint16": 65535, "int32": -2147483647, "uint32": 4294967295}

@@ -13,19 +13,19 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, signal
 
-from ..data.frame import Axis, Frame
-from ..data.panel import Panel
-from ..data.record import Track
-from ..kalman.chain import Chain
-from ..kalman.compiled import Array
-from ..kernels.processes import Process
-from ..terms.families import Family
-from ..terms.gaps import fill_gaps
-from ..terms.specification import TRANSIENT, Specification
-from ..terms.term import MAX_CELLS, Columns, Term
-from ..terms.timed import Line
-from .explicit import OUTCOME, SIZE, Latent, Layout, pose
+from ...data.frame import Axis, Frame
+from ...data.panel import Panel
+from ...data.record import Track
+from ...kalman.chain import Chain
+from ...kalman.compiled import Array
+from ...kernels.processes import Process
+from ...terms.families import Family
+from ...terms.gaps import fill_gaps
+from ...terms.specification import TRANSIENT, Specification
+from ...terms.term import MAX_CELLS, Columns, Term
+from ...terms.timed import Line
 from .generalized import terms_of
+from .latent import OUTCOME, SIZE, Latent, Layout, pose
 from .regressors import RECORD
 
 UNIT = "unit"  # the term of the constants

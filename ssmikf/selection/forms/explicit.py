@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from ..data.record import Record
-from ..engines.base import Posterior
-from ..engines.explicit.laplace import solver
-from ..kalman import covariance
-from ..kalman.compiled import Array
-from ..optimize.ascent import Optimum
-from ..optimize.search import Search
-from ..problem.convolutional import assemble
-from ..problem.explicit import Latent, priors
-from ..problem.generalized import NOISE, Generalized, terms_of, write_out
-from ..problem.regressors import times
-from ..problem.scaling import constant_inputs
-from ..terms.distributed import Lags
-from ..terms.families import FAMILIES, Family
-from ..terms.noise import Noise
-from ..terms.specification import Specification
-from ..terms.term import Term
-from .candidate import Request
-from .resolve import Alternative, Rival, Selection, opening, resolve
+from ...data.record import Record
+from ...engines.base import Posterior
+from ...engines.explicit.laplace import solver
+from ...kalman import covariance
+from ...kalman.compiled import Array
+from ...optimize.ascent import Optimum
+from ...optimize.search import Search
+from ...problem.convolutional import assemble
+from ...problem.explicit.generalized import NOISE, Generalized, terms_of, write_out
+from ...problem.explicit.latent import Latent, priors
+from ...problem.explicit.regressors import times
+from ...problem.scaling import constant_inputs
+from ...terms.distributed import Lags
+from ...terms.families import FAMILIES, Family
+from ...terms.noise import Noise
+from ...terms.specification import Specification
+from ...terms.term import Term
+from ..candidate import Request
+from ..resolve import Alternative, Rival, Selection, opening, resolve
 
 _FEWEST_LAGS = 8
 _DEAD = 1e-4  # of the prior's largest variance

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy import linalg, special
 
-from ..data.record import Record, Track
-from ..engines.poles import instability, poles_of
-from ..kalman.compiled import Array, compiled
-from ..problem.convolutional import TooFewRows, assemble
-from ..problem.own_past import with_own_past
-from ..problem.scaling import Unidentified
-from ..terms.gaps import fill_gaps
-from ..terms.noise import Noise
-from . import constants
-from .candidate import Request, engine_of
-from .resolve import Selection, opening, resolve
+from ...data.record import Record, Track
+from ...engines.poles import instability, poles_of
+from ...kalman.compiled import Array, compiled
+from ...problem.convolutional import TooFewRows, assemble
+from ...problem.own_past import with_own_past
+from ...problem.scaling import Unidentified
+from ...terms.gaps import fill_gaps
+from ...terms.noise import Noise
+from .. import constants
+from ..candidate import Request, engine_of
+from ..resolve import Selection, opening, resolve
 
 _LAGS = 6
 _TIMES = np.array([4, 16, 64])  # of exponential averages, which stand for the later lags
@@ -128,7 +128,11 @@ def or_unstable(selection: Selection, records: list[Record], request: Request) -
     gap = rival.score + found.direct * problem.design.dof + max(lost, 0) * row - selection.score
     score = instability(posterior)
     growth = max((math.log(abs(pole.value)) for pole in poles_of(posterior)), default=0.0) * problem.design.dof
-    chosen = score > 1 and growth > constants.LEAST_GROWTH and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
+    chosen = (
+        score > 1
+        and growth > constants.LEAST_GROWTH
+        and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
+    )
     tried = {"step": "predictor", "input": "", "candidate": "predictor form", "evidence": gap, "chosen": chosen}
     tried["llf"] = posterior.evaluation.llf + problem.log_jacobian
     return replace(rival if chosen else selection, tried=[*selection.tried, *rival.tried * chosen, tried])

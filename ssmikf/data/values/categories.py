@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..kalman.compiled import Array
+from ...kalman.compiled import Array
 from .codes import certain, refuse, spelled
 from .columns import Column
 from .declared import matches

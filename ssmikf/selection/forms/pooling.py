@@ -9,29 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..data.parts import part_names
-from ..data.record import Record
-from ..engines.base import Engine
-from ..engines.choose import make_engine
-from ..engines.information.several import Several
-from ..kalman import covariance
-from ..kernels import Kernel
-from ..kernels.pooled import Pooled
-from ..optimize.search import Search
-from ..problem.convolutional import TooFewRows, assemble
-from ..problem.filtering import ScopedCache
-from ..problem.scaling import Unidentified
-from ..terms.families import FAMILIES
-from ..terms.noise import Noise
-from ..terms.specification import Specification, choice
-from . import constants
-from .candidate import Candidate, Request
+from ... import kernels
+from ...data.parts import part_names
+from ...data.record import Record
+from ...engines.base import Engine
+from ...engines.choose import make_engine
+from ...engines.information.several import Several
+from ...kalman import covariance
+from ...kernels import Kernel
+from ...kernels.pooled import Pooled
+from ...optimize.search import Search
+from ...problem.convolutional import TooFewRows, assemble
+from ...problem.filtering import ScopedCache
+from ...problem.scaling import Unidentified
+from ...terms.families import FAMILIES
+from ...terms.noise import Noise
+from ...terms.specification import Specification, choice
+from .. import constants
+from ..candidate import Candidate, Request
+from ..look import look
+from ..resolve import opening
+from ..score import score
+from ..setup import Setup
 from .explicit import as_gaussian, gaussian_request
-from .look import look
-from .resolve import opening
-from .score import score
-from .setup import Setup
 from .sharing import UNSEEN, Template, chosen_fit
 
 POOLS = "auto", "none", "prior", "smooth"

@@ -15,17 +15,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.record import Record, Track
-from ..data.spectrum import Measurement, Spectrum
-from ..data.time.timeline import ROWS
-from ..engines.base import Posterior
-from ..kalman.compiled import Array
-from ..optimize.search import Search
-from ..problem.convolutional import assemble
-from . import constants
-from .candidate import Request
-from .resolve import opening, resolve
-from .setup import Setup
+from ...data.record import Record, Track
+from ...data.spectrum import Measurement, Spectrum
+from ...data.time.timeline import ROWS
+from ...engines.base import Posterior
+from ...kalman.compiled import Array
+from ...optimize.search import Search
+from ...problem.convolutional import assemble
+from .. import constants
+from ..candidate import Request
+from ..resolve import opening, resolve
+from ..setup import Setup
 
 _ROUNDS = 4  # fits, each with the noise that the last one left
 _WORTHWHILE = 0.02  # the llf by line that other weights must promise; the errors then fall by about as much

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kalman.compiled import Array
+from ...kalman.compiled import Array
 from .columns import Column
 
 _CUSTOMARY = re.compile(r"-?(9{2,}(\.9+|\.0*9*)?|9\.99+|9{3,}[0-8]|999\.25|8{3,}(\.8+)?|7{4,}|6999)")

@@ -14,18 +14,18 @@ import numpy as np
 from scipy import fft
 from scipy.linalg import blas
 
-from ..data.record import Record, Track
-from ..engines.information.diagonal import Basis, Diagonal, prior_root
-from ..engines.information.moments import square
-from ..engines.iterative.burg import fit_track, prediction_gains
-from ..engines.residuals import innovations
-from ..kalman.compiled import Array
-from ..optimize.search import Search
-from ..problem.convolutional import Problem, assemble
-from . import constants
-from .candidate import Candidate, Request
-from .resolve import Selection, opening
-from .setup import Setup
+from ...data.record import Record, Track
+from ...engines.information.diagonal import Basis, Diagonal, prior_root
+from ...engines.information.moments import square
+from ...engines.iterative.burg import fit_track, prediction_gains
+from ...engines.residuals import innovations
+from ...kalman.compiled import Array
+from ...optimize.search import Search
+from ...problem.convolutional import Problem, assemble
+from .. import constants
+from ..candidate import Candidate, Request
+from ..resolve import Selection, opening
+from ..setup import Setup
 
 Choose = Callable[[list[Record], Request], Setup]
 

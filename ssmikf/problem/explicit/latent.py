@@ -15,23 +15,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..data.frame import Axis, Frame
-from ..kalman import covariance
-from ..kalman.chain import Chain, add
-from ..kalman.compiled import Array
-from ..kernels.processes import Process
-from ..terms.covariates import Categorical, Random
-from ..terms.families import Family, size_name
-from ..terms.general import StateSpace
-from ..terms.parameters import Parameter, Space
-from ..terms.prior import Block, Component, Prior, labels
-from ..terms.term import Term
-from ..terms.timed import ARIMA, Innovations, Trend
-from ..terms.units import Unit
-from .base import BaseProblem, require_rows
-from .design import slices
+from ...data.frame import Axis, Frame
+from ...kalman import covariance
+from ...kalman.chain import Chain, add
+from ...kalman.compiled import Array
+from ...kernels.processes import Process
+from ...terms.covariates import Categorical, Random
+from ...terms.families import Family, size_name
+from ...terms.general import StateSpace
+from ...terms.parameters import Parameter, Space
+from ...terms.prior import Block, Component, Prior, labels
+from ...terms.term import Term
+from ...terms.timed import ARIMA, Innovations, Trend
+from ...terms.units import Unit
+from ..base import BaseProblem, require_rows
+from ..design import slices
+from ..scaling import least_squares
 from .regressors import Regressors, Rows, dense, shifts, times
-from .scaling import least_squares
 
 # The keys of a frame's own columns.
 OUTCOME = "endog"

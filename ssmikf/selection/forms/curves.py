@@ -12,24 +12,24 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy import linalg, signal
 
-from ..data.curves import Curve, basis, knots_of
-from ..data.record import Record, Track
-from ..engines.base import Posterior
-from ..engines.choose import make_engine
-from ..kalman.compiled import Array
-from ..kernels.pooled import Pooled
-from ..optimize.weights import pilot_fit
-from ..problem.convolutional import TooFewRows, assemble
-from ..problem.scaling import Unidentified
-from ..problem.taps import Taps
-from ..terms.families import FAMILIES
-from ..terms.gaps import fill_gaps
-from ..terms.specification import choice, per_input
-from .candidate import Candidate, Request
+from ...data.curves import Curve, basis, knots_of
+from ...data.record import Record, Track
+from ...engines.base import Posterior
+from ...engines.choose import make_engine
+from ...kalman.compiled import Array
+from ...kernels.pooled import Pooled
+from ...optimize.weights import pilot_fit
+from ...problem.convolutional import TooFewRows, assemble
+from ...problem.scaling import Unidentified
+from ...problem.taps import Taps
+from ...terms.families import FAMILIES
+from ...terms.gaps import fill_gaps
+from ...terms.specification import choice, per_input
+from ..candidate import Candidate, Request
+from ..resolve import opening
+from ..setup import Setup
 from .explicit import as_gaussian, gaussian_request
 from .pooling import pooled
-from .resolve import opening
-from .setup import Setup
 from .sharing import Choose
 
 KINDS = "input", "surface"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..kalman.compiled import Array
+from ...kalman.compiled import Array
 from .declared import without_declared
 from .tables import dated, foreign_columns
 

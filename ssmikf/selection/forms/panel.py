@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import kernels
-from ..data.panel import Panel
-from ..engines.explicit.laplace import solver
-from ..kalman import covariance
-from ..kalman.compiled import Array
-from ..optimize.search import Search
-from ..problem.explicit import priors
-from ..problem.generalized import NOISE, terms_of
-from ..problem.panel import UNIT, History, Tails, pose_panel
-from ..problem.taps import Taps
-from ..terms.families import FAMILIES
-from ..terms.specification import TRANSIENT, Specification
-from . import constants
-from .candidate import Request, Values
+from ... import kernels
+from ...data.panel import Panel
+from ...engines.explicit.laplace import solver
+from ...kalman import covariance
+from ...kalman.compiled import Array
+from ...optimize.search import Search
+from ...problem.explicit.generalized import NOISE, terms_of
+from ...problem.explicit.latent import priors
+from ...problem.explicit.panel import UNIT, History, Tails, pose_panel
+from ...problem.taps import Taps
+from ...terms.families import FAMILIES
+from ...terms.specification import TRANSIENT, Specification
+from .. import constants
+from ..candidate import Request, Values
 
 _MOST_LAGS = 600  # of all inputs together, in the pilot fit
 _DEAD = 1e-4  # of the prior's largest variance

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .time.stamps import iso_dates
+from ..time.stamps import iso_dates
 
 _OWN = np.ndarray, pd.Series, pd.DataFrame, pd.Index, xr.DataArray, xr.Dataset, dict, list, tuple, int, float, str
 

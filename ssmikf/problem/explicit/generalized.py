@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..data.frame import Frame
-from ..data.record import Record, Track
-from ..kalman.compiled import Array
-from ..terms.covariates import Linear
-from ..terms.distributed import Windows, windows
-from ..terms.families import Family
-from ..terms.specification import Specification
-from ..terms.term import Term
-from ..terms.timed import AR, ARIMA, Line, Seasonal, Trend
-from .explicit import OUTCOME, SIZE, Latent, pose
+from ...data.frame import Frame
+from ...data.record import Record, Track
+from ...kalman.compiled import Array
+from ...terms.covariates import Linear
+from ...terms.distributed import Windows, windows
+from ...terms.families import Family
+from ...terms.specification import Specification
+from ...terms.term import Term
+from ...terms.timed import AR, ARIMA, Line, Seasonal, Trend
+from .latent import OUTCOME, SIZE, Latent, pose
 from .regressors import RECORD
 
 NOISE = "noise"  # the name of the disturbance's term

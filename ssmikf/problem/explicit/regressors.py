@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from ..data.frame import Axis, Frame
-from ..kalman.compiled import Array
-from ..terms.covariates import Random
-from ..terms.specification import choice
-from ..terms.term import MAX_CELLS, Columns, Term
-from ..terms.units import Unit
-from .design import slices
+from ...data.frame import Axis, Frame
+from ...kalman.compiled import Array
+from ...terms.covariates import Random
+from ...terms.specification import choice
+from ...terms.term import MAX_CELLS, Columns, Term
+from ...terms.units import Unit
+from ..design import slices
 
 MAX_COEFFICIENTS = 8000
 RECORD = "number of the record"  # the key of a frame's column, if its rows come from several: 0 for the model's own

@@ -1,0 +1,1 @@
+"""What a column holds: numbers, categories, and codes for what is missing."""
