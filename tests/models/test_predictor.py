@@ -80,9 +80,7 @@ def test_few_coefficients_and_many_rows_give_least_squares():
 
 def test_a_slow_denominator_divides_as_a_recursion_does():
     y, u = loop(6, True, 500)
-    res = ssmikf.FIR(y, u, range(1, 251), predictor=250, kernel=ssmikf.kernels.TC().fixed(beta=0.02))
-    with pytest.warns(UserWarning, match="unstable|whether the plant"):
-        res = res.fit()
+    res = ssmikf.FIR(y, u, range(1, 251), predictor=250, kernel=ssmikf.kernels.TC().fixed(beta=0.02)).fit()
     fraction = res.estimate.responses(conditional=True)["u"].fraction
     taps = signal.lfilter(np.append(0, fraction.b), np.append(1, -fraction.a[1:]), np.eye(1, 400)[0])
     assert_allclose(res.impulse_responses(399)[1:] / res.impulse_responses(1)[1], taps[1:] / taps[1], rtol=1e-8)

@@ -128,11 +128,8 @@ def or_unstable(selection: Selection, records: list[Record], request: Request) -
     gap = rival.score + found.direct * problem.design.dof + max(lost, 0) * row - selection.score
     score = instability(posterior)
     growth = max((math.log(abs(pole.value)) for pole in poles_of(posterior)), default=0.0) * problem.design.dof
-    chosen = (
-        score > 1
-        and growth > constants.LEAST_GROWTH
-        and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
-    )
+    unstable = score > 1 and growth > constants.LEAST_GROWTH
+    chosen = unstable and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
     tried = {"step": "predictor", "input": "", "candidate": "predictor form", "evidence": gap, "chosen": chosen}
     tried["llf"] = posterior.evaluation.llf + problem.log_jacobian
     return replace(rival if chosen else selection, tried=[*selection.tried, *rival.tried * chosen, tried])
