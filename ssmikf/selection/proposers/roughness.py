@@ -76,7 +76,7 @@ def _richer(best: Candidate, name: str) -> list[Proposal]:
 def _two_decays(best: Candidate, name: str) -> Iterator[Proposal]:
     """A band that dies quickly and low frequencies that linger, as in a room, if one DC term does not fit the taps."""
     (branch, values), *others = best.terms(name)
-    if others:
+    if others or "delta" not in values:
         return
     taps = best.problem.taps(name).over(range(branch.delay, branch.delay + branch.length))(look(best).draw)[:, 0]
     time = time_constant((branch, values))
@@ -102,8 +102,8 @@ def _longer(best: Candidate, name: str) -> Iterator[Proposal]:
     if excess > 3 * constants.CLEAR and np.mean(scores[lags] ** 2) > 3:
         branch, values = terms.pop()
         length = end + lags.stop - branch.delay
-        alpha = min(values["alpha"], decay(_DC, length / (2 * _SEEN))["alpha"])
-        slower = branch._replace(length=length), values | {"alpha": alpha}
+        rate, slow = next(iter(decay(branch.kernel, length / (2 * _SEEN)).items()))
+        slower = branch._replace(length=length), values | {rate: min(values[rate], slow)}
         yield best.with_terms(name, [*terms, slower], tune="all")
 
 
