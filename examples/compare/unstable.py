@@ -6,6 +6,7 @@ equation or on the measurement. The stable ones are the scoreboard's closed loop
 
 import argparse
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -80,19 +81,24 @@ def stable(seed):
     return {"error": errors[0] / np.linalg.norm(g), "ARX error": np.nanmin(errors[1:]) / np.linalg.norm(g)}
 
 
+def prepare():
+    threadpool_limits(1)
+    warnings.simplefilter("ignore")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1000, help="the first seed; those below were developed on")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed; those below were developed on")
     parser.add_argument("--count", type=int, default=200)
     given = parser.parse_args()
-    warnings.simplefilter("ignore")
     for case in unstable, stable:
-        with threadpool_limits(1):
-            rows = [case(seed) for seed in tqdm(range(given.first, given.first + given.count), disable=None)]
+        with ProcessPoolExecutor(initializer=prepare) as pool:
+            seeds = range(given.first, given.first + given.count)
+            rows = list(tqdm(pool.map(case, seeds), total=given.count, disable=None))
         table = pd.DataFrame(rows).dropna()
         print(f"{len(table)} {case.__name__} plants; ARX is at the order that is best against the truth")
         print(table.astype(float).agg(["mean", "median"]).round(3).to_string())
-        print(f"the default has the lower error in {(table.error <= table['ARX error']).mean():.0%}\n")
+        print(f"the default has the lower error in {(table.error <= table['ARX error']).mean():.0%}\n", flush=True)
 
 
 if __name__ == "__main__":

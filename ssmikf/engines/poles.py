@@ -10,6 +10,7 @@ from ..problem.convolutional import Problem
 from ..problem.taps import Taps
 from .base import Linear, Posterior
 
+_CIRCLES = 0.004, 0.016, 0.064  # the logs of their radii
 _HEAD = 48  # taps whose roots are starting points
 
 
@@ -35,16 +36,18 @@ def poles(a: Array) -> list[Pole]:
     """Return one of each conjugate pair, the largest first.
 
     A slow tail makes the polynomial too long to factor. Newton's method sets out from the roots of its head, and from
-    the dips of the whole on the unit circle, near which the slow poles lie.
+    the dips of the whole on the unit circle and just outside it, where the slow poles lie.
     """
     a = a[: max(np.count_nonzero(np.abs(a[::-1]).cumsum() > 1e-12), 1)]
     lags = np.arange(1.0, len(a) + 1)
     size = fft.next_fast_len(8 * len(a) + 64, real=True)
-    circle = np.pad(np.abs(fft.rfft(np.append(1, -a), size)), 1, constant_values=np.inf)
-    dips = np.flatnonzero((circle[1:-1] < circle[:-2]) & (circle[1:-1] <= circle[2:]))
-    dips = dips[circle[1:-1][dips].argsort()[:8]]
     head = np.roots(np.append(1, -a[:_HEAD])).astype(complex)
-    logs = np.append(np.log(head[(head.imag >= 0) & (head != 0)]), 2j * np.pi * dips / size + 1 / size)
+    logs = np.log(head[(head.imag >= 0) & (head != 0)])
+    for growth in 1 / size, *_CIRCLES:
+        circle = np.abs(fft.rfft(np.append(1, -a * np.exp(-growth * lags)), size))
+        padded = np.pad(circle, 1, constant_values=np.inf)
+        dips = np.flatnonzero((circle < padded[:-2]) & (circle <= padded[2:]))
+        logs = np.append(logs, growth + 2j * np.pi * dips[circle[dips].argsort()[:5]] / size)
     with np.errstate(all="ignore"):
         for _ in range(40):
             powers = np.exp(-np.outer(logs, lags))

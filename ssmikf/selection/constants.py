@@ -14,6 +14,7 @@ TRANSIENT = 1.0  # times the square of the powers of ten by which a transient de
 REST = 2.0  # rest at zero; rest at the first value is free if the input moves slowly, and else costs twice this
 SLOW, USUAL_TIME = 1.0, 1 / 16  # each factor of e by which a time constant passes this share of the record
 PREDICTOR = 3.0  # the predictor form, less half the square of how many sd its pole lies outside the unit circle
+DIRECT_SHARE = 0.75  # of a direct term's gain, which it is credited with: leaving out a real one can feign such a pole
 LEAST_GROWTH = 1.0  # the factors of e by which that pole must grow within the record, or it is an integrator
 UNSTABLE = 4.0  # the most sd that count
 TEMPER = 0.3  # rivals are weighed by this power of their evidence, since none is exactly right

@@ -82,3 +82,10 @@ def test_the_heaters_have_their_gains_and_are_coupled(read):
         first, second = (ssmikf.FIR(data[name], data[["Q1", "Q2"]]).fit() for name in ("T1", "T2"))
     assert first.get_gain().estimate.sel(input="Q1") > 0.34
     assert second.get_step_response().lower.sel(input="Q1", lag=200) > 0
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_direct_term_does_not_pass_for_an_unstable_pole(read):
+    data = read("cd_player_arm")
+    res = ssmikf.FIR(data.y2[:1433], data[["u1", "u2"]]).fit()
+    assert ssmikf.databank.fit(data.y2[1433:], res.forecast(615)) > 70

@@ -125,7 +125,9 @@ def or_unstable(selection: Selection, records: list[Record], request: Request) -
     # The FIR may have a direct term, and a density for rows that have no past.
     lost = selection.problem.design.dof + sum(len(r.outliers) for r in selection.problem.records) - problem.design.dof
     row = -math.log(2 * math.pi * math.e * posterior.evaluation.scale * problem.unit**2) / 2
-    gap = rival.score + found.direct * problem.design.dof + max(lost, 0) * row - selection.score
+    gap = (
+        rival.score + constants.DIRECT_SHARE * found.direct * problem.design.dof + max(lost, 0) * row - selection.score
+    )
     score = instability(posterior)
     growth = max((math.log(abs(pole.value)) for pole in poles_of(posterior)), default=0.0) * problem.design.dof
     unstable = score > 1 and growth > constants.LEAST_GROWTH
