@@ -88,7 +88,7 @@ def prepare():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=2000, help="the first seed; those below were developed on")
+    parser.add_argument("--first", type=int, default=3000, help="the first seed; those below were developed on")
     parser.add_argument("--count", type=int, default=200)
     given = parser.parse_args()
     for case in unstable, stable:

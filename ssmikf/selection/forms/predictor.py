@@ -125,13 +125,12 @@ def or_unstable(selection: Selection, records: list[Record], request: Request) -
     # The FIR may have a direct term, and a density for rows that have no past.
     lost = selection.problem.design.dof + sum(len(r.outliers) for r in selection.problem.records) - problem.design.dof
     row = -math.log(2 * math.pi * math.e * posterior.evaluation.scale * problem.unit**2) / 2
-    gap = (
-        rival.score + constants.DIRECT_SHARE * found.direct * problem.design.dof + max(lost, 0) * row - selection.score
-    )
-    score = instability(posterior)
-    growth = max((math.log(abs(pole.value)) for pole in poles_of(posterior)), default=0.0) * problem.design.dof
-    unstable = score > 1 and growth > constants.LEAST_GROWTH
-    chosen = unstable and gap + min(score, constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
+    pole = next((each.value for each in poles_of(posterior)), 1 + 0j)
+    # Leaving out a real direct term under negative feedback feigns a pole too, but on the left.
+    direct = found.direct * problem.design.dof * (pole.real > 0)
+    gap = rival.score + direct + max(lost, 0) * row - selection.score
+    grows = math.log(abs(pole)) * problem.design.dof > constants.LEAST_GROWTH
+    chosen = grows and gap + min(instability(posterior), constants.UNSTABLE) ** 2 / 2 > constants.PREDICTOR
     tried = {"step": "predictor", "input": "", "candidate": "predictor form", "evidence": gap, "chosen": chosen}
     tried["llf"] = posterior.evaluation.llf + problem.log_jacobian
     return replace(rival if chosen else selection, tried=[*selection.tried, *rival.tried * chosen, tried])
