@@ -115,7 +115,7 @@ def summarize(table):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--first", type=int, default=400_000, help="the first seed; those below were developed on")
+    parser.add_argument("--first", type=int, default=700_000, help="the first seed; those below were developed on")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", help="a CSV file for a row a scenario")
