@@ -20,8 +20,8 @@ from ..mixture import Mixture
 from ..responses import Response, Term, lags_seen
 
 _GROWN = 100.0  # an unstable response is reported until it has grown so many times
-_DIRECT = 200  # taps of A, up to which a recursion is quicker than transforms
 _FADED = 1e-4  # and a stable one until it has fallen to this
+_DIRECT = 200  # taps of A, up to which a recursion is quicker than transforms
 
 
 class Fraction:
@@ -33,8 +33,7 @@ class Fraction:
         self.own = own_taps(problem)
         self.b = self.top(posterior.mean)
         self.a = np.append(0, self.own(posterior.mean[:, None]))
-        self.poles = poles_of(posterior)
-        self.radius = abs(self.poles[0].value) if self.poles else 0.0
+        self.radius = next((abs(pole.value) for pole in poles_of(posterior)), 0.0)
 
     def numerators(self, theta: Array) -> tuple[Array, Array]:
         """Return B and A for each column of θ, from lag 0."""
